@@ -1,0 +1,1 @@
+"""The fstore command: parse, call the library, print."""

@@ -1,0 +1,1 @@
+"""Extract image features once, share them, and get cross-validated scores that survive review."""

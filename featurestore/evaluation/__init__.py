@@ -1,0 +1,1 @@
+"""Stage two: sweeps, scores and audits, from the store alone."""

@@ -1,0 +1,1 @@
+"""Stage one: find what is missing, compute it and commit it."""

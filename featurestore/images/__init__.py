@@ -1,0 +1,1 @@
+"""Bytes to pixels: the one place that knows file formats."""

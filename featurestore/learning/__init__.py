@@ -1,0 +1,1 @@
+"""Array maths with no I/O: classifiers, selectors, folds and metrics."""

@@ -1,0 +1,74 @@
+"""What identifies a feature set: everything that its numbers depend on."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import msgspec
+
+from featurestore.errors import UsageError, unknown
+
+Setting: TypeAlias = str | int | float | bool
+
+VIEWS = {"flip": ("flip",), "rotate": ("rotate-left", "rotate-right")}
+"""What `--views` offers, and the stored views that each choice stands for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """The recipe of a feature set. The engine that followed it is no part of it."""
+
+    name: str
+    """What users type: `resnet50`, `lbp`, or the `--name` of their own weights."""
+    extractor: str
+    size: int
+    layers: tuple[str, ...]
+    """The stored arrays; the first is the default."""
+    settings: dict[str, Setting] = field(default_factory=dict, hash=False)
+    """Every choice that a user can write in brackets, defaults included, `normalise` and `precision` too."""
+    custom: tuple[str, ...] = ()
+    """The keys of `settings` that differ from their defaults, with `size` and `weights` where those do."""
+    preprocessing: tuple[str, ...] = ()
+    weights: str = ""
+    """The SHA-256 of the weights; `random` for seeded untrained ones; empty where there are none."""
+    view: str = ""
+    """The flip or rotation applied first; empty for the image itself."""
+    model: str = ""
+    """The trained model that the weights belong to, if `train` made them."""
+    network: str = ""
+    """Which network of that model: a fold's number, or `all`."""
+    recipe: int = 1
+    """Raised whenever the numbers change."""
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
+
+    @property
+    def short_name(self) -> str:
+        """`name(settings)@size`, with the settings that are not the defaults."""
+        chosen = [f"{key}={self.settings[key]}" for key in self.custom if key in self.settings]
+        return f"{self.name}{'(' + ','.join(chosen) + ')' if chosen else ''}@{self.size}"
+
+    def full_name(self, layer: str | None = None) -> str:
+        """`name@size:layer#hash`, which names one feature group and no other."""
+        return f"{self.short_name}:{layer or self.layers[0]}#{self.digest[:8]}"
+
+
+SURVEY = Spec(name="survey", extractor="survey", size=32, layers=("thumbnail", "fingerprint", "facts"))
+"""Filled by every extraction.
+
+thumbnail: uint8 (1024,), the grey image at 32 x 32.
+fingerprint: uint8 (32,), the 16 x 16 signs of DCT coefficients, rows being vertical frequencies, bit-packed.
+facts: float32 (5,), in the order of FACTS; format and mode are codes.
+"""
+FACTS = ("format", "mode", "width", "height", "bytes")
+
+
+def stored_views(choices: list[str]) -> list[str]:
+    """The stored views that choices such as `flip` and `rotate` stand for."""
+    for choice in choices:
+        if choice not in VIEWS:
+            raise UsageError(unknown("view", choice, VIEWS))
+    return [view for choice, views in VIEWS.items() if choice in choices for view in views]

@@ -1,0 +1,1 @@
+"""The Zarr store: feature sets, datasets, trained networks and runs."""

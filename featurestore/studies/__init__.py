@@ -1,0 +1,1 @@
+"""Work that spans both stages: pipelines, predictions for new images and the demo."""

@@ -1,0 +1,72 @@
+"""A small titled table: what results look like before they meet a terminal, a page or a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from featurestore.arrays import Array
+
+
+class Share(float):
+    """A fraction that people read as a percentage."""
+
+
+Cell: TypeAlias = str | int | float | None
+
+
+def cell_text(cell: Cell) -> str:
+    """A cell as people read it."""
+    if isinstance(cell, Share):
+        return f"{cell:.2%}"
+    if isinstance(cell, float):
+        return f"{cell:.3f}" if abs(cell) < 10 else f"{cell:,.1f}"
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return cell or ""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+    def is_numeric(self, column: int) -> bool:
+        return not any(isinstance(row[column], str) for row in self.rows)
+
+    def to_arrow(self) -> "pa.Table":
+        import pyarrow as pa
+
+        return pa.table([[row[i] for row in self.rows] for i in range(len(self.columns))], list(self.columns))
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def to_numpy(self) -> "Array":
+        """A record array with one field per column."""
+        import numpy as np
+
+        columns = [column.to_numpy() for column in self.to_arrow().columns]
+        return np.rec.fromarrays(columns, names=list(self.columns))  # type: ignore[no-any-return,call-overload,unused-ignore]
+
+    def _repr_html_(self) -> str:
+        sides = ["right" if self.is_numeric(i) else "left" for i in range(len(self.columns))]
+
+        def line(tag: str, cells: Sequence[Cell]) -> str:
+            marked = (
+                f'<{tag} style="text-align:{side}">{escape(cell_text(cell))}</{tag}>'
+                for side, cell in zip(sides, cells, strict=True)
+            )
+            return f"<tr>{''.join(marked)}</tr>"
+
+        body = "".join(line("td", row) for row in self.rows)
+        caption = f'<p class="caption">{escape(self.caption)}</p>' if self.caption else ""
+        return (
+            f"<table><caption>{escape(self.title)}</caption><thead>{line('th', self.columns)}</thead>"
+            f"<tbody>{body}</tbody></table>{caption}"
+        )

@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests never touch the user's own cache, store or dataset."""
+    os.environ["FSTORE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("FSTORE_STORE", None)
+    os.environ.pop("FSTORE_DATASET", None)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real X-ray sets are not beside the checkout")
+    return folder
+
+
+@pytest.fixture
+def fstore(tmp_path):
+    """Run the command in a scratch folder, and check its exit status."""
+
+    def run(*arguments, status=0):
+        command = [Path(sys.executable).with_name("fstore"), *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def make_images():
+    """Fill class folders with distinct grey PNGs, whose stripes tell the class."""
+
+    def make(folder, classes=("a", "b"), count=10, size=48, seed=0):
+        random = np.random.default_rng(seed)
+        for number, label in enumerate(classes):
+            (folder / label).mkdir(parents=True, exist_ok=True)
+            stripes = 40 * np.sin(np.arange(size) * (0.5 + 0.6 * number))
+            for index in range(count):
+                blobs = Image.fromarray(random.integers(50, 200, (16, 16), np.uint8)).resize((size, size))
+                pixels = np.clip(np.asarray(blobs) + stripes, 0, 255).astype(np.uint8)
+                Image.fromarray(pixels).save(folder / label / f"{seed}-{index:03}.png")
+        return folder
+
+    return make
