@@ -9,7 +9,9 @@ def show(*parts: Table | str) -> None:
     """Print tables and paragraphs with a blank line between them."""
     from featurestore.reporting.terminal import as_text, printable
 
-    print("\n\n".join(as_text(part) if isinstance(part, Table) else printable(part) for part in parts if part))
+    print(
+        "\n\n".join(as_text(part) if isinstance(part, Table) else printable(part) for part in parts if part)
+    )
 
 
 def show_json(value: object) -> None:

@@ -1,0 +1,31 @@
+"""python -m benchmarks DATA [NAME ...]: time everything, or the cases whose names contain a NAME."""
+
+import argparse
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from featurestore.reporting.terminal import as_text
+
+from .harness import Bench
+
+MODULES = ("adding", "extraction", "store", "evaluation", "commands")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path, help="the folder that holds kermany-224, raikote-640, cohen and dicom")
+parser.add_argument("names", nargs="*", help="such as `store` or `evaluation.sweep`")
+parser.add_argument("--scratch", type=Path, help="a folder in which to keep prepared inputs between runs")
+arguments = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as temporary:
+    bench = Bench(arguments.data.resolve(), (arguments.scratch or Path(temporary)).resolve())
+    bench.scratch.mkdir(parents=True, exist_ok=True)
+    for module in MODULES:
+        if not (Path(__file__).parent / f"{module}.py").exists():
+            continue
+        for case in import_module(f"benchmarks.{module}").cases(bench):
+            if any(name in f"{module}.{case.__name__}" for name in arguments.names or [""]):
+                case()
+
+print(as_text(bench.table(sorted(bench.rows, key=lambda row: row[-1] or float("inf")))))
+print(*bench.facts, sep="\n")
