@@ -1,0 +1,37 @@
+"""Which files are images. This module needs no imaging library, so that scanning a folder stays quick."""
+
+import re
+
+HEAD_BYTES = 132
+"""How much of a file's start tells its format."""
+
+# DICOM comes first, because its free preamble may hold a TIFF header. Old files lack the preamble,
+# and open with an early element of group 2 or 8.
+_SIGNATURES = re.compile(
+    rb"""(?P<DICOM>.{128}DICM|[\x02\x08]\x00[\x00-\x16]\x00(?:UL|OB|CS|UI|DA|.\x00\x00\x00)|\x00\x08\x00.(?:UL|CS))
+    |(?P<JPEG>\xff\xd8\xff)
+    |(?P<PNG>\x89PNG)
+    |(?P<TIFF>II[*+]\x00|MM\x00[*+])
+    |(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00)
+    |(?P<WEBP>RIFF.{4}WEBP)
+    |(?P<GIF>GIF8[79]a)
+    |(?P<JPEG2000>\xff\x4f\xff\x51|\x00\x00\x00\x0cjP\x20\x20)
+    |(?P<PPM>P[4-6]\s+[\d\#])""",
+    re.DOTALL | re.VERBOSE,
+)
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"),
+    *(".jp2", ".j2k", ".jpx", ".pbm", ".pgm", ".ppm", ".dcm", ".dicom", ".ima"),
+    # Images that we cannot decode: their owner should hear of each, not find them counted among the READMEs.
+    *(".heic", ".heif", ".avif", ".jxl", ".nii", ".nii.gz", ".nrrd", ".mha"),
+)
+
+
+def format_of(data: bytes) -> str:
+    """The format that a file's first bytes announce, by Pillow's name for it or `DICOM`; empty if none."""
+    found = _SIGNATURES.match(data)
+    return (found and found.lastgroup) or ""
+
+
+def is_named_as_image(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)

@@ -1,0 +1,39 @@
+"""A decoded image, and the rule that made it."""
+
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+from PIL import Image
+
+from featurestore.arrays import Vector
+
+PIXEL_RULE = (
+    "decode in full, turn upright by EXIF, lay alpha over black",
+    "DICOM: modality LUT, VOI LUT or first window, MONOCHROME1 inverted",
+    "deep pixels: white is 1 for floats in [0, 1], 65535 for multiples of 257, "
+    "else the top of the least of 8, 10, 12, 14, 16 bits that holds them, else min-max",
+)
+"""Part of every spec, so a change here makes new feature sets."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    """Loaded and upright, in mode L if the file is grey and RGB otherwise. The other fields tell of the file."""
+    format: str
+    mode: str
+    width: int
+    height: int
+    bytes: int
+
+    def facts(self) -> Vector:
+        """float32 (5,), in the order of `specs.FACTS`."""
+        return np.array(
+            [_code(self.format), _code(self.mode), self.width, self.height, self.bytes], np.float32
+        )
+
+
+def _code(name: str) -> int:
+    """A number for a name, the same everywhere, and small enough to be exact in float32."""
+    return crc32(name.encode()) % 2**24

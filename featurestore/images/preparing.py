@@ -1,0 +1,45 @@
+"""A picture to the square of bytes that an extractor takes."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from featurestore.arrays import Bytes
+from featurestore.errors import UsageError, unknown
+
+from .depth import stretch
+from .picture import Picture
+
+_BICUBIC = Image.Resampling.BICUBIC
+_Step = Callable[[Image.Image], Image.Image]
+
+
+def _minmax(image: Image.Image) -> Image.Image:
+    """Stretch the range of all channels together, so that colours keep their balance. A flat image turns black."""
+    extremes = np.array(image.getextrema())
+    levels = stretch(np.arange(256), int(extremes.min()), int(extremes.max()))
+    return image.point(levels.tolist() * len(image.getbands()))
+
+
+NORMALISATIONS: dict[str, _Step] = {"none": lambda image: image, "minmax": _minmax}
+_VIEWS: dict[str, _Step] = {
+    "": lambda image: image,
+    "flip": ImageOps.mirror,
+    "rotate-left": lambda image: image.rotate(10, _BICUBIC),
+    "rotate-right": lambda image: image.rotate(-10, _BICUBIC),
+}
+
+
+def prepare(picture: Picture, size: int, *, grey: bool, normalise: str = "none", view: str = "") -> Bytes:
+    """Convert to grey if asked, normalise, take the view, and resize the whole image.
+
+    The result is read-only: (size, size) if `grey` or if the picture is grey, else (size, size, 3).
+    """
+    if normalise not in NORMALISATIONS:
+        raise UsageError(unknown("normalisation", normalise, NORMALISATIONS))
+    image = picture.image
+    if grey and image.mode != "L":
+        image = image.convert("L")
+    image = _VIEWS[view](NORMALISATIONS[normalise](image))
+    return np.asarray(image if image.size == (size, size) else image.resize((size, size), _BICUBIC))
