@@ -3,19 +3,84 @@
 from io import BytesIO
 
 import numpy as np
-import pydicom
 from PIL import Image
+from pydicom import Dataset, dcmread, uid
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, pixel_array
+from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, get_decoder
 
 from featurestore.arrays import Array, Bytes
 from featurestore.errors import UnreadableImageError
 
 from .depth import stretch, to_8_bits
+from .dicom_codecs import SYNTAXES, decoder_for
 from .limits import check_extent
+from .quiet import quietly
+
+_PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_SYNTAX_BY_ENCODING: dict[object, uid.UID] = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
 
 
 def read_dicom(data: bytes) -> tuple[Image.Image, str]:
-    file = pydicom.dcmread(BytesIO(data), force=True)
+    """The 8-bit image, and the file's photometric interpretation and depth."""
+    file = dcmread(BytesIO(data), force=True)
+    if not any(element in file for element in _PIXEL_ELEMENTS):
+        raise UnreadableImageError("a DICOM file without pixel data: a report, a plan, or one cut short")
     check_extent(file.Columns, file.Rows, int(file.get("NumberOfFrames") or 1))
-    return Image.fromarray(to_8_bits(pixel_array(file))), file.PhotometricInterpretation
+    stored, photometric = _stored_values(file), file.PhotometricInterpretation
+    if photometric == "PALETTE COLOR":
+        pixels = to_8_bits(apply_color_lut(stored, file))
+    elif stored.ndim == 3:
+        pixels = to_8_bits(stored)
+    else:
+        pixels = _values_of_interest(apply_modality_lut(stored, file), file)
+        if photometric == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE":
+            pixels = 255 - pixels
+    return Image.fromarray(pixels), f"{photometric};{file.get('BitsStored', file.BitsAllocated)}"
+
+
+def patient_of(path: str) -> str:
+    """The file's patient id; empty if it has none, or is damaged, which decoding will report."""
+    try:
+        with quietly():
+            file = dcmread(path, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
+            return str(file.get("PatientID") or "").strip()
+    except Exception:
+        return ""
+
+
+def _stored_values(file: Dataset) -> Array:
+    """(rows, columns), or (rows, columns, 3) in RGB."""
+    if not file.file_meta.get("TransferSyntaxUID"):
+        file.file_meta.TransferSyntaxUID = _SYNTAX_BY_ENCODING[file.original_encoding]
+    syntax = file.file_meta.TransferSyntaxUID
+    decoder = decoder_for(syntax) if syntax in SYNTAXES else get_decoder(syntax)
+    stored, layout = decoder.as_array(file, decoding_plugin="pydicom" if syntax == uid.RLELossless else "")
+    # pydicom also returns frames that the header does not own up to.
+    check_extent(file.Columns, file.Rows, int(layout["number_of_frames"]))
+    return stored
+
+
+def _values_of_interest(values: Array, file: Dataset) -> Bytes:
+    """The grey levels that the VOI LUT, or else the first window, makes of the values (PS3.3 C.11.2)."""
+    if tables := file.get("VOILUTSequence"):
+        bits = tables[0].LUTDescriptor[2]
+        return stretch(apply_voi(np.rint(values).astype(np.int64), file), 0, 2**bits - 1)
+    centre, width = _first(file, "WindowCenter"), _first(file, "WindowWidth")
+    if centre is None or width is None or width <= 0:
+        return to_8_bits(values)
+    function = file.get("VOILUTFunction")
+    if function == "SIGMOID":
+        return stretch(np.tanh(2 * (values - centre) / width), -1, 1)
+    black = centre - width / 2
+    return stretch(values, black, black + (width if function == "LINEAR_EXACT" or width <= 1 else width - 1))
+
+
+def _first(file: Dataset, keyword: str) -> float | None:
+    value = file.get(keyword)
+    if isinstance(value, MultiValue):
+        value = value[0]
+    return None if value in (None, "") else float(value)

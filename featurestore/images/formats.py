@@ -2,9 +2,6 @@
 
 import re
 
-HEAD_BYTES = 132
-"""How much of a file's start tells its format."""
-
 # DICOM comes first, because its free preamble may hold a TIFF header. Old files lack the preamble,
 # and open with an early element of group 2 or 8.
 _SIGNATURES = re.compile(
@@ -35,3 +32,12 @@ def format_of(data: bytes) -> str:
 
 def is_named_as_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
+
+
+def is_cut_short(kind: str, end: bytes) -> bool:
+    """Whether the last bytes of a JPEG or PNG lack its closing mark. Only decoding can be sure."""
+    if kind == "JPEG":
+        # An embedded thumbnail closes too, but before the last scan starts.
+        closing = end.rfind(b"\xff\xd9")
+        return closing < 0 or b"\xff\xda\x00" in end[closing:]
+    return kind == "PNG" and end.rfind(b"IEND") < 0
