@@ -1,0 +1,142 @@
+"""The labelled, readable rows that a study works on, and the groups that no split may divide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from shlex import quote
+
+import numpy as np
+
+from featurestore.arrays import Array, Indices, Texts
+from featurestore.cohorts import choosing, links
+from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.errors import DataError, MissingFeaturesError, unknown
+from featurestore.requests import Split
+from featurestore.specs import SURVEY
+from featurestore.storage.store import Store
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Rows in the order of their hashes, so that nothing computed from them depends on a file's name."""
+
+    rows: Dataset
+    classes: tuple[str, ...]
+    labels: Indices
+    """Places in `classes`."""
+    groups: Indices
+    """Each row's group, named by its first row."""
+    own: int
+    """How many rows are the dataset's own. Those of an external test set follow them."""
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | None = None) -> Cohort:
+    """The rows of `dataset` that `split` asks for, then those of an `external` test set."""
+    notes: list[str] = []
+    names = choosing.renames(split.relabel, {*dataset["label"], *(external["label"] if external else ())})
+    parts = [_usable(store, choosing.rename(choosing.choose(dataset, split.where), names), notes)]
+    classes = tuple(sorted(set(parts[0]["label"])))
+    if len(classes) < 2:
+        raise DataError(f"The chosen rows of {dataset.name!r} have one class, {classes[0]!r}. It takes two.")
+    if external:
+        ignored = {"split", *dataset.columns.keys() - external.columns.keys()}
+        chosen = choosing.choose(external, split.where, ignored, checked=False)
+        parts.append(_usable(store, choosing.rename(chosen, names), notes))
+        for label in sorted(set(parts[1]["label"]) - set(classes)):
+            raise DataError(
+                f"{external.name!r} has a class that {dataset.name!r} lacks. {unknown('class', label, classes)}\n"
+                f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
+            )
+    rows = stack(parts)
+    groups = link(store, parts) if split.groups else np.arange(len(rows))
+    notes.append(_grouping_note(rows, groups, split.groups))
+    places = {label: place for place, label in enumerate(classes)}
+    labels = np.array([places[label] for label in rows["label"]])
+    return Cohort(rows, classes, labels, groups, len(parts[0]), tuple(notes))
+
+
+def stack(parts: Sequence[Dataset]) -> Dataset:
+    """The rows of several datasets under the first one's name; a column is empty where a dataset lacks it."""
+    names = dict.fromkeys(name for part in parts for name in part.columns)
+    columns = {
+        name: np.concatenate([part.columns.get(name, np.full(len(part), "", object)) for part in parts])
+        for name in names
+    }
+    return Dataset(parts[0].name, columns, parts[0].root, parts[0].options, version=parts[0].version)
+
+
+def link(store: Store, parts: Sequence[Dataset], patients: bool = True) -> Indices:
+    """Groups of the stacked rows of `parts`: copies, near-copies and patients, merged transitively."""
+    groups = links.near_copies(*(survey(store, parts, layer) for layer in ("fingerprint", "thumbnail")))
+    if patients:
+        rows = stack(parts)
+        groups = links.merge_equal(groups, rows["group"])
+        # Patient ids are not stored, so they match across datasets only where the user kept their column.
+        for column in {str(part.options.get("group_column")) for part in parts} - set(CORE_COLUMNS):
+            groups = links.merge_equal(groups, rows.columns.get(column, np.full(len(rows), "", object)))
+    return groups
+
+
+def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
+    """One layer of the survey for the stacked rows of `parts`."""
+
+    def read(part: Dataset) -> Array:
+        try:
+            return store.features[SURVEY].read(part["hash"], layer)
+        except MissingFeaturesError as error:
+            raise not_extracted("The survey", part, len(set(error.missing)), "survey") from None
+
+    return np.concatenate([read(part) for part in parts])
+
+
+def not_extracted(
+    what: str, dataset: Dataset, missing: int, backbone: str, *options: str
+) -> MissingFeaturesError:
+    total = len(set(dataset["hash"]))
+    command = ["fstore extract --dataset", quote(dataset.name), "--backbone", quote(backbone), *options]
+    return MissingFeaturesError(
+        f"{what} has not been extracted for {dataset.name!r} ({total - missing} of {total} images).\n"
+        f"Run: {' '.join(command)}"
+    )
+
+
+def readable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
+    """The dataset without the files that extraction could not read, which `notes` is told of."""
+    failures = store.failures.load()
+    failed = np.array([each in failures for each in dataset["hash"]], bool)
+    if failed.any():
+        failed[failed] = ~store.features[SURVEY].holds(dataset["hash"][failed])
+    if failed.any():
+        notes.append(f"Left out {_some(dataset['path'][failed])} that could not be read.")
+    return dataset.take(~failed)
+
+
+def _usable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
+    labelled = dataset["label"] != ""
+    if not labelled.all():
+        notes.append(f"Left out {_some(dataset['path'][~labelled])} with no label.")
+    dataset = readable(store, dataset.take(labelled), notes)
+    if not len(dataset):
+        raise DataError(
+            f"{dataset.name!r} has no labelled, readable image among the chosen rows. "
+            "Loosen --where, or add the images in class folders or with --labels TABLE."
+        )
+    keys = list(zip(dataset["hash"], dataset["label"], dataset["group"], strict=True))
+    return dataset.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
+
+
+def _some(paths: Texts) -> str:
+    examples = ", ".join([*paths[:3], "..."][: min(len(paths), 4)])
+    return f"{len(paths):,} {'file' if len(paths) == 1 else 'files'} ({examples})"
+
+
+def _grouping_note(rows: Dataset, groups: Indices, grouped: bool) -> str:
+    if not grouped:
+        return "Nothing was grouped: copies and patients may lie on both sides of a split, which inflates scores."
+    counts = f"{len(rows):,} images form {len(np.unique(groups)):,} groups"
+    if patients := len(set(rows["group"]) - {""}):
+        return f"{counts}; copies, near-copies and each of {patients:,} patients stay on one side of a split."
+    return f"{counts}; copies and near-copies stay on one side of a split. No patients were given."
