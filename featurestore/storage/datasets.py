@@ -1,0 +1,131 @@
+"""A store's datasets: immutable Parquet versions that name their parents."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from featurestore.arrays import Texts
+from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.errors import DataError, UsageError, unknown
+
+from .errors import DamageError
+from .root import Root, as_json, checked_name, sha256
+
+_SUFFIX = ".parquet"
+
+
+class _Origin(msgspec.Struct):
+    """Kept in the Parquet file's metadata."""
+
+    parents: tuple[str, ...]
+    root: str
+    options: dict[str, str | list[str]]
+
+
+class Datasets:
+    def __init__(self, root: Root) -> None:
+        self._root = root
+
+    def names(self) -> list[str]:
+        return [name for name in self._root.names("datasets") if self.versions(name)]
+
+    def versions(self, name: str) -> list[str]:
+        files = self._root.names(f"datasets/{checked_name('dataset', name)}")
+        return [file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)]
+
+    def heads(self, name: str) -> list[Dataset]:
+        """The versions that no other has replaced: one, unless two people added at the same time."""
+        versions = self.versions(name)
+        parents = self._root.map(lambda version: self._parents(name, version), versions)
+        return [self.read(name, version) for version in sorted(set(versions).difference(*parents))]
+
+    def load(self, name: str | None = None) -> Dataset:
+        """The dataset `NAME` or `NAME@VERSION`; by default the only one."""
+        name, version = self.resolve(name)
+        if version:
+            return self.read(name, version)
+        heads = self.heads(name)
+        if len(heads) > 1 and len({_digest(head, ()) for head in heads}) > 1:
+            choices = "".join(f"\n  --dataset {name}@{head.version}  ({len(head):,} files)" for head in heads)
+            raise DataError(
+                f"{name!r} has {len(heads)} versions that were added side by side and disagree. "
+                f"Settle it by running `fstore add` again, or choose one:{choices}"
+            )
+        return heads[0]
+
+    def resolve(self, text: str | None) -> tuple[str, str]:
+        """The stored name that a text means, and the whole version if it gives the start of one."""
+        names = self.names()
+        if not names:
+            raise UsageError(f"The store {self._root.location} has no dataset. Add one: fstore add IMAGES")
+        if not text and len(names) > 1:
+            raise UsageError(f"The store has several datasets. Choose with --dataset: {', '.join(names)}.")
+        if not text or text in names:
+            return text or names[0], ""
+        name, _, start = text.rpartition("@")
+        if name not in names:
+            raise UsageError(unknown("dataset", name or text, names))
+        versions = self.versions(name)
+        if len(matches := [version for version in versions if version.startswith(start)]) != 1:
+            raise UsageError(unknown(f"version of {name}", start, versions))
+        return name, matches[0]
+
+    def save(self, dataset: Dataset) -> Dataset:
+        """Store a version, and return the dataset with its `version` filled in."""
+        parents = tuple(sorted(set(dataset.parents)))
+        dataset = replace(dataset, parents=parents, version=_digest(dataset, parents))
+        table = pa.Table.from_arrays(list(map(_to_arrow, dataset.columns.values())), list(dataset.columns))
+        origin = _Origin(parents, dataset.root, dict(dataset.options))
+        file = pa.BufferOutputStream()
+        pq.write_table(table.replace_schema_metadata({"fstore": as_json(origin)}), file, compression="zstd")
+        self._root.write(self.key(dataset.name, dataset.version), file.getvalue().to_pybytes())
+        return dataset
+
+    def read(self, name: str, version: str) -> Dataset:
+        """One version, checked against its own name."""
+        try:
+            file, origin = self._open(name, version)
+            table = file.read(use_threads=False)
+            columns = {column: np.array(table[column].to_pylist(), object) for column in table.column_names}
+            dataset = Dataset(name, columns, origin.root, origin.options, origin.parents, version)
+            if columns.keys() >= set(CORE_COLUMNS) and _digest(dataset, origin.parents) == version:
+                return dataset
+        except _UNREADABLE:
+            pass
+        raise DamageError(
+            f"The dataset {name}@{version} is damaged. Sync it from another store, "
+            f"or add the images again after: fstore rm '{name}@{version}'"
+        )
+
+    @staticmethod
+    def key(name: str, version: str) -> str:
+        return f"datasets/{checked_name('dataset', name)}/{version}{_SUFFIX}"
+
+    def _open(self, name: str, version: str) -> tuple[pq.ParquetFile, _Origin]:
+        file = pq.ParquetFile(pa.BufferReader(self._root.read(self.key(name, version)) or b""))
+        return file, msgspec.json.decode(file.metadata.metadata[b"fstore"], type=_Origin)
+
+    def _parents(self, name: str, version: str) -> tuple[str, ...]:
+        try:
+            return self._open(name, version)[1].parents
+        except _UNREADABLE:
+            return ()  # if it is a head, reading it says that it is damaged
+
+
+_UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, msgspec.DecodeError)
+
+
+def _digest(dataset: Dataset, parents: tuple[str, ...]) -> str:
+    columns = {name: values.tolist() for name, values in dataset.columns.items()}
+    return sha256(as_json({"columns": columns, "parents": parents}))[:16]
+
+
+def _to_arrow(texts: Texts) -> pa.Array:
+    """What `pyarrow.array` gives, without its import of pandas."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)

@@ -1,0 +1,201 @@
+"""A feature set: the union of its committed segments, read by image hash."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from featurestore.arrays import Array, Indices, Mask
+from featurestore.errors import StoreError, UsageError, unknown
+from featurestore.feedback import note
+from featurestore.specs import Spec
+
+from .errors import DamageError, MissingRowsError
+from .hashes import Hashes, Packed, packed, unpacked
+from .root import MARKER, Root, checked_name, group
+from .segments import Layout, Segment, is_committed, open_segment, write_segment
+
+_MOST_LISTINGS = 10
+
+
+def set_key(spec: Spec) -> str:
+    return f"features/{checked_name('feature set', spec.name)}-{spec.size}-{spec.digest}"
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """Ascending `rows` of a segment, which hold the wanted hashes at `places`."""
+
+    segment: Segment
+    rows: Indices
+    places: Indices
+
+    def __getitem__(self, chosen: Mask | Indices) -> "_Copies":
+        return _Copies(self.segment, self.rows[chosen], self.places[chosen])
+
+    def by_chunk(self, layer: str) -> list["_Copies"]:
+        numbers = self.rows // self.segment.manifest.arrays[layer].chunk_rows
+        starts = np.flatnonzero(np.diff(numbers)) + 1
+        return [self[part] for part in np.split(np.arange(len(numbers)), starts)]
+
+
+class FeatureSet:
+    """Keep one for repeated calls: it remembers which images each segment holds."""
+
+    def __init__(self, root: Root, spec: Spec) -> None:
+        self.root, self.spec, self.key = root, spec, set_key(spec)
+        self._opened: dict[str, tuple[Segment, Packed]] = {}
+        self._reported: set[str] = set()
+
+    def holds(self, hashes: Hashes, check: bool = True) -> Mask:
+        """Which images have a row whose chunks all pass their digests; without `check`, any committed row."""
+        wanted, inverse = np.unique(packed(hashes), return_inverse=True)
+        if not check:
+            return self._serve(wanted, lambda found: [copies.places for copies in found])[inverse]
+        if self.root.read(f"{self.key}/{MARKER}") != group(self.spec):
+            return np.zeros(len(hashes), bool)  # so that the next `append` restores the spec
+        self._opened = {}
+        return self._serve(wanted, partial(self.root.map, self._sound_places))[inverse]
+
+    def read(self, hashes: Hashes, layer: str, out: Array | None = None) -> Array:
+        """Rows (len(hashes), width) in the order asked, each from a chunk that passed its digest."""
+        wanted, first, inverse = np.unique(packed(hashes), return_index=True, return_inverse=True)
+        layout = self.layout(layer)
+        if out is None:
+            out = np.empty((len(hashes), layout.width if layout else 0), layout.dtype if layout else "f4")
+        elif layout and out.shape != (len(hashes), layout.width):
+            raise UsageError(f"`out` has the shape {out.shape}, not {(len(hashes), layout.width)}.")
+
+        def fetch(found: list[_Copies]) -> list[Indices]:
+            pieces = [piece for copies in found for piece in copies.by_chunk(layer)]
+            return self.root.map(partial(self._fill, out, first, layer), pieces)
+
+        served = self._serve(wanted, fetch) if layout else np.zeros(len(wanted), bool)
+        if not served.all():
+            missing = unpacked(wanted[inverse[np.sort(first[~served])]])
+            counts = f"{len(missing):,} of {len(wanted):,} images"
+            raise MissingRowsError(f"{self.spec.short_name} has no sound vector for {counts}.", missing)
+        repeats = np.flatnonzero(first[inverse] != np.arange(len(inverse)))
+        out[repeats] = out[first[inverse[repeats]]]
+        return out
+
+    def append(self, hashes: Hashes, layers: Mapping[str, Array], engine: str) -> None:
+        """Commit one segment, from a matrix (len(hashes), width) of float32 or uint8 for every layer."""
+        if len(hashes):
+            self.commit(packed(hashes), layers, (engine,))
+
+    def commit(
+        self, hashes: Packed, layers: Mapping[str, Array], engines: tuple[str, ...], rank: str = ""
+    ) -> Segment:
+        if set(layers) != set(self.spec.layers) or any(len(rows) != len(hashes) for rows in layers.values()):
+            needed = ", ".join(self.spec.layers)
+            raise UsageError(f"{self.spec.short_name} needs one row per hash in each of: {needed}.")
+        if len(first := np.sort(np.unique(hashes, return_index=True)[1])) < len(hashes):
+            hashes, layers = hashes[first], {name: rows[first] for name, rows in layers.items()}
+        self.root.ensure(f"{self.key}/{MARKER}", group(self.spec))
+        return write_segment(self.root, self.key, hashes, layers, engines, rank)
+
+    def layout(self, layer: str) -> Layout | None:
+        """A layer's width and dtype, or None while the set has no rows."""
+        if layer not in self.spec.layers:
+            raise UsageError(unknown(f"{self.spec.name} layer", layer, self.spec.layers))
+        known = list(self._opened.values()) or next(filter(None, self._listings()), None)
+        return known[0][0].manifest.arrays[layer] if known else None
+
+    def segments(self) -> list[tuple[Segment, Packed]]:
+        """Every committed segment with its hashes, by rank."""
+        found = [entry for listing in self._listings() for entry in listing]
+        return sorted(found, key=lambda entry: entry[0].key)
+
+    def hashes(self) -> list[str]:
+        """Every image with a committed row, in stored order."""
+        return list(dict.fromkeys(each for _, hashes in self.segments() for each in unpacked(hashes)))
+
+    def _listings(self) -> Iterator[list[tuple[Segment, Packed]]]:
+        """The segments by rank, then those that each further listing adds, until nothing changes.
+
+        One listing is not enough: a compaction may move rows from a segment that is yet to be read into
+        one that was not committed when the reader looked.
+        """
+        seen: set[str] = set()
+        before = None
+        for _ in range(_MOST_LISTINGS):
+            keys = [f"{self.key}/{name}" for name in self.root.names(self.key)]
+            opened = {key: entry for key in keys if (entry := self._opened.get(key))}
+            new = [key for key in keys if key not in opened]
+            opened |= {entry[0].key: entry for entry in self.root.map(self._open, new) if entry}
+            self._opened = opened
+            unseen = sorted(opened.keys() - seen)
+            if keys == before and not unseen:
+                return
+            yield [opened[key] for key in unseen]
+            seen.update(unseen)
+            before = keys
+
+    def _open(self, key: str) -> tuple[Segment, Packed] | None:
+        try:
+            segment = open_segment(self.root, key, self.spec.layers)
+            return segment and (segment, segment.hashes())
+        except DamageError as error:
+            self._report(key, error)
+            return None
+
+    def _serve(self, wanted: Packed, attempt: Callable[[list[_Copies]], Sequence[Indices]]) -> Mask:
+        """Offer each of the sorted hashes' copies to `attempt`, by rank, until it returns the hash's place."""
+        served = np.zeros(len(wanted), bool)
+        for listing in self._listings() if len(wanted) else ():
+            untried = [_locate(wanted, *entry) for entry in listing]
+            while untried := [
+                each[~served[each.places]] for each in untried if not served[each.places].all()
+            ]:
+                best, untried = _best_copies(untried, len(wanted))
+                for places in attempt(best):
+                    served[places] = True
+            if served.all():
+                break
+        return served
+
+    def _sound_places(self, copies: _Copies) -> Indices:
+        sound = np.ones(len(copies.rows), bool)
+        for error, spoilt in copies.segment.faults(copies.rows):
+            self._report(copies.segment.key, error)
+            sound &= ~spoilt
+        return copies.places[sound]
+
+    def _fill(self, out: Array, targets: Indices, layer: str, piece: _Copies) -> Indices:
+        segment = piece.segment
+        numbers, rows = np.divmod(piece.rows, segment.manifest.arrays[layer].chunk_rows)
+        try:
+            chunk = segment.chunk(layer, int(numbers[0]))
+        except DamageError as error:
+            self._report(segment.key, error)
+            return piece.places[:0]
+        if chunk.shape[1] != out.shape[1]:
+            cure = f"fstore rm '{self.spec.full_name()}'"
+            raise StoreError(f"The segments of {self.key} differ in width. Extract again after: {cure}")
+        out[targets[piece.places]] = chunk if len(rows) == len(chunk) else chunk[rows]
+        return piece.places
+
+    def _report(self, segment: str, error: DamageError) -> None:
+        if segment not in self._reported and is_committed(self.root, segment):
+            self._reported.add(segment)
+            note(f"Passing over damaged rows: {error}. For the cure, run: fstore verify")
+
+
+def _locate(wanted: Packed, segment: Segment, stored: Packed) -> _Copies:
+    places = np.searchsorted(wanted, stored).clip(max=len(wanted) - 1)
+    rows = np.flatnonzero(wanted[places] == stored)
+    return _Copies(segment, rows, places[rows])
+
+
+def _best_copies(ranked: list[_Copies], count: int) -> tuple[list[_Copies], list[_Copies]]:
+    """The first copy of each hash, and all the other copies."""
+    taken = np.zeros(count, bool)
+    best, others = [], []
+    for copies in ranked:
+        is_first = ~taken[copies.places]
+        taken[copies.places] = True
+        best += [copies[is_first]] if is_first.any() else []
+        others.append(copies[~is_first])
+    return best, others

@@ -1,0 +1,85 @@
+"""A store's feature sets, and the rule by which a short name finds one."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import msgspec
+
+from featurestore.errors import UsageError, unknown
+from featurestore.expressions import Term
+from featurestore.specs import Setting, Spec
+
+from .errors import MissingRowsError
+from .feature_set import FeatureSet
+from .root import MARKER, Root, attributes
+
+
+class Features:
+    def __init__(self, root: Root) -> None:
+        self._root = root
+
+    def __getitem__(self, spec: Spec) -> FeatureSet:
+        return FeatureSet(self._root, spec)
+
+    def specs(self) -> list[Spec]:
+        return list(filter(None, self._root.map(self.spec_in, self._root.names("features"))))
+
+    def spec_in(self, folder: str) -> Spec | None:
+        """The spec of the set in a folder of `features`, or None where it is missing or damaged."""
+        spec = attributes(self._root.read(f"features/{folder}/{MARKER}") or b"", Spec)
+        return spec if spec and folder == f"{spec.name}-{spec.size}-{spec.digest}" else None
+
+    def families(self) -> list[list[Spec]]:
+        """The sets that users see as one: a set with its views, or all networks of a trained model."""
+        families: dict[str, list[Spec]] = {}
+        for spec in sorted(self.specs(), key=lambda spec: (spec.name, spec.size, spec.view, spec.network)):
+            families.setdefault(_family(spec), []).append(spec)
+        return list(families.values())
+
+    def family(self, term: Term) -> list[Spec]:
+        """The set that a term names, with its views and its model's other networks."""
+        named = _family(self.find(term)[0])
+        return [spec for spec in self.specs() if _family(spec) == named]
+
+    def find(self, term: Term) -> tuple[Spec, str]:
+        """The spec and layer that a term names: the only match, else the one with default settings."""
+        candidates = list({_family(spec): spec for spec in self.specs() if _matches(spec, term)}.values())
+        if not candidates:
+            raise MissingRowsError(f"{term} has not been extracted.")
+        spec = candidates[0] if len(candidates) == 1 else _default(candidates, term)
+        if term.layer not in (None, *spec.layers):
+            raise term.error(unknown(f"{spec.name} layer", str(term.layer), spec.layers), at=":")
+        return spec, term.layer or spec.layers[0]
+
+
+def _family(spec: Spec) -> str:
+    return spec.model or replace(spec, view="").digest
+
+
+def _matches(spec: Spec, term: Term) -> bool:
+    return (
+        (spec.name, spec.view) == (term.name, "")
+        and term.size in (None, spec.size)
+        and any(each.startswith(term.digest or "") for each in (spec.digest, spec.model))
+        and all(_equals(text, spec.settings.get(key.lower())) for key, text in term.single_settings().items())
+    )
+
+
+def _equals(text: str, setting: Setting | None) -> bool:
+    """By value, so that `radius=2` finds 2.0."""
+    try:
+        if isinstance(setting, bool):
+            return msgspec.convert(text, bool, strict=False) == setting
+        return float(text) == setting if isinstance(setting, int | float) else text == setting
+    except (ValueError, msgspec.ValidationError):
+        return False
+
+
+def _default(candidates: Iterable[Spec], term: Term) -> Spec:
+    named = {key.lower() for key in term.settings} | ({"size"} if term.size else set())
+    plain = [spec for spec in candidates if named.issuperset(spec.custom)]
+    newest = [spec for spec in plain if spec.recipe == max(each.recipe for each in plain)]
+    if len(newest) != 1:
+        names = "".join(f"\n  {spec.full_name(term.layer)}" for spec in candidates)
+        raise UsageError(f"{term} matches several feature sets. Name one of them in full:{names}")
+    return newest[0]

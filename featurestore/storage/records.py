@@ -1,0 +1,87 @@
+"""Immutable records, such as runs and trained networks: a few files, committed by a marker."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from featurestore.errors import UsageError, unknown
+
+from .errors import DamageError
+from .root import MARKER, Root, as_json, attributes, checked_name, group, sha256
+
+
+class _Contents(msgspec.Struct):
+    meta: dict[str, Any]
+    folder: str
+    """Where this writer put the files, apart from those of any other who saves the same id."""
+    files: dict[str, str]
+    """The SHA-256 of each."""
+    seal: str = ""
+    """The SHA-256 of the rest."""
+
+    def sealed(self) -> "_Contents":
+        seal = sha256(as_json([self.meta, self.folder, self.files]))
+        return msgspec.structs.replace(self, seal=seal)
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    meta: Mapping[str, Any]
+    digests: Mapping[str, str]
+    """The SHA-256 of each file, by name."""
+    root: Root
+    key: str
+    folder: str
+
+    def read(self, name: str) -> bytes:
+        if name not in self.digests:
+            raise UsageError(unknown(f"file of {self.id}", name, self.digests))
+        try:
+            return self.root.read_checked(f"{self.folder}/{name}", self.digests[name])
+        except DamageError as error:
+            raise _damaged(self.key, str(error)) from None
+
+
+class Records:
+    def __init__(self, root: Root, kind: str) -> None:
+        self._root, self._kind, self._area = root, kind, f"{kind}s"
+
+    def save(self, id: str, meta: Mapping[str, Any], files: Mapping[str, bytes]) -> Record:
+        """Commit a record, unless one has this id already. Returns the one that every reader will see."""
+        key, folder = self.key(id), secrets.token_hex(8)
+        for name, data in files.items():
+            self._root.write(f"{key}/{folder}/{checked_name('file', name)}", data)
+        digests = {name: sha256(data) for name, data in files.items()}
+        contents = _Contents(msgspec.json.decode(as_json(dict(meta))), folder, digests)
+        self._root.create(f"{key}/{MARKER}", group(contents.sealed()))
+        # The marker says who won: a request that succeeded but was sent again reports a failure.
+        record = self.load(id)
+        if record.folder != f"{key}/{folder}":
+            self._root.delete(f"{key}/{folder}")
+        return record
+
+    def ids(self, prefix: str = "") -> list[str]:
+        """The committed records whose ids start with `prefix`, in order."""
+        keys = (key.removeprefix(f"{self._area}/") for key in self._root.walk(self._area))
+        ids = (key.removesuffix(f"/{MARKER}") for key in keys if key.endswith(f"/{MARKER}"))
+        return sorted(id for id in ids if id.startswith(prefix))
+
+    def load(self, id: str) -> Record:
+        key = self.key(id)
+        if (marker := self._root.read(f"{key}/{MARKER}")) is None:
+            raise UsageError(unknown(self._kind, id, self.ids()))
+        contents = attributes(marker, _Contents)
+        if contents is None or contents != contents.sealed():
+            raise _damaged(key, f"{key}/{MARKER} fails its digest")
+        return Record(id, contents.meta, contents.files, self._root, key, f"{key}/{contents.folder}")
+
+    def key(self, id: str) -> str:
+        return "/".join([self._area, *(checked_name(self._kind, part) for part in id.split("/"))])
+
+
+def _damaged(key: str, cause: str) -> DamageError:
+    return DamageError(f"{cause}. Make it again, or sync it from another store, after: fstore rm {key}")

@@ -1,0 +1,187 @@
+"""One segment: immutable Zarr v3 arrays with a row per image, committed by a marker that is written last.
+
+The few lines of Zarr that this needs are written here, because importing zarr takes longer than most reads.
+"""
+
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from featurestore.arrays import Array, Indices, Mask
+from featurestore.errors import UsageError
+
+from .errors import DamageError
+from .hashes import Packed
+from .root import MARKER, Root, as_json, attributes, group, sha256
+
+CHUNK_BYTES = 8 * 2**20
+HASH = "hash"
+
+_Count = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """One array of a segment."""
+
+    dtype: Literal["float32", "uint8"]
+    width: _Count
+    chunk_rows: _Count
+    chunks: tuple[str, ...]
+    """The SHA-256 of each chunk's file."""
+    metadata: str
+    """The SHA-256 of the array's own `zarr.json`."""
+
+    @property
+    def stored_dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(self.dtype).newbyteorder("<")
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.stored_dtype.itemsize
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    """The attributes in a segment's marker. The segment's name ends in the marker's own digest."""
+
+    rows: _Count
+    arrays: dict[str, Layout]
+    engines: tuple[str, ...]
+    nonce: str
+    """Keeps two writers of the same rows apart, so that neither can delete the other's segment."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    root: Root
+    key: str
+    manifest: Manifest
+
+    @property
+    def rank(self) -> str:
+        """Of two segments that hold an image, the one of lower rank is read."""
+        return self.key.rpartition("/")[2].partition("-")[0]
+
+    @property
+    def bytes(self) -> int:
+        arrays = self.manifest.arrays.values()
+        return sum(len(array.chunks) * array.chunk_rows * array.row_bytes for array in arrays)
+
+    def chunk(self, array: str, number: int) -> Array:
+        """The rows (at most chunk_rows, width) of one chunk, checked against its digest."""
+        layout = self.manifest.arrays[array]
+        data = self.root.read_checked(f"{self.key}/{_chunk_key(array, number)}", layout.chunks[number])
+        if len(data) != layout.chunk_rows * layout.row_bytes + 4:
+            raise DamageError(f"{self.key}/{MARKER} does not describe its arrays")
+        rows = min(layout.chunk_rows, self.manifest.rows - number * layout.chunk_rows)
+        return np.frombuffer(data, layout.stored_dtype, rows * layout.width).reshape(rows, layout.width)
+
+    def hashes(self) -> Packed:
+        chunks = [self.chunk(HASH, number) for number in range(len(self.manifest.arrays[HASH].chunks))]
+        return np.concatenate(chunks).view("S32").ravel()
+
+    def faults(self, rows: Indices | None = None) -> Iterator[tuple[DamageError, Mask]]:
+        """Each damaged file that `rows` (by default all) depend on, with the mask of those that it spoils."""
+        rows = np.arange(self.manifest.rows) if rows is None else rows
+        for array, layout in self.manifest.arrays.items():
+            numbers = rows // layout.chunk_rows
+            try:
+                self.root.read_checked(f"{self.key}/{array}/{MARKER}", layout.metadata)
+            except DamageError as error:
+                yield error, np.ones(len(rows), bool)
+            for number in sorted(set(numbers.tolist())):
+                try:
+                    self.chunk(array, number)
+                except DamageError as error:
+                    yield error, numbers == number
+
+
+def open_segment(root: Root, key: str, layers: tuple[str, ...]) -> Segment | None:
+    """The segment, or None where it is not committed."""
+    if (marker := root.read(f"{key}/{MARKER}")) is None:
+        return None
+    manifest = attributes(marker, Manifest)
+    if not key.endswith(_seal(marker)):
+        raise DamageError(f"{key}/{MARKER} fails its digest")
+    if manifest is None or not _is_whole(manifest, layers):
+        raise DamageError(f"{key}/{MARKER} does not describe its arrays")
+    return Segment(root, key, manifest)
+
+
+def is_committed(root: Root, key: str) -> bool:
+    """Tells damage from removal: a segment that is being removed has lost its marker first."""
+    return root.read(f"{key}/{MARKER}") is not None
+
+
+def write_segment(
+    root: Root,
+    folder: str,
+    hashes: Packed,
+    layers: Mapping[str, Array],
+    engines: tuple[str, ...],
+    rank: str = "",
+) -> Segment:
+    """Commit rows. By default they rank after earlier ones, so that a second copy changes no result."""
+    files: dict[str, bytes] = {}
+    layouts = {}
+    for name, values in {HASH: hashes.view(np.uint8).reshape(-1, 32), **layers}.items():
+        layouts[name], array_files = _encode(name, values)
+        files |= array_files
+    manifest = Manifest(len(hashes), layouts, engines, secrets.token_hex(8))
+    marker = group(manifest)
+    key = f"{folder}/{rank or format(time.time_ns(), '016x')}{_seal(marker)}"
+    root.map(lambda name: root.write(f"{key}/{name}", files[name]), list(files))
+    root.write(f"{key}/{MARKER}", marker)
+    return Segment(root, key, manifest)
+
+
+def _seal(marker: bytes) -> str:
+    return f"-{sha256(marker)[:16]}"
+
+
+def _chunk_key(array: str, number: int) -> str:
+    return f"{array}/c.{number}.0"
+
+
+def _is_whole(manifest: Manifest, layers: tuple[str, ...]) -> bool:
+    arrays = manifest.arrays
+    return (
+        arrays.keys() == {HASH, *layers}
+        and (arrays[HASH].dtype, arrays[HASH].width) == ("uint8", 32)
+        and all(len(array.chunks) == -(-manifest.rows // array.chunk_rows) for array in arrays.values())
+    )
+
+
+def _encode(name: str, values: Array) -> tuple[Layout, dict[str, bytes]]:
+    """An array's layout, and its files by their keys within the segment."""
+    from google_crc32c import value as crc32c
+
+    if values.ndim != 2 or not values.size or values.dtype not in (np.float32, np.uint8):
+        raise UsageError(f"{name} must be a matrix of float32 or uint8, not {values.dtype} {values.shape}.")
+    dtype: Literal["float32", "uint8"] = "float32" if values.dtype == np.float32 else "uint8"
+    rows, width = values.shape
+    # Zarr pads the last chunk to full size, so equal chunks waste least.
+    chunk_rows = -(-rows // -(-values.nbytes // CHUNK_BYTES))
+    chunks = {}
+    for number, start in enumerate(range(0, rows, chunk_rows)):
+        block = values[start : start + chunk_rows].astype(values.dtype.newbyteorder("<"), copy=False)
+        data = block.tobytes().ljust(chunk_rows * width * values.itemsize, b"\0")
+        chunks[_chunk_key(name, number)] = data + crc32c(data).to_bytes(4, "little")
+    metadata = as_json(
+        {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": [rows, width],
+            "data_type": dtype,
+            "fill_value": "NaN" if dtype == "float32" else 0,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [chunk_rows, width]}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
+        }
+    )
+    layout = Layout(dtype, width, chunk_rows, tuple(map(sha256, chunks.values())), sha256(metadata))
+    return layout, {**chunks, f"{name}/{MARKER}": metadata}
