@@ -45,7 +45,8 @@ def stamp(paths: Sequence[str]) -> Array:
 def settle(stamps: Array) -> Mask:
     """Which files, if read from now on, cannot change again without getting another stamp.
 
-    Timestamps advance in ticks, and a second write within one tick leaves no trace. A short tick is waited out.
+    Timestamps advance in ticks, and a second write within one tick leaves no trace. A short tick is
+    waited out.
     """
     changed = stamps["ctime"]
     quiet_from = changed + np.where(changed % _SECOND, _FINE_TICK, _COARSE_TICK)

@@ -50,7 +50,7 @@ def inspect_files(paths: Sequence[str], *, images_only: bool) -> Findings:
     stamps = file_cache.stamp(paths)
     findings = file_cache.recall(stamps)
     unread = findings["verdict"] == Verdict.UNREAD
-    for row in np.flatnonzero(findings["verdict"] == Verdict.PASSED_OVER):
+    for row in np.flatnonzero(findings["verdict"] == Verdict.PASSED_OVER).tolist():
         unread[row] = not images_only or is_named_as_image(paths[row])
     if len(rows := np.flatnonzero(unread)):
         settled = file_cache.settle(stamps[rows])

@@ -17,7 +17,7 @@ _PNG_DEPTH_BYTE = 24
 
 
 def decode(data: bytes) -> Picture:
-    """The picture in a file of any supported format, or an UnreadableImageError that says why there is none."""
+    """The picture in a file of any supported format, or an UnreadableImageError with the reason."""
     if not data:
         raise UnreadableImageError("the file is empty")
     if not (kind := format_of(data)):

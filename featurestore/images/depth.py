@@ -9,7 +9,7 @@ _WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 
 
 def to_8_bits(pixels: Array) -> Bytes:
-    """Scale pixels of any shape and real type. NaN counts as the darkest value, and infinities as the extremes."""
+    """Scale pixels of any shape and real type. NaN counts as the darkest value, and ±inf as the extremes."""
     if pixels.dtype == np.uint8:
         return pixels
     if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():

@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
 
 from featurestore.arrays import Array, Bytes
 from featurestore.errors import UnreadableImageError
@@ -29,6 +30,8 @@ def read_dicom(data: bytes) -> tuple[Image.Image, str]:
     file = dcmread(BytesIO(data), force=True)
     if not any(element in file for element in _PIXEL_ELEMENTS):
         raise UnreadableImageError("a DICOM file without pixel data: a report, a plan, or one cut short")
+    if not (file.get("Columns") and file.get("Rows")):
+        raise UnreadableImageError("a DICOM file that does not give its rows and columns")
     check_extent(file.Columns, file.Rows, int(file.get("NumberOfFrames") or 1))
     stored, photometric = _stored_values(file), file.PhotometricInterpretation
     if photometric == "PALETTE COLOR":
@@ -61,7 +64,7 @@ def _stored_values(file: Dataset) -> Array:
     stored, layout = decoder.as_array(file, decoding_plugin="pydicom" if syntax == uid.RLELossless else "")
     # pydicom also returns frames that the header does not own up to.
     check_extent(file.Columns, file.Rows, int(layout["number_of_frames"]))
-    return stored
+    return stored * np.uint8(255) if file.BitsAllocated == 1 else stored
 
 
 def _values_of_interest(values: Array, file: Dataset) -> Bytes:

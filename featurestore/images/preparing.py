@@ -16,7 +16,7 @@ _Step = Callable[[Image.Image], Image.Image]
 
 
 def _minmax(image: Image.Image) -> Image.Image:
-    """Stretch the range of all channels together, so that colours keep their balance. A flat image turns black."""
+    """Stretch all channels together, so that colours keep their balance. A flat image turns black."""
     extremes = np.array(image.getextrema())
     levels = stretch(np.arange(256), int(extremes.min()), int(extremes.max()))
     return image.point(levels.tolist() * len(image.getbands()))

@@ -1,0 +1,81 @@
+"""A folder or one image file to a dataset that is not saved yet."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from featurestore.arrays import Texts
+from featurestore.errors import DataError
+from featurestore.requests import Labelling, Several, listed
+
+from .dataset import Dataset
+from .describing import check_options, describe
+from .hashing import Findings, Verdict, inspect_files
+from .listing import Listing, list_files
+from .naming import name_after
+from .spelling import examples
+
+_LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: "not an image"}
+_DAMAGED = {
+    Verdict.EMPTY: "empty",
+    Verdict.OTHER: "content is not a supported image",
+    Verdict.CUT_SHORT: "seems cut short",
+}
+
+
+@dataclass(frozen=True)
+class Scan:
+    dataset: Dataset
+    left_out: dict[str, list[str]]
+    """Paths that have no row, by the reason."""
+    damaged: dict[str, list[str]]
+    """Paths that have a row but are unlikely to give a picture, by the reason."""
+    patients: Texts
+    """For each row, the token of its DICOM patient id."""
+
+
+def scan_images(images: str | Path, how: Labelling | None = None) -> Dataset:
+    """The labelled rows of a folder, or the one row of a file."""
+    how = how or Labelling()
+    check_options(how)
+    found = scan(images, how.exclude)
+    return describe(found.dataset, found.patients, how)[0]
+
+
+def root_of(images: str | Path) -> Path:
+    """The folder itself, or the one that a single file lies in."""
+    path = Path(images).expanduser()
+    if not (path.is_dir() or path.is_file()):
+        raise DataError(f"There is no folder or file at {images}. Check the path.")
+    return (path if path.is_dir() else path.parent).resolve()
+
+
+def scan(images: str | Path, exclude: Several) -> Scan:
+    """The image files, as a dataset that has only the columns `hash` and `path`."""
+    root, path = root_of(images), Path(images).expanduser()
+    listing = list_files(root, listed(exclude)) if path.is_dir() else Listing([path.name])
+    prefix = os.path.join(root, "")  # noqa: PTH118
+    findings = inspect_files([prefix + path for path in listing.paths], images_only=True)
+    damaged = _paths_by_reason(listing.paths, findings, _DAMAGED)
+    for reason, paths in _paths_by_reason(listing.paths, findings, _LEFT_OUT).items():
+        listing.drop(paths, reason)
+    left_out = {reason: paths for reason, paths in listing.left_out.items() if paths}
+    if not listing.paths:
+        raise _no_images(images, left_out)
+    kept = ~np.isin(findings.verdicts, list(_LEFT_OUT))
+    columns = {"hash": findings.hashes[kept], "path": np.array(listing.paths, object)}
+    return Scan(Dataset(name_after(root), columns, str(root)), left_out, damaged, findings.patients[kept])
+
+
+def _paths_by_reason(
+    paths: list[str], findings: Findings, reasons: dict[Verdict, str]
+) -> dict[str, list[str]]:
+    rows = {reason: np.flatnonzero(findings.verdicts == verdict) for verdict, reason in reasons.items()}
+    return {reason: [paths[row] for row in own] for reason, own in rows.items() if len(own)}
+
+
+def _no_images(images: str | Path, left_out: dict[str, list[str]]) -> DataError:
+    reasons = "".join(f"\n{reason}: {examples(paths)}" for reason, paths in left_out.items())
+    return DataError(f"No images were found at {images}. Pass the folder that holds them, unpacked.{reasons}")

@@ -1,0 +1,110 @@
+"""A CSV, TSV, Excel or Parquet file as rows of text. No cell is taken for a number or a missing value."""
+
+import csv
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO, StringIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from featurestore.errors import DataError
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+MAX_BYTES = 256 * 2**20
+_DELIMITERS = "\t;,|"
+_SAMPLE = 2**16
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    rows: list[list[str]]
+    """Empty ones included, so that a row's place is its number in a spreadsheet, less one."""
+
+
+def read_sheets(file: Path) -> list[Sheet]:
+    """The format is told by content. Only a workbook has several sheets."""
+    if not file.is_file():
+        raise DataError(f"There is no label table at {file}. Check the path given to --labels.")
+    if file.stat().st_size > MAX_BYTES:
+        raise DataError(f"{file} is past the limit of {MAX_BYTES >> 20} MB. Save only the columns you need.")
+    data = file.read_bytes()
+    if data.startswith(b"PAR1"):
+        return [Sheet(file.name, _parquet_rows(data, file))]
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _workbook_sheets(data, file)
+    return [Sheet(file.name, _text_rows(data, file))]
+
+
+def _text_rows(data: bytes, file: Path) -> list[list[str]]:
+    from charset_normalizer import from_bytes
+
+    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None:
+        raise _unreadable(file, "it is not text in a known encoding")
+    text, rows = str(decoded), []
+    delimiter = max(_DELIMITERS, key=lambda delimiter: _regular_rows(text[:_SAMPLE], delimiter))
+    try:
+        for row in csv.reader(
+            StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+        ):
+            rows.append(row)
+    except csv.Error as error:
+        raise _unreadable(file, f"row {len(rows) + 1} has a stray quotation mark ({error})") from error
+    return rows
+
+
+def _regular_rows(text: str, delimiter: str) -> int:
+    """How many rows the delimiter cuts into one same number of cells. Titles mislead `csv.Sniffer`."""
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):
+        widths.update(len(row) for row in csv.reader(StringIO(text, newline=""), delimiter=delimiter))
+    return max((count for width, count in widths.items() if width > 1), default=0)
+
+
+def _workbook_sheets(data: bytes, file: Path) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(BytesIO(data))
+        sheets = map(book.get_sheet_by_name, book.sheet_names)
+        return [Sheet(f"{file.name} (sheet {sheet.name})", _sheet_rows(sheet)) for sheet in sheets]
+    except CalamineError as error:
+        raise _unreadable(file, error) from error
+
+
+def _sheet_rows(sheet: "CalamineSheet") -> list[list[str]]:
+    rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    # A cell that is merged downwards speaks for all of its rows, but is stored in the first.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _parquet_rows(data: bytes, file: Path) -> list[list[str]]:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        table = ParquetFile(pa.BufferReader(data)).read()
+    except (pa.ArrowException, OSError) as error:
+        raise _unreadable(file, error) from error
+    columns = [map(_cell_text, column.to_pylist()) for column in table.columns]
+    return [table.column_names, *map(list, zip(*columns, strict=True))]
+
+
+def _cell_text(value: object) -> str:
+    """A typed cell as its owner sees it: a spreadsheet holds 7 as 7.0."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _unreadable(file: Path, cause: object) -> DataError:
+    return DataError(f"Cannot read {file} as a table: {cause}. Save it again as CSV UTF-8 or as .xlsx.")
