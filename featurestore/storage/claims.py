@@ -7,8 +7,9 @@ from contextlib import suppress
 import msgspec
 import psutil
 
+from .documents import as_json, sha256
 from .errors import AccessError
-from .root import Root, as_json, sha256
+from .root import Root
 
 LEASE_SECONDS = 90
 

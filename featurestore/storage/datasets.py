@@ -1,5 +1,6 @@
 """A store's datasets: immutable Parquet versions that name their parents."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import msgspec
@@ -10,9 +11,11 @@ import pyarrow.parquet as pq
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.errors import DataError, UsageError, unknown
+from featurestore.feedback import note
 
+from .documents import as_json, sha256
 from .errors import DamageError
-from .root import Root, as_json, checked_name, sha256
+from .root import Root, checked_name
 
 _SUFFIX = ".parquet"
 
@@ -56,6 +59,19 @@ class Datasets:
             )
         return heads[0]
 
+    def current(self, name: str | None = None) -> list[Dataset]:
+        """The heads of one dataset, or the version that is named; by default all heads that can be read."""
+        if name:
+            name, version = self.resolve(name)
+            return [self.read(name, version)] if version else self.heads(name)
+        heads = []
+        for each in self.names():
+            try:
+                heads += self.heads(each)
+            except DamageError as error:
+                note(str(error))
+        return heads
+
     def resolve(self, text: str | None) -> tuple[str, str]:
         """The stored name that a text means, and the whole version if it gives the start of one."""
         names = self.names()
@@ -96,8 +112,8 @@ class Datasets:
         except _UNREADABLE:
             pass
         raise DamageError(
-            f"The dataset {name}@{version} is damaged. Sync it from another store, "
-            f"or add the images again after: fstore rm '{name}@{version}'"
+            f"{self.key(name, version)} fails its digest",
+            f"Sync it from another store, or add the images again after: fstore rm '{name}@{version}'",
         )
 
     @staticmethod
@@ -116,6 +132,10 @@ class Datasets:
 
 
 _UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, msgspec.DecodeError)
+
+
+def images_of(datasets: Iterable[Dataset]) -> set[str]:
+    return {image for dataset in datasets for image in dataset["hash"]}
 
 
 def _digest(dataset: Dataset, parents: tuple[str, ...]) -> str:

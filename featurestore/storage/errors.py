@@ -19,3 +19,10 @@ class AccessError(StoreError):
 
 class DamageError(StoreError):
     """A stored file is missing or fails its digest."""
+
+    def __init__(self, problem: str, cure: str = "") -> None:
+        super().__init__(problem, cure)
+        self.problem, self.cure = problem, cure
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.cure}".rstrip()

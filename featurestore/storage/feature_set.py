@@ -11,9 +11,10 @@ from featurestore.errors import StoreError, UsageError, unknown
 from featurestore.feedback import note
 from featurestore.specs import Spec
 
+from .documents import MARKER, group
 from .errors import DamageError, MissingRowsError
 from .hashes import Hashes, Packed, packed, unpacked
-from .root import MARKER, Root, checked_name, group
+from .root import Root, checked_name
 from .segments import Layout, Segment, is_committed, open_segment, write_segment
 
 _MOST_LISTINGS = 10
@@ -43,10 +44,18 @@ class _Copies:
 class FeatureSet:
     """Keep one for repeated calls: it remembers which images each segment holds."""
 
-    def __init__(self, root: Root, spec: Spec) -> None:
+    def __init__(self, root: Root, spec: Spec, quiet: bool = False) -> None:
         self.root, self.spec, self.key = root, spec, set_key(spec)
         self._opened: dict[str, tuple[Segment, Packed]] = {}
-        self._reported: set[str] = set()
+        self._quiet = quiet
+        self.damaged: set[str] = set()
+        """The keys of the segments in which damage was met so far."""
+
+    @property
+    def name(self) -> str:
+        """The full name, with what tells the set from the others of its family."""
+        network = self.spec.network and f"network {self.spec.network}"
+        return " ".join(filter(None, [self.spec.full_name(), network, self.spec.view]))
 
     def holds(self, hashes: Hashes, check: bool = True) -> Mask:
         """Which images have a row whose chunks all pass their digests; without `check`, any committed row."""
@@ -80,6 +89,9 @@ class FeatureSet:
         out[repeats] = out[first[inverse[repeats]]]
         return out
 
+    def read_layers(self, hashes: Hashes) -> dict[str, Array]:
+        return {layer: self.read(hashes, layer) for layer in self.spec.layers}
+
     def append(self, hashes: Hashes, layers: Mapping[str, Array], engine: str) -> None:
         """Commit one segment, from a matrix (len(hashes), width) of float32 or uint8 for every layer."""
         if len(hashes):
@@ -100,7 +112,7 @@ class FeatureSet:
         """A layer's width and dtype, or None while the set has no rows."""
         if layer not in self.spec.layers:
             raise UsageError(unknown(f"{self.spec.name} layer", layer, self.spec.layers))
-        known = list(self._opened.values()) or next(filter(None, self._listings()), None)
+        known = list(self._opened.values()) or self.segments()
         return known[0][0].manifest.arrays[layer] if known else None
 
     def segments(self) -> list[tuple[Segment, Packed]]:
@@ -111,6 +123,11 @@ class FeatureSet:
     def hashes(self) -> list[str]:
         """Every image with a committed row, in stored order."""
         return list(dict.fromkeys(each for _, hashes in self.segments() for each in unpacked(hashes)))
+
+    def count(self) -> int:
+        """How many images have a committed row."""
+        stored = np.sort(np.concatenate([packed([]), *(hashes for _, hashes in self.segments())]))
+        return len(stored) - int(np.count_nonzero(stored[1:] == stored[:-1]))
 
     def _listings(self) -> Iterator[list[tuple[Segment, Packed]]]:
         """The segments by rank, then those that each further listing adds, until nothing changes.
@@ -136,13 +153,13 @@ class FeatureSet:
     def _open(self, key: str) -> tuple[Segment, Packed] | None:
         try:
             segment = open_segment(self.root, key, self.spec.layers)
-            return segment and (segment, segment.hashes())
+            return (segment, segment.hashes()) if segment else None
         except DamageError as error:
             self._report(key, error)
             return None
 
     def _serve(self, wanted: Packed, attempt: Callable[[list[_Copies]], Sequence[Indices]]) -> Mask:
-        """Offer each of the sorted hashes' copies to `attempt`, by rank, until it returns the hash's place."""
+        """Offer the copies of each sorted hash to `attempt`, by rank, until it returns that place."""
         served = np.zeros(len(wanted), bool)
         for listing in self._listings() if len(wanted) else ():
             untried = [_locate(wanted, *entry) for entry in listing]
@@ -178,9 +195,10 @@ class FeatureSet:
         return piece.places
 
     def _report(self, segment: str, error: DamageError) -> None:
-        if segment not in self._reported and is_committed(self.root, segment):
-            self._reported.add(segment)
-            note(f"Passing over damaged rows: {error}. For the cure, run: fstore verify")
+        if segment not in self.damaged and is_committed(self.root, segment):
+            self.damaged.add(segment)
+            if not self._quiet:
+                note(f"Passing over damaged rows: {error.problem}. For the cure, run: fstore verify")
 
 
 def _locate(wanted: Packed, segment: Segment, stored: Packed) -> _Copies:

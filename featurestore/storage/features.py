@@ -9,9 +9,10 @@ from featurestore.errors import UsageError, unknown
 from featurestore.expressions import Term
 from featurestore.specs import Setting, Spec
 
+from .documents import MARKER, attributes
 from .errors import MissingRowsError
 from .feature_set import FeatureSet
-from .root import MARKER, Root, attributes
+from .root import Root
 
 
 class Features:

@@ -1,16 +1,19 @@
 """Immutable records, such as runs and trained networks: a few files, committed by a marker."""
 
+import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from featurestore.errors import UsageError, unknown
+from featurestore.feedback import note
 
+from .documents import MARKER, as_json, attributes, group, sha256
 from .errors import DamageError
-from .root import MARKER, Root, as_json, attributes, checked_name, group, sha256
+from .root import Root, checked_name
 
 
 class _Contents(msgspec.Struct):
@@ -37,51 +40,70 @@ class Record:
     key: str
     folder: str
 
+    @property
+    def dataset(self) -> str:
+        """The name of the dataset that it was made from, without a version."""
+        return re.sub(r"@[0-9a-f]+$", "", str(self.meta.get("dataset", "")))
+
     def read(self, name: str) -> bytes:
         if name not in self.digests:
             raise UsageError(unknown(f"file of {self.id}", name, self.digests))
         try:
             return self.root.read_checked(f"{self.folder}/{name}", self.digests[name])
         except DamageError as error:
-            raise _damaged(self.key, str(error)) from None
+            raise _damaged(self.key, error.problem) from None
 
 
 class Records:
     def __init__(self, root: Root, kind: str) -> None:
-        self._root, self._kind, self._area = root, kind, f"{kind}s"
+        self.root, self._kind, self._area = root, kind, f"{kind}s"
 
     def save(self, id: str, meta: Mapping[str, Any], files: Mapping[str, bytes]) -> Record:
         """Commit a record, unless one has this id already. Returns the one that every reader will see."""
         key, folder = self.key(id), secrets.token_hex(8)
         for name, data in files.items():
-            self._root.write(f"{key}/{folder}/{checked_name('file', name)}", data)
+            self.root.write(f"{key}/{folder}/{checked_name('file', name)}", data)
         digests = {name: sha256(data) for name, data in files.items()}
         contents = _Contents(msgspec.json.decode(as_json(dict(meta))), folder, digests)
-        self._root.create(f"{key}/{MARKER}", group(contents.sealed()))
+        self.root.create(f"{key}/{MARKER}", group(contents.sealed()))
         # The marker says who won: a request that succeeded but was sent again reports a failure.
         record = self.load(id)
         if record.folder != f"{key}/{folder}":
-            self._root.delete(f"{key}/{folder}")
+            self.root.delete(f"{key}/{folder}")
         return record
 
     def ids(self, prefix: str = "") -> list[str]:
         """The committed records whose ids start with `prefix`, in order."""
-        keys = (key.removeprefix(f"{self._area}/") for key in self._root.walk(self._area))
+        keys = (key.removeprefix(f"{self._area}/") for key in self.root.walk(self._area))
         ids = (key.removesuffix(f"/{MARKER}") for key in keys if key.endswith(f"/{MARKER}"))
         return sorted(id for id in ids if id.startswith(prefix))
 
     def load(self, id: str) -> Record:
         key = self.key(id)
-        if (marker := self._root.read(f"{key}/{MARKER}")) is None:
+        if (marker := self.root.read(f"{key}/{MARKER}")) is None:
             raise UsageError(unknown(self._kind, id, self.ids()))
         contents = attributes(marker, _Contents)
         if contents is None or contents != contents.sealed():
             raise _damaged(key, f"{key}/{MARKER} fails its digest")
-        return Record(id, contents.meta, contents.files, self._root, key, f"{key}/{contents.folder}")
+        return Record(id, contents.meta, contents.files, self.root, key, f"{key}/{contents.folder}")
+
+    def sound(self, ids: Sequence[str]) -> list[Record]:
+        """The records, less any that were removed meanwhile or whose marker is damaged."""
+
+        def attempt(id: str) -> Record | None:
+            try:
+                return self.load(id)
+            except DamageError as error:
+                note(str(error))
+            except UsageError:
+                pass
+            return None
+
+        return list(filter(None, self.root.map(attempt, ids)))
 
     def key(self, id: str) -> str:
         return "/".join([self._area, *(checked_name(self._kind, part) for part in id.split("/"))])
 
 
 def _damaged(key: str, cause: str) -> DamageError:
-    return DamageError(f"{cause}. Make it again, or sync it from another store, after: fstore rm {key}")
+    return DamageError(cause, f"Make it again, or sync it from another store, after: fstore rm {key}")

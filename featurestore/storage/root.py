@@ -1,24 +1,23 @@
 """The door to a store's files: it checks the format and every key, and explains failures."""
 
 import errno
-import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from featurestore.errors import StoreError, UsageError
 
+from .documents import MARKER, attributes, group, sha256
 from .errors import AccessError, DamageError
 from .files import Files
 from .folder import TEMPORARY, Folder
 
 FORMAT = 1
-MARKER = "zarr.json"
 
 _BYSTANDERS = {"README.md", "lost+found", ".DS_Store"}
 _PART = re.compile(r"(?!\.\.?\Z)[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
@@ -26,38 +25,8 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 
-class _Group(msgspec.Struct, Generic[_T]):
-    zarr_format: Literal[3]
-    node_type: Literal["group"]
-    attributes: _T
-
-
 class _Stamp(msgspec.Struct):
     fstore_format: int
-
-
-def as_json(value: object) -> bytes:
-    """The same bytes for the same value, from every writer."""
-    return msgspec.json.encode(value, order="sorted")
-
-
-def group(attributes: object) -> bytes:
-    """The `zarr.json` of a Zarr group."""
-    return as_json(_Group(3, "group", attributes))
-
-
-def attributes(marker: bytes, kind: type[_T]) -> _T | None:
-    """The attributes in a group's `zarr.json`, or None where they are not of this kind."""
-    try:
-        parsed: Any = msgspec.json.decode(marker, type=_Group[kind])  # type: ignore[valid-type]
-    except (msgspec.DecodeError, UnicodeError):
-        return None
-    found: _T = parsed.attributes
-    return found
-
-
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def checked_name(kind: str, name: str) -> str:
@@ -92,9 +61,11 @@ class Root:
         self._exists = False
         self._areas: set[str] = set()
 
-    def exists(self) -> bool:
-        with self._access("read", ""):
-            return self._exists
+    def require(self) -> None:
+        """Fail where nothing was ever stored, which is most often a mistyped location."""
+        with self._access("read", "") as files:
+            if not (self._exists or self._is_store(files)):
+                raise StoreError(f"There is no store at {self.location}. Check the location.")
 
     def read(self, key: str) -> bytes | None:
         with self._access("read", key) as files:

@@ -8,10 +8,11 @@ from featurestore.errors import UsageError, unknown
 from featurestore.feedback import note
 from featurestore.machine import cache_folder
 
+from .documents import sha256
 from .errors import AccessError
 from .folder import Folder
 from .records import Record, Records
-from .root import Root, sha256
+from .root import Root
 
 
 class Runs:

@@ -15,11 +15,14 @@ import numpy as np
 from featurestore.arrays import Array, Indices, Mask
 from featurestore.errors import UsageError
 
+from .documents import MARKER, as_json, attributes, group, sha256
 from .errors import DamageError
 from .hashes import Packed
-from .root import MARKER, Root, as_json, attributes, group, sha256
+from .root import Root
 
 CHUNK_BYTES = 8 * 2**20
+SEGMENT_BYTES = 128 * 2**20
+"""How large `compact` and `sync` make segments. Each is held in memory while it is written."""
 HASH = "hash"
 
 _Count = Annotated[int, msgspec.Meta(gt=0)]
@@ -70,6 +73,9 @@ class Segment:
     def bytes(self) -> int:
         arrays = self.manifest.arrays.values()
         return sum(len(array.chunks) * array.chunk_rows * array.row_bytes for array in arrays)
+
+    def is_sound(self) -> bool:
+        return next(self.faults(), None) is None
 
     def chunk(self, array: str, number: int) -> Array:
         """The rows (at most chunk_rows, width) of one chunk, checked against its digest."""

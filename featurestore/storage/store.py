@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 
 class Store:
-    """A folder or `s3://bucket/prefix`; by default FSTORE_STORE, else `./store`. The first write creates it."""
+    """A folder or `s3://bucket/prefix`, made by the first write. By default FSTORE_STORE, else `./store`."""
 
-    def __init__(self, location: str | Path | None = None) -> None:
+    def __init__(self, location: str | Path | None = None, *, cached: bool = True) -> None:
         self.location = _absolute(str(location or os.environ.get("FSTORE_STORE") or "store"))
-        self.root = Root(self.location)
+        self.root = Root(self.location, cached)
         self.features = Features(self.root)
         self.failures = Failures(self.root)
         self.models = Records(self.root, "model")
@@ -49,6 +49,11 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
+
+    def _repr_html_(self) -> str:
+        from .listing import ls
+
+        return ls(self)._repr_html_()
 
 
 def _absolute(location: str) -> str:

@@ -1,0 +1,177 @@
+"""`ls`: what a store holds."""
+
+from collections import Counter
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+
+from featurestore.datasets.dataset import Dataset
+from featurestore.specs import Spec
+from featurestore.tables import Cell, Share, Table
+
+from .outcome import Outcome, size_text
+from .records import Record
+from .store import Store
+
+_RUNS_SHOWN = 10
+_CLASSES_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    name: str
+    """With its version where the dataset has several heads."""
+    version: str
+    files: int
+    images: int
+    """Distinct ones."""
+    classes: dict[str, int]
+
+    def cells(self) -> tuple[Cell, ...]:
+        classes = [f"{label} {count:,}" for label, count in self.classes.items()]
+        text = ", ".join(classes) if len(classes) <= _CLASSES_SHOWN else f"{len(classes):,} classes"
+        return self.name, self.version, self.files, self.images, text
+
+
+@dataclass(frozen=True)
+class FeatureEntry:
+    """A feature set with its views, or all networks of a trained model."""
+
+    name: str
+    spec: Spec
+    widths: dict[str, int]
+    views: list[str]
+    networks: list[str]
+    images: int
+    segments: int
+    bytes: int
+    coverage: dict[str, int]
+    """How many distinct images of each dataset it holds."""
+
+    def cells(self, datasets: list[DatasetEntry]) -> tuple[Cell, ...]:
+        spec = self.spec
+        widths = ", ".join(f"{layer} {width:,}" for layer, width in self.widths.items())
+        held = [(each, self.coverage[each.name]) for each in datasets]
+        coverage = ", ".join(f"{each.name} {count:,}/{each.images:,}" for each, count in held if count)
+        weights = f"{len(self.networks)} trained" if spec.model else spec.weights[:8]
+        views = ", ".join(self.views)
+        return self.name, widths, weights, views, self.images, size_text(self.bytes), coverage
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    id: str
+    name: str
+    dataset: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class RunEntry:
+    id: str
+    created: str
+    dataset: str
+    score: float | None
+    summary: str
+
+    def cells(self) -> tuple[Cell, ...]:
+        score = None if self.score is None else Share(self.score)
+        return self.id, self.created, self.dataset, score, self.summary
+
+
+@dataclass(frozen=True)
+class Listing(Outcome):
+    store: str
+    datasets: list[DatasetEntry]
+    features: list[FeatureEntry]
+    models: list[ModelEntry]
+    runs: list[RunEntry]
+    """Latest first."""
+
+    def tables(self) -> list[Table]:
+        older = len(self.runs) - _RUNS_SHOWN
+        tables = [
+            Table(
+                "Datasets",
+                ("dataset", "version", "files", "images", "classes"),
+                [entry.cells() for entry in self.datasets],
+            ),
+            Table(
+                "Feature sets",
+                ("features", "widths", "weights", "views", "images", "size", "coverage"),
+                [entry.cells(self.datasets) for entry in self.features],
+            ),
+            Table(
+                "Trained models",
+                ("model", "name", "dataset", "summary"),
+                [(entry.id, entry.name, entry.dataset, entry.summary) for entry in self.models],
+            ),
+            Table(
+                "Runs",
+                ("run", "created", "dataset", "score", "summary"),
+                [entry.cells() for entry in self.runs[:_RUNS_SHOWN]],
+                f"--json also lists the {older:,} older ones." if older > 0 else "",
+            ),
+        ]
+        empty = Table(f"The store {self.store} is empty. Start with: fstore add IMAGES", (), ())
+        return [table for table in tables if table.rows] or [empty]
+
+
+def ls(store: Store, *, dataset: str | None = None) -> Listing:
+    """The datasets, feature sets, trained models and runs; with `dataset`, those that concern it.
+
+    No vector is read, so damaged rows are counted too: `verify` finds them.
+    """
+    heads = store.datasets.current(dataset)
+    counts = Counter(head.name for head in heads)
+    named = {head.name if counts[head.name] == 1 else f"{head.name}@{head.version}": head for head in heads}
+    features = [_feature_entry(store, family, named) for family in store.features.families()]
+    plans = store.models.sound([id for id in store.models.ids() if id.endswith("/plan")])
+    runs = [run for home in (store.runs.shared, store.runs.private) for run in home.sound(home.ids())]
+    if dataset:
+        features = [entry for entry in features if any(entry.coverage.values())]
+        plans, runs = ([each for each in records if each.dataset in counts] for records in (plans, runs))
+    return Listing(
+        store.location,
+        [_dataset_entry(name, head) for name, head in named.items()],
+        features,
+        [ModelEntry(plan.id.removesuffix("/plan"), *_texts(plan, "name dataset summary")) for plan in plans],
+        sorted(map(_run_entry, runs), key=attrgetter("created", "id"), reverse=True),
+    )
+
+
+def _dataset_entry(name: str, dataset: Dataset) -> DatasetEntry:
+    classes = dict(sorted(Counter(filter(None, dataset["label"])).items()))
+    return DatasetEntry(name, dataset.version, len(dataset), len(set(dataset["hash"])), classes)
+
+
+def _feature_entry(store: Store, family: list[Spec], datasets: dict[str, Dataset]) -> FeatureEntry:
+    sets = [store.features[spec] for spec in family]
+    segments = [segment for each in sets for segment, _ in each.segments()]
+    plain = [each for each in sets if not each.spec.view] or sets
+    first = plain[0]
+
+    def held(images: list[str]) -> int:
+        return int(np.all([each.holds(images, check=False) for each in plain], axis=0).sum())
+
+    return FeatureEntry(
+        name=first.spec.full_name(),
+        spec=first.spec,
+        widths={layer: layout.width for layer in first.spec.layers if (layout := first.layout(layer))},
+        views=sorted({spec.view for spec in family if spec.view}),
+        networks=sorted({spec.network for spec in family if spec.network}),
+        images=first.count(),
+        segments=len(segments),
+        bytes=sum(segment.bytes for segment in segments),
+        coverage={name: held(list(set(dataset["hash"]))) for name, dataset in datasets.items()},
+    )
+
+
+def _run_entry(run: Record) -> RunEntry:
+    created, dataset, summary = _texts(run, "created dataset summary")
+    return RunEntry(run.id, created, dataset, run.meta.get("score"), summary)
+
+
+def _texts(record: Record, keys: str) -> list[str]:
+    return [str(record.meta.get(key, "")) for key in keys.split()]

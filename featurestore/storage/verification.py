@@ -1,0 +1,168 @@
+"""`verify`: check every digest, and say how to heal what fails."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import UsageError
+from featurestore.feedback import progress
+from featurestore.specs import SURVEY, VIEWS, Spec
+from featurestore.tables import Table
+
+from .datasets import images_of
+from .documents import MARKER
+from .errors import DamageError
+from .feature_set import FeatureSet
+from .hashes import unpacked
+from .leftovers import leftovers
+from .outcome import Outcome
+from .records import Records
+from .segments import is_committed, open_segment
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Damage:
+    key: str
+    problem: str
+    cure: str
+    healed: bool = False
+    """Whether sound copies now stand in for all that it spoils."""
+
+
+@dataclass(frozen=True)
+class Verification(Outcome):
+    sound: bool
+    """Whether nothing is damaged, or all damage is healed."""
+    checked: dict[str, int]
+    damage: list[Damage]
+    leftovers: list[str]
+
+    def tables(self) -> list[Table]:
+        verdict = "All damage is healed." if self.damage else "The store is sound."
+        lines = [verdict if self.sound else "The store is damaged."]
+        if self.leftovers:
+            lines.append(
+                f"Uncommitted leftovers, which do no harm: {len(self.leftovers):,}. "
+                "`fstore compact --prune` removes those over a day old."
+            )
+        checked = Table("Checked", list(self.checked), [list(self.checked.values())], "\n".join(lines))
+        damage = Table("Damage", ("problem", "cure"), [(each.problem, each.cure) for each in self.damage])
+        return [damage, checked] if self.damage else [checked]
+
+
+_Check = Callable[[], Damage | None]
+
+
+def verify(store: Store, *, dataset: str | None = None) -> Verification:
+    """Read everything, past any cache; with `dataset`, only its versions, records and segments."""
+    store = Store(store.location, cached=False)
+    store.root.require()
+    names = [store.datasets.resolve(dataset)[0]] if dataset else store.datasets.names()
+    heads = store.datasets.current(dataset)
+    only = names[0] if dataset else None
+    checks: dict[str, list[_Check]] = {
+        "dataset versions": [
+            partial(_check_version, store, name, version)
+            for name in names
+            for version in store.datasets.versions(name)
+        ],
+        "feature sets": [partial(_check_spec, store, folder) for folder in store.root.names("features")],
+        "segments": list(_segment_checks(store, heads, images_of(heads) if dataset else None)),
+        "model records": [partial(_check_record, store.models, id, only) for id in store.models.ids()],
+        "runs": [partial(_check_record, store.runs.shared, id, only) for id in store.runs.shared.ids()],
+    }
+    damage = _run(store, [check for kind in checks.values() for check in kind])
+    counts = {kind: len(each) for kind, each in checks.items()}
+    return Verification(all(each.healed for each in damage), counts, damage, sorted(leftovers(store)))
+
+
+def _run(store: Store, checks: list[_Check]) -> list[Damage]:
+    with progress("Verifying", len(checks), "items") as bar:
+
+        def counted(check: _Check) -> Damage | None:
+            damage = check()
+            bar.update()
+            return damage
+
+        return list(filter(None, store.root.map(counted, checks)))
+
+
+def _check_version(store: Store, name: str, version: str) -> Damage | None:
+    try:
+        store.datasets.read(name, version)
+    except DamageError as error:
+        return Damage(store.datasets.key(name, version), error.problem, error.cure)
+    return None
+
+
+def _check_record(records: Records, id: str, dataset: str | None) -> Damage | None:
+    try:
+        record = records.load(id)
+        for name in record.digests if dataset in (None, record.dataset) else ():
+            record.read(name)
+    except DamageError as error:
+        return Damage(records.key(id), error.problem, error.cure)
+    except UsageError:
+        pass  # removed meanwhile
+    return None
+
+
+def _check_spec(store: Store, folder: str) -> Damage | None:
+    key = f"features/{folder}"
+    if store.features.spec_in(folder) or not any(file.endswith(MARKER) for file in store.root.walk(key)):
+        return None
+    cure = f"Extract these features again, or drop them with: fstore rm {shlex.quote(key)}"
+    return Damage(key, f"{key}/{MARKER} is missing or fails its digest", cure)
+
+
+def _segment_checks(store: Store, heads: list[Dataset], images: set[str] | None) -> Iterator[_Check]:
+    for spec in store.features.specs():
+        features = FeatureSet(store.root, spec, quiet=True)
+        keys = [f"{features.key}/{name}" for name in store.root.names(features.key)]
+        if images is not None:
+            others = {each.key for each, hashes in features.segments() if images.isdisjoint(unpacked(hashes))}
+            keys = [key for key in keys if key not in others]
+        for key, committed in zip(keys, store.root.map(partial(is_committed, store.root), keys), strict=True):
+            if committed:
+                yield partial(_check_segment, store, spec, key, heads)
+
+
+def _check_segment(store: Store, spec: Spec, key: str, heads: list[Dataset]) -> Damage | None:
+    try:
+        segment = open_segment(store.root, key, spec.layers)
+        if segment is None or not (faults := [error for error, _ in segment.faults()]):
+            return None
+        images, removal = set(unpacked(segment.hashes())), "fstore compact --prune"
+    except DamageError as error:
+        # Which images it held is lost with it, so any image of any dataset may be among them.
+        faults, images, removal = [error], images_of(heads) - store.failures.load().keys(), f"fstore rm {key}"
+    if not is_committed(store.root, key):
+        return None
+    problem = faults[0].problem + (f", and {len(faults) - 1} more" if len(faults) > 1 else "")
+    held = FeatureSet(store.root, spec, quiet=True).holds(asked := list(images))
+    if held.all():
+        return Damage(key, problem, f"Healed. Clear it away with: {removal}", healed=True)
+    lost = {image for image, is_held in zip(asked, held, strict=True) if not is_held}
+    names = sorted({head.name for head in heads if not lost.isdisjoint(head["hash"])})
+    cure = " && ".join(_healing(spec, name) for name in names)
+    return Damage(key, problem, cure or f"No dataset has the spoilt images. Drop it: fstore rm {key}")
+
+
+def _healing(spec: Spec, dataset: str) -> str:
+    """The command that computes a set's missing rows."""
+    if spec.model:
+        return f"Repeat the `fstore train` that made {spec.name}"
+    words = [
+        "fstore",
+        "extract",
+        "--dataset",
+        dataset,
+        "--backbone",
+        spec.name if spec == SURVEY else spec.short_name,
+    ]
+    words += [word for choice, views in VIEWS.items() if spec.view in views for word in ("--views", choice)]
+    own_weights = " (with the --weights and --name that made it)" if "weights" in spec.custom else ""
+    return shlex.join(words) + own_weights
