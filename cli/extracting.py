@@ -1,3 +1,83 @@
-from typer import Typer
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from featurestore.errors import UsageError
+from featurestore.requests import ExtractRequest, listed
+
+from . import options
+from .output import show, show_json
 
 app = Typer()
+
+
+@app.command()
+def extract(
+    backbone: Annotated[
+        list[str],
+        Option(
+            metavar="GROUP",
+            help="A timm name, alexnet, xception, shufflenet, lbp, hog or pixels: NAME[@SIZE].",
+        ),
+    ],
+    images: Annotated[Path | None, Argument(help="A folder of images to add first.")] = None,
+    size: Annotated[list[str] | None, Option(metavar="N", help="For the groups that name no size.")] = None,
+    weights: Annotated[
+        str | None, Option(metavar="FILE|random", help="Your own weights; needs --name.")
+    ] = None,
+    name: Annotated[str | None, Option(help="What to call the features of --weights.")] = None,
+    normalise: options.Normalise = None,
+    views: Annotated[list[str] | None, Option(metavar="V", help="Also store flip or rotate views.")] = None,
+    precision: Annotated[str | None, Option(metavar="P", help="float32, int8 or, on CUDA, float16.")] = None,
+    device: options.Device = "auto",
+    strict: Annotated[bool, Option("--strict", help="Fail if a file cannot be read.")] = False,
+    scheduler: options.Scheduler = None,
+    labels: options.Labels = None,
+    path_column: options.PathColumn = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
+    keep_column: options.KeepColumn = None,
+    pattern: options.Pattern = None,
+    exclude: options.Exclude = None,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compute and store the features that a dataset lacks."""
+    from featurestore.extraction import extracting
+    from featurestore.storage.store import Store
+
+    request = ExtractRequest(
+        backbone,
+        images=images,
+        dataset=dataset,
+        size=_sizes(size or []),
+        weights=weights,
+        name=name,
+        normalise=normalise,
+        views=views or (),
+        precision=precision,
+        device=device,
+        strict=strict,
+        scheduler=scheduler,
+        labels=labels,
+        path_column=path_column,
+        label_column=label_column,
+        group_column=group_column,
+        keep_column=keep_column or (),
+        pattern=pattern,
+        exclude=exclude or (),
+    )
+    extracted = extracting.extract(Store(store), request)
+    if as_json:
+        show_json(extracted)
+    else:
+        show(*extracted.summary())
+
+
+def _sizes(texts: list[str]) -> list[int]:
+    try:
+        return [int(size) for size in listed(texts)]
+    except ValueError:
+        raise UsageError(f"--size takes whole numbers of pixels, not {','.join(texts)}.") from None

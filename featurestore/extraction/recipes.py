@@ -1,0 +1,112 @@
+"""The recipes that a request asks for, and those of feature sets that are stored already."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from shlex import quote
+
+from featurestore.errors import UsageError, WeightsError
+from featurestore.expressions import Term, parse_chains
+from featurestore.extractors import registry
+from featurestore.extractors.extractor import Recipe
+from featurestore.extractors.weights import RANDOM, OwnWeights
+from featurestore.requests import ExtractRequest, listed
+from featurestore.specs import SURVEY, Spec, stored_views
+from featurestore.storage.errors import MissingRowsError
+from featurestore.storage.store import Store
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+def check(backbones: Sequence[Term]) -> None:
+    """Make sure, before any work, that these backbones exist and that all of their weights can be had."""
+    for term in backbones:
+        if not registry.is_known(term.name):
+            raise registry.unknown_backbone(term)
+    registry.check_weights([term.name for term in backbones])
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.\-]{0,63}", name, re.ASCII) or not registry.is_network(name):
+        raise UsageError(
+            f"{name!r} cannot name a network. Use up to 64 letters, digits, dots, dashes and underscores, "
+            f"and none of: {', '.join([SURVEY.name, *registry.DESCRIPTORS])}."
+        )
+    return name
+
+
+def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
+    """One for each group, size and view, in the order asked."""
+    terms, views = _terms(request), stored_views(listed(request.views))
+    _check_own_weights(request, terms)
+    choices = registry.Choices(request.normalise, request.precision, request.weights, request.name)
+    stored = {term: _stored_spec(store, term) for term in terms if request.weights is None}
+    if len(published := [term.name for term in stored if not stored[term]]) > 1:
+        registry.check_weights(published)
+    recipes = [Recipe(spec) if (spec := stored.get(term)) else registry.plan(term, choices) for term in terms]
+    viewed = (
+        replace(recipe, spec=replace(recipe.spec, view=view))
+        for recipe in recipes
+        for view in ([""] if recipe.spec == SURVEY else ["", *views])
+    )
+    return list(dict.fromkeys(viewed))
+
+
+def with_weights(store: Store, recipe: Recipe) -> Recipe:
+    """The recipe of a stored spec, checked, and with its weights unless they are published."""
+    spec = recipe.spec
+    registry.check_current(spec)
+    if spec.model:
+        return Recipe(spec, store.models.load(f"{spec.model}/{spec.network}").read(WEIGHTS_FILE))
+    if recipe.weights or "weights" not in spec.custom or spec.weights == RANDOM:
+        return recipe
+    if not (file := OwnWeights.find(spec.weights)):
+        group = quote(replace(spec, name=spec.extractor).short_name)
+        raise WeightsError(
+            f"{spec.name} was made with a weights file that is not at hand; its SHA-256 is {spec.weights}.\n"
+            f"Get it, and run: fstore extract --backbone {group} --weights FILE --name {quote(spec.name)}"
+        )
+    return Recipe(spec, file)
+
+
+def _terms(request: ExtractRequest) -> list[Term]:
+    terms = [term for chain in parse_chains(request.backbone, "+") for term in chain]
+    if not terms:
+        raise UsageError("Say what to extract, such as: --backbone efficientnet_b0")
+    sizes = [request.size] if isinstance(request.size, int) else list(request.size)
+    return [each for term in terms for each in _sized(term, sizes)]
+
+
+def _sized(term: Term, sizes: Sequence[int]) -> list[Term]:
+    return [term] if term.size or not sizes else [replace(term, size=size) for size in sizes]
+
+
+def _check_own_weights(request: ExtractRequest, terms: Sequence[Term]) -> None:
+    if (request.weights is None) != (request.name is None):
+        raise UsageError(
+            "--weights and --name go together: the name is what you will evaluate those weights by."
+        )
+    if request.name is not None:
+        check_name(request.name)
+        if len({term.name for term in terms if registry.is_network(term.name)}) != 1:
+            raise UsageError("--weights belong to one network. Name exactly one with --backbone.")
+
+
+def _stored_spec(store: Store, term: Term) -> Spec | None:
+    """The set that a hash, a --name or a trained model's name stands for; None for a plain backbone."""
+    if not term.digest and registry.is_known(term.name) and not registry.is_trained(term.name):
+        return None
+    try:
+        spec = store.features.find(term)[0]
+    except MissingRowsError:
+        if term.digest:
+            raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
+        return None
+    if not spec.model:
+        return spec
+    from featurestore.cohorts.models import ALL
+
+    for other in store.features.family(term):
+        if other.network == ALL:
+            return other
+    raise term.error(f"{term.name} has no network that was trained on all rows. Run its fstore train again.")

@@ -1,0 +1,105 @@
+"""What every extractor is: settings that make a spec, and an engine that follows it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from featurestore.arrays import Array, Bytes, Vector
+from featurestore.errors import UsageError
+from featurestore.images.picture import PIXEL_RULE, Picture
+from featurestore.images.preparing import prepare
+from featurestore.specs import Spec
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """A picture to a square of bytes. Engines with equal preparations share the result."""
+
+    size: int
+    grey: bool
+    normalise: str
+
+    def __call__(self, picture: Picture, view: str = "") -> Bytes:
+        return prepare(picture, self.size, grey=self.grey, normalise=self.normalise, view=view)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Computes one feature set. Several threads may call it at once, and each call uses one core."""
+
+    name: str
+    prepare: Callable[[Picture, str], Any]
+    """A picture and the name of a view to what `compute` takes."""
+    compute: Callable[[Sequence[Any]], Sequence[Array]]
+    """n prepared pictures to one array (n, width) per layer of the spec."""
+    batch: int = 32
+    """The most pictures that it likes at a time."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What an engine needs: a spec and, unless they are published, its weights (a file or safetensors)."""
+
+    spec: Spec
+    weights: Path | bytes | None = None
+
+
+@dataclass(frozen=True)
+class Extractor(ABC):
+    """The fields of an extractor are the settings that a user writes in brackets."""
+
+    normalise: Literal["none", "minmax"] = "none"
+
+    @abstractmethod
+    def start(self, recipe: Recipe, device: str, images: int) -> Engine:
+        """The best engine for a job of so many images."""
+
+    def spec(self, size: int | None, native_size: int, **parts: Any) -> Spec:
+        """The spec of these settings, whose other `parts` are given."""
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        custom = [field.name for field in fields(self) if settings[field.name] != field.default]
+        custom += ["size"] if size not in (None, native_size) else []
+        return Spec(size=size or native_size, settings=settings, custom=tuple(custom), **parts)
+
+
+@dataclass(frozen=True)
+class Descriptor(Extractor):
+    """A handcrafted function of the grey image."""
+
+    native_size: ClassVar[int]
+    recipe: ClassVar[int] = 1
+
+    @abstractmethod
+    def describer(self, size: int) -> Callable[[Bytes], Vector]:
+        """The function from an image (size, size) to its vector. Slow imports belong in here."""
+
+    def smallest_size(self) -> int:
+        return 1
+
+    def plan(self, name: str, size: int | None) -> Recipe:
+        if (size or self.native_size) < self.smallest_size():
+            raise UsageError(f"With these settings, {name} needs a size of {self.smallest_size()} or more.")
+        steps = (*PIXEL_RULE, "grey", "bicubic resize")
+        parts = {"layers": ("pool",), "preprocessing": steps, "recipe": self.recipe}
+        return Recipe(self.spec(size, self.native_size, name=name, extractor=name, **parts))
+
+    def start(self, recipe: Recipe, device: str, images: int) -> Engine:
+        spec = recipe.spec
+        describe = self.describer(spec.size)
+        return Engine(
+            spec.extractor,
+            Preparation(spec.size, True, self.normalise),
+            lambda images: [np.array([describe(image) for image in images], np.float32)],
+        )
+
+
+def compiled(kernel: Callable[..., Array]) -> Callable[..., Array]:
+    """The function as machine code that frees the GIL, compiled at its first call and kept on disk."""
+    import numba
+
+    fast: Callable[..., Array] = numba.njit(cache=True, nogil=True, error_model="numpy")(kernel)
+    return fast

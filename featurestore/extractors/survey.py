@@ -1,0 +1,36 @@
+"""The survey: a thumbnail, a fingerprint and the file's facts, from which copies and shortcuts are found."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from featurestore.arrays import Array, Bytes, Vector
+from featurestore.images.picture import Picture
+
+from .extractor import Engine
+
+_SIDE = 64
+_COSINES = np.cos(np.pi / _SIDE * np.outer(np.arange(1, 17), np.arange(_SIDE) + 0.5))
+_ROUNDING = 1e-6
+"""A coefficient that should be zero comes out below this, with a sign that varies between machines."""
+
+
+def fingerprints(squares: Bytes) -> Bytes:
+    """(n, 32): the packed signs of DCT coefficients [1:17, 1:17] of grey images (n, 64, 64)."""
+    coefficients = _COSINES @ squares.astype(float) @ _COSINES.T
+    return np.packbits(coefficients.reshape(len(squares), -1) > _ROUNDING, axis=1)
+
+
+def _glance(picture: Picture, view: str) -> tuple[Bytes, Bytes, Vector]:
+    grey = picture.image if picture.image.mode == "L" else picture.image.convert("L")
+    square = grey.resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    return np.asarray(square.reduce(2)).ravel(), np.asarray(square), picture.facts()
+
+
+def _layers(glances: Sequence[tuple[Bytes, Bytes, Vector]]) -> list[Array]:
+    thumbnails, squares, facts = map(np.array, zip(*glances, strict=True))
+    return [thumbnails, fingerprints(squares), facts]
+
+
+SURVEYOR = Engine("survey", _glance, _layers)
