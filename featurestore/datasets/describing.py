@@ -37,8 +37,10 @@ def describe(files: Dataset, patients: Texts, how: Labelling) -> tuple[Dataset, 
         columns["group"] = [""] * len(paths)
         notes.append("The DICOM files all share one patient id, so it is not used.")
     columns["group"] = _smallest_hashes(columns["group"], files["hash"])
-    columns["label"], replaced = unify(columns["label"])
-    notes += [f"The label {old!r} is read as {new!r}." for old, new in replaced.items()]
+    for name in [name for name in columns if name not in ("group", "split")]:
+        columns[name], replaced = unify(columns[name])
+        if readings := [f"{old!r} as {new!r}" for old, new in replaced.items()]:
+            notes.append(f"Spellings of one {name} are merged, reading {examples(readings, 10)}.")
     texts = {name: np.array(values, object) for name, values in columns.items()}
     return replace(files, columns={**files.columns, **texts}), notes
 

@@ -12,10 +12,8 @@ _GENERIC = re.compile(r"data|datasets?|files|photos|pictures|raw|all|inputs?", r
 def name_after(folder: Path) -> str:
     """The folder's name, with its parents' before a generic one: `cohen-images`, `raikote-640-train`."""
     names: list[str] = []
-    for name in reversed(folder.parts[1:]):
+    for name in reversed(folder.parts[1:][-3:]):
         names.insert(0, name)
-        if len(names) == 2 or not (
-            _GENERIC.fullmatch(name) or IMAGES_FOLDER.fullmatch(name) or split_named(name)
-        ):
+        if not (_GENERIC.fullmatch(name) or IMAGES_FOLDER.fullmatch(name) or split_named(name)):
             break
     return re.sub(r"[^\w.-]+", "-", normalize("NFC", "-".join(names)))[:60].strip("._-") or "images"

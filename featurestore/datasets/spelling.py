@@ -4,19 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from unicodedata import normalize
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 
 
 def tidy(text: str) -> str:
     """The text with accents composed, no invisible marks, and single plain spaces between its words."""
-    if not text.isascii():
+    if not (text.isascii() and text.isprintable()):
         text = normalize("NFC", text).translate(_INVISIBLE)
     return " ".join(text.split())
 
 
 def word_key(text: str) -> str:
-    """The same for texts that differ only in case or spacing."""
-    return tidy(text).casefold().replace(" ", "")
+    """The same for texts that differ only in case, spacing, letter width or a final full stop."""
+    return normalize("NFKC", tidy(text)).casefold().replace(" ", "").removesuffix(".")
 
 
 def path_key(path: str) -> str:
@@ -25,14 +25,14 @@ def path_key(path: str) -> str:
     return "/".join([name for name in names if name not in ("", ".")])
 
 
-def unify(labels: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Each label in its class's commonest spelling, and the spellings that this replaced."""
-    counts, spellings = Counter(labels), defaultdict(list)
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings[word_key(label)].append(label)
-    chosen = {label: tidy(same[0]) for same in spellings.values() for label in same}
-    replaced = {label: choice for label, choice in chosen.items() if tidy(label) != choice}
-    return list(map(chosen.__getitem__, labels)), replaced
+def unify(texts: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Each text in its commonest spelling, and the spellings that this replaced."""
+    counts, spellings = Counter(texts), defaultdict(list)
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        spellings[word_key(text)].append(text)
+    chosen = {text: tidy(same[0]) for same in spellings.values() for text in same}
+    replaced = {text: choice for text, choice in chosen.items() if tidy(text) != choice}
+    return list(map(chosen.__getitem__, texts)), replaced
 
 
 def examples(texts: Sequence[str], most: int = 3) -> str:

@@ -3,13 +3,14 @@
 from io import BytesIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from featurestore.errors import UnreadableImageError
 
 from .depth import channels_to_8_bits, to_8_bits
 from .formats import format_of
 from .limits import MAX_PIXELS, check_extent
+from .orientation import orientation_of, upright
 from .picture import Picture
 from .quiet import quietly
 
@@ -25,7 +26,6 @@ def decode(data: bytes) -> Picture:
     try:
         with quietly():
             image, mode = _read(data, kind)
-            ImageOps.exif_transpose(image, in_place=True)
             image = _grey_or_rgb(image)
     except UnreadableImageError:
         raise
@@ -40,7 +40,7 @@ def decode(data: bytes) -> Picture:
 
 
 def _read(data: bytes, kind: str) -> tuple[Image.Image, str]:
-    """A loaded image of at most 8 bits a channel, and the name of the mode that the file holds."""
+    """A loaded, upright image of at most 8 bits a channel, and the name of the mode that the file holds."""
     if kind == "DICOM":
         from .dicom import read_dicom
 
@@ -53,28 +53,24 @@ def _read(data: bytes, kind: str) -> tuple[Image.Image, str]:
     image = Image.open(BytesIO(data), formats=[kind])
     # A camera's JPEG may carry previews or a depth map as further frames, and TIFF pages are counted above.
     check_extent(*image.size, 1 if kind in ("JPEG", "TIFF") else getattr(image, "n_frames", 1))
-    mode = image.mode
-    if mode in ("RGB", "RGBA", "LA") and (
-        kind == "JPEG2000" or (kind == "PNG" and data[_PNG_DEPTH_BYTE] > 8)
-    ):
-        return _with_pixels(image, _deep_colours(data, kind)), mode
-    if mode.startswith(("I", "F")):
-        return _with_pixels(image, Image.fromarray(to_8_bits(np.asarray(image)))), mode
-    image.load()
-    return image, mode
+    # Pillow turns a TIFF as it loads it and then drops the tag, so the pixels are taken first.
+    return upright(_at_most_8_bits(image, data), orientation_of(image)), image.mode
 
 
-def _deep_colours(data: bytes, kind: str) -> Image.Image:
+def _at_most_8_bits(image: Image.Image, data: bytes) -> Image.Image:
     """Pillow keeps only the high byte of a deep colour, which would turn 12-bit data black."""
-    from imagecodecs import jpeg2k_decode, png_decode
+    if image.format == "PNG" and image.mode in ("RGB", "RGBA") and data[_PNG_DEPTH_BYTE] > 8:
+        from imagecodecs import png_decode
 
-    return Image.fromarray(channels_to_8_bits(png_decode(data) if kind == "PNG" else jpeg2k_decode(data)))
+        return Image.fromarray(channels_to_8_bits(png_decode(data)))
+    if image.format == "JPEG2000" and image.mode in ("I;16", "LA", "RGB", "RGBA"):
+        from imagecodecs import jpeg2k_decode
 
-
-def _with_pixels(original: Image.Image, scaled: Image.Image) -> Image.Image:
-    """The scaled image, with the original's orientation."""
-    scaled.getexif()[ExifTags.Base.Orientation] = original.getexif().get(ExifTags.Base.Orientation, 1)
-    return scaled
+        return Image.fromarray(channels_to_8_bits(jpeg2k_decode(data, planar=False)))
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(to_8_bits(np.asarray(image)))
+    image.load()
+    return image
 
 
 def _grey_or_rgb(image: Image.Image) -> Image.Image:

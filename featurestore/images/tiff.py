@@ -4,13 +4,14 @@ import logging
 from io import BytesIO
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 from tifffile import PHOTOMETRIC, TiffFile
 
 from featurestore.errors import UnreadableImageError
 
 from .depth import channels_to_8_bits
 from .limits import check_extent
+from .orientation import upright
 
 # Without a handler, tifffile's remarks on a damaged file would be printed.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -35,5 +36,4 @@ def read_deep_tiff(data: bytes) -> tuple[Image.Image, str] | None:
         samples = page.asarray(maxworkers=1)
         pixels = channels_to_8_bits(np.moveaxis(samples, 0, -1) if page.axes == "SYX" else samples)
         image = Image.fromarray(255 - pixels if photometric == PHOTOMETRIC.MINISWHITE else pixels)
-        image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
-        return image, f"{image.mode};{samples.dtype}"
+        return upright(image, page.tags.valueof("Orientation")), f"{image.mode};{samples.dtype}"

@@ -1,0 +1,191 @@
+import csv
+from io import StringIO
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from featurestore.datasets import sheets
+from featurestore.datasets.describing import describe
+from featurestore.datasets.scanning import scan, scan_images
+from featurestore.errors import DataError, UsageError
+from featurestore.requests import Labelling
+
+CLEAN = "file,label,patient\na/1.jpg,NA,007\na/2.jpg,None,7\nb/é.jpg,Pneumonía,007\n"
+SAVED = {
+    "clean": CLEAN.encode(),
+    "semicolons": CLEAN.replace(",", ";").encode(),
+    "separator line": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": CLEAN.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "old Mac line ends": CLEAN.replace("\n", "\r").encode(),
+    "decomposed accents": CLEAN.replace("é", "e\u0301").replace("í", "i\u0301").encode(),
+    "titles": ("Chest study; 2024\nExported by,me,today\n\n" + CLEAN).encode(),
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
+    "unnamed last column": CLEAN.replace("\n", ",\n").encode(),
+    "stray spaces": CLEAN.replace(",", " ,\u00a0").encode(),
+    "letter case": CLEAN.replace("file,label,patient", "File,LABEL,Patient ID")
+    .replace("jpg", "JPG")
+    .encode(),
+    "two files joined": (CLEAN + CLEAN).encode(),
+    "an absent image first": CLEAN.replace("\n", "\nc/9.jpg,NA,1\n", 1).encode(),
+}
+
+
+@pytest.fixture
+def labelled(folder, tmp_path):
+    """The dataset that a table gives for some files."""
+
+    def read(table, *paths, **options):
+        if isinstance(table, str | bytes):
+            (tmp_path / "t.csv").write_bytes(table.encode() if isinstance(table, str) else table)
+            table = tmp_path / "t.csv"
+        return scan_images(folder(*paths), Labelling(labels=table, **options))
+
+    return read
+
+
+def workbook(path, *pages, merged=()):
+    book = openpyxl.Workbook()
+    for rows in pages:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("table", SAVED.values(), ids=SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(table, labelled):
+    dataset = labelled(table, "a/1.jpg", "a/2.jpg", "b/é.jpg")
+    first, second, third = dataset["hash"]
+    assert dataset["label"].tolist() == ["NA", "None", "Pneumonía"]
+    assert dataset["group"].tolist() == [min(first, third), second, min(first, third)]
+
+
+@given(
+    cells=st.lists(st.text("aZ09é肺я,;|\t\n\"' ", max_size=8).map("x{}".format), min_size=1, max_size=6),
+    delimiter=st.sampled_from(",;\t|"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_cell_survives_any_delimiter_and_unicode_encoding(tmp_path_factory, cells, delimiter, encoding):
+    rows = [["file", "label"], *([f"{number}.png", cell] for number, cell in enumerate(cells))]
+    csv.writer(text := StringIO(), delimiter=delimiter).writerows(rows)
+    file = tmp_path_factory.getbasetemp() / "any.csv"
+    file.write_bytes(text.getvalue().encode(encoding))
+    assert sheets.read_sheets(file)[0].rows == rows
+
+
+def test_a_workbook_gives_whole_numbers_merged_cells_and_the_sheet_that_names_images(labelled, tmp_path):
+    rows = [["Study"], [], ["id", "class"], [7, 1], ["007", 0], [8, None]]
+    book = workbook(tmp_path / "t.xlsx", [["Read me"]], rows, merged=["B5:B6"])
+    assert labelled(book, "007.jpg", "7.jpg", "8.jpg")["label"].tolist() == ["0", "1", "0"]
+    with pytest.raises(DataError, match=r"Both .*Sheet1.* and .*Sheet2"):
+        labelled(workbook(book, rows, rows))
+
+
+def test_parquet_gives_text_and_no_label_for_a_null(labelled, tmp_path):
+    pq.write_table(pa.table({"id": ["007", "7", "8"], "y": [1.0, None, float("nan")]}), tmp_path / "t")
+    assert labelled(tmp_path / "t", "007.jpg", "7.jpg", "8.jpg")["label"].tolist() == ["1", "", ""]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "a/1.2.jpg",
+        "./a/1.2.jpg",
+        "1.2.jpg",
+        "1.2",
+        "a/1.2",
+        "xrays/a/1.2.jpg",
+        "C:\\old\\a\\1.2.jpg",
+        "1.2.dcm",
+        "z/1.2.jpg",
+    ],
+)
+def test_a_row_finds_its_file_by_path_name_or_stem(cell, labelled):
+    assert labelled(f"file,label\n{cell},x\n", "a/1.2.jpg", "a/1.jpg")["label"].tolist() == ["x", ""]
+
+
+@pytest.mark.parametrize(
+    ("rows", "paths"),
+    [
+        ("a/1.jpg,x\nc/2.jpg,y", ["a/1.jpg", "b/2.jpg"]),
+        ("xrays/1.jpg,x\nother/1.jpg,y\nother/2.jpg,y", ["1.jpg", "2.jpg"]),
+        ("1.jpg,x\n1.png,y", ["1.jpg", "2.jpg"]),
+        ("1.jpg,x", ["1.jpg", "a/1.jpg"]),
+        ("A.jpg,x", ["A.jpg", "a.jpg"]),
+        ("007,x", ["007.jpg", "7.jpg"]),
+    ],
+)
+def test_a_row_never_labels_a_namesake_of_its_file(rows, paths, labelled):
+    assert labelled(f"file,label\n{rows}", *paths)["label"].tolist() == ["x", ""]
+
+
+def test_unjoined_rows_and_images_and_merged_spellings_are_reported(folder, tmp_path):
+    (tmp_path / "t.csv").write_text("file,label\n1,No Finding\n2,no  finding.\n3,No Finding\n9,x\n")
+    found = scan(folder("1.jpg", "2.jpg", "3.jpg", "4.jpg"), ())
+    dataset, notes = describe(found.dataset, found.patients, Labelling(labels=tmp_path / "t.csv"))
+    assert dataset["label"].tolist() == ["No Finding"] * 3 + [""]
+    assert notes == [
+        "t.csv: path from 'file', label from 'label'.",
+        "1 row with no image: 9 (row 5).",
+        "1 image with no row: 4.jpg.",
+        "Spellings of one label are merged, reading 'no finding.' as 'No Finding'.",
+    ]
+
+
+def test_only_named_columns_are_kept(labelled):
+    table = "age,file,label,View,Split,notes\n1,2.jpg,x,PA,Testing,secret\n2,1.jpg,y,AP,train,secret\n"
+    dataset = labelled(table, "1.jpg", "2.jpg", keep_column="view,split")
+    assert list(dataset.columns) == ["hash", "path", "label", "group", "split", "view"]
+    assert [dataset[name].tolist() for name in ("view", "split")] == [["AP", "PA"], ["train", "test"]]
+
+
+def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
+    dataset = labelled("file,who\n1.jpg,p\n2.jpg,P\n", "a/1.jpg", "b/2.jpg", group_column="who")
+    assert dataset["label"].tolist() == ["a", "b"]
+    assert set(dataset["group"]) == {min(dataset["hash"])}
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "error", "message"),
+    [
+        ("file,label\n1.jpg,x", {}, DataError, "Row 2 .* a/1.jpg, b/1.jpg"),
+        ("file,label\n2.jpg,x\n\nb/2.jpg,y", {}, DataError, "'x' in row 2, 'y' in row 4"),
+        ("file,label\n2.jpg,Pneumonia, viral\n3.jpg,x", {}, DataError, "Row 2 .* 3 cells"),
+        ('file,label\n2.jpg,"x\n3.jpg,y', {}, DataError, "row 2 has a stray quotation"),
+        ("2.jpg,x\n3.jpg,y", {}, DataError, "no header"),
+        ("file,label\n9.jpg,x", {}, DataError, "Nothing in t.csv names an image"),
+        ("file,label\n9.jpg,x", {"path_column": "file"}, DataError, "It holds 9.jpg"),
+        ("\n", {}, DataError, "is empty"),
+        (b"PK\x03\x04broken", {}, DataError, "Cannot read"),
+        (b"PAR1broken", {}, DataError, "Cannot read"),
+        ("file,y,Y\n2.jpg,a,b", {"label_column": "y "}, DataError, "2 columns called"),
+        ("file,a,b\n2.jpg,x,y", {}, UsageError, "--label-column with one of: a, b"),
+        ("file,label,class\n2.jpg,x,y", {}, UsageError, "--label-column with one of: label, class"),
+        ("left,right,label\n2.jpg,3.jpg,x", {}, UsageError, "--path-column with one of: left, right"),
+        ("id,age,label\nA,2,x\nB,50,x\nC,60,x\nD,70,x", {}, UsageError, "no column that clearly names"),
+        ("file,label\n2.jpg,x", {"group_column": "who"}, UsageError, "no column 'who'.*file, label"),
+        ("file,label\n2.jpg,x", {"keep_column": "path"}, UsageError, "its own column 'path'"),
+        ("file,y\n2.jpg,x", {"label_column": "y", "pattern": "(?P<label>.)"}, UsageError, "Both --pattern"),
+    ],
+)
+def test_an_ambiguous_or_broken_table_is_an_error_that_names_the_cause(
+    table, options, error, message, labelled
+):
+    with pytest.raises(error, match=message):
+        labelled(table, "a/1.jpg", "b/1.jpg", "b/2.jpg", "b/3.jpg", **options)
+
+
+def test_a_table_past_the_limit_is_refused(labelled, tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(sheets.MAX_BYTES + 1)
+    with pytest.raises(DataError, match="limit of 256 MB"):
+        labelled(tmp_path / "huge.csv", "1.jpg")

@@ -1,0 +1,117 @@
+from io import BytesIO
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pydicom
+import pytest
+from pydicom import Dataset, uid
+from pydicom.pixels import apply_windowing
+
+from featurestore.errors import UnreadableImageError
+from featurestore.images.decoding import decode
+
+SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
+RAMP = np.arange(-2048, 2048, dtype=np.int16).reshape(64, 64)
+DAMAGED = {
+    "JPEG2000-embedded-sequence-delimiter.dcm",
+    "MR_truncated.dcm",
+    "badVR.dcm",
+    "meta_missing_tsyntax.dcm",
+    "nested_priv_SQ.dcm",
+    "no_meta.dcm",
+}
+
+
+def pixels_of(data):
+    return np.asarray(decode(data).image).astype(int)
+
+
+def sample(name):
+    return pixels_of((SAMPLES / name).read_bytes())
+
+
+@pytest.mark.parametrize("function", ["LINEAR", "LINEAR_EXACT", "SIGMOID"])
+def test_the_first_window_follows_the_rescale_as_in_pydicom(function, as_dicom):
+    tags = {"WindowCenter": [40, 700], "WindowWidth": [400, 90], "VOILUTFunction": function}
+    window = Dataset()
+    window.update(
+        tags | {"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 8, "PixelRepresentation": 0}
+    )
+    expected = apply_windowing(RAMP * 0.5 - 100, window)
+    tags |= {"RescaleSlope": 0.5, "RescaleIntercept": -100}
+    assert np.abs(pixels_of(as_dicom(RAMP, **tags)) - expected).max() <= 0.501
+    assert np.abs(pixels_of(as_dicom(RAMP, "MONOCHROME1", **tags)) - (255 - expected)).max() <= 0.501
+
+
+def test_a_voi_table_outranks_a_window(as_dicom):
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [3, 10, 12])
+    table.add_new("LUTData", "US", [0, 819, 4095])
+    tags = {"VOILUTSequence": [table], "WindowCenter": 0, "WindowWidth": 2}
+    data = as_dicom(np.uint16([[0, 5, 6, 7, 99]]), RescaleSlope=1, RescaleIntercept=5, **tags)
+    assert pixels_of(data).tolist() == [[0, 0, 51, 255, 255]]
+
+
+@pytest.mark.parametrize("window", [{}, {"WindowCenter": None, "WindowWidth": None}, {"WindowWidth": 0}])
+def test_signed_pixels_without_a_usable_window_span_the_range(window, as_dicom):
+    assert np.array_equal(pixels_of(as_dicom(RAMP, **window)), np.rint((RAMP + 2048) / 4095 * 255))
+
+
+def test_a_file_without_preamble_or_meta_is_read(as_dicom):
+    file = pydicom.dcmread(BytesIO(as_dicom(RAMP)))
+    bare = Dataset(file)
+    bare.save_as(buffer := BytesIO(), implicit_vr=True)
+    assert b"DICM" not in buffer.getvalue()
+    assert np.array_equal(pixels_of(buffer.getvalue()), pixels_of(as_dicom(RAMP)))
+
+
+def test_frames_are_refused_even_where_the_header_hides_them(as_dicom):
+    volume = np.stack([RAMP] * 3)
+    for data in as_dicom(volume), as_dicom(volume, NumberOfFrames=1):
+        with pytest.raises(UnreadableImageError, match="3 frames"):
+            decode(data)
+
+
+@pytest.mark.parametrize("side", [9, 500])
+def test_a_stream_that_contradicts_the_header_is_refused(side, as_dicom):
+    stream = imagecodecs.jpegls_encode(np.zeros((side, side), np.uint8))
+    with pytest.raises(UnreadableImageError, match="damaged"):
+        decode(as_dicom(np.zeros((8, 8), np.uint8), syntax=uid.JPEGLSLossless, stream=stream))
+
+
+@pytest.mark.parametrize(
+    "syntax", ["RLE", "bigendian", "implicit", "jp2klossless", "jpeg_ls_lossless", "padded"]
+)
+def test_every_syntax_gives_the_uncompressed_picture(syntax):
+    assert np.array_equal(sample(f"MR_small_{syntax}.dcm"), sample("MR_small.dcm"))
+
+
+@pytest.mark.parametrize("name", ["jpeg_gdcm", "jpeg_dcmtk", "dcmtk_+eb+cr", "dcmtk_+eb+cy+s4", "gdcm_KY"])
+def test_compressed_colour_comes_out_as_rgb(name):
+    assert np.abs(sample(f"SC_rgb_{name}.dcm") - sample("SC_rgb_rle.dcm")).mean() < 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_of_pydicoms_samples_decodes_or_has_a_true_reason():
+    files = sorted(SAMPLES.glob("*.dcm"))
+    assert len(files) > 70
+    for path in files:
+        header = pydicom.dcmread(path, force=True)
+        if path.name in DAMAGED:
+            reason = "damaged|does not give|not a JPEG"
+        elif "PixelData" not in header:
+            reason = "without pixel data"
+        elif (header.get("NumberOfFrames") or 1) > 1:
+            reason = f"{header.NumberOfFrames} frames"
+        else:
+            assert decode(path.read_bytes()).image.size == (header.Columns, header.Rows), path.name
+            continue
+        with pytest.raises(UnreadableImageError, match=reason):
+            decode(path.read_bytes())
+
+
+def test_a_monochrome1_radiograph_has_dark_lungs_and_a_white_spine(shared_data):
+    pixels = pixels_of((shared_data / "dicom" / "RG1_J2KI.dcm").read_bytes())
+    lung, spine = pixels[400:550, 1100:1250], pixels[1200:1500, 850:950]
+    assert lung.mean() < 160 < 210 < spine.mean()
