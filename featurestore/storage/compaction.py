@@ -57,7 +57,7 @@ def compact(store: Store, *, dataset: str | None = None, prune: bool = False) ->
         segments = features.segments()
         chosen = [each for each in segments if images is None or not images.isdisjoint(unpacked(each[1]))]
         if _compact_set(features, chosen, prune):
-            merged.append(Merged(features.name, len(segments), len(features.segments())))
+            merged.append(Merged(features.name, len(segments), len(store.features[spec].segments())))
     found = leftovers(store) if prune else {}
     old = [key for key, written in found.items() if time.time() - written > LEFTOVER_SECONDS]
     store.root.map(store.root.delete, old)

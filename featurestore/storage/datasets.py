@@ -3,29 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import msgspec
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from featurestore.arrays import Texts
-from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError, unknown
 from featurestore.feedback import note
 
+from . import parquet
 from .documents import as_json, sha256
 from .errors import DamageError
 from .root import Root, checked_name
 
 _SUFFIX = ".parquet"
-
-
-class _Origin(msgspec.Struct):
-    """Kept in the Parquet file's metadata."""
-
-    parents: tuple[str, ...]
-    root: str
-    options: dict[str, str | list[str]]
 
 
 class Datasets:
@@ -93,24 +80,15 @@ class Datasets:
         """Store a version, and return the dataset with its `version` filled in."""
         parents = tuple(sorted(set(dataset.parents)))
         dataset = replace(dataset, parents=parents, version=_digest(dataset, parents))
-        table = pa.Table.from_arrays(list(map(_to_arrow, dataset.columns.values())), list(dataset.columns))
-        origin = _Origin(parents, dataset.root, dict(dataset.options))
-        file = pa.BufferOutputStream()
-        pq.write_table(table.replace_schema_metadata({"fstore": as_json(origin)}), file, compression="zstd")
-        self._root.write(self.key(dataset.name, dataset.version), file.getvalue().to_pybytes())
+        self._root.write(self.key(dataset.name, dataset.version), parquet.encode(dataset))
         return dataset
 
     def read(self, name: str, version: str) -> Dataset:
-        """One version, checked against its own name."""
-        try:
-            file, origin = self._open(name, version)
-            table = file.read(use_threads=False)
-            columns = {column: np.array(table[column].to_pylist(), object) for column in table.column_names}
-            dataset = Dataset(name, columns, origin.root, origin.options, origin.parents, version)
-            if columns.keys() >= set(CORE_COLUMNS) and _digest(dataset, origin.parents) == version:
-                return dataset
-        except _UNREADABLE:
-            pass
+        data, origin = self._open(name, version)
+        if origin:
+            return Dataset(
+                name, parquet.read_columns(data), origin.root, origin.options, origin.parents, version
+            )
         raise DamageError(
             f"{self.key(name, version)} fails its digest",
             f"Sync it from another store, or add the images again after: fstore rm '{name}@{version}'",
@@ -120,18 +98,14 @@ class Datasets:
     def key(name: str, version: str) -> str:
         return f"datasets/{checked_name('dataset', name)}/{version}{_SUFFIX}"
 
-    def _open(self, name: str, version: str) -> tuple[pq.ParquetFile, _Origin]:
-        file = pq.ParquetFile(pa.BufferReader(self._root.read(self.key(name, version)) or b""))
-        return file, msgspec.json.decode(file.metadata.metadata[b"fstore"], type=_Origin)
+    def _open(self, name: str, version: str) -> tuple[bytes, parquet.Origin | None]:
+        data = self._root.read(self.key(name, version)) or b""
+        origin = parquet.read_origin(data)
+        return data, origin if origin and origin.version == version else None
 
     def _parents(self, name: str, version: str) -> tuple[str, ...]:
-        try:
-            return self._open(name, version)[1].parents
-        except _UNREADABLE:
-            return ()  # if it is a head, reading it says that it is damaged
-
-
-_UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, msgspec.DecodeError)
+        origin = self._open(name, version)[1]
+        return origin.parents if origin else ()  # if it is a head, reading it says that it is damaged
 
 
 def images_of(datasets: Iterable[Dataset]) -> set[str]:
@@ -141,11 +115,3 @@ def images_of(datasets: Iterable[Dataset]) -> set[str]:
 def _digest(dataset: Dataset, parents: tuple[str, ...]) -> str:
     columns = {name: values.tolist() for name, values in dataset.columns.items()}
     return sha256(as_json({"columns": columns, "parents": parents}))[:16]
-
-
-def _to_arrow(texts: Texts) -> pa.Array:
-    """What `pyarrow.array` gives, without its import of pandas."""
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)

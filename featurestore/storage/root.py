@@ -122,7 +122,8 @@ class Root:
             if not self._exists and not self._is_store(files):
                 files.create(MARKER, group(_Stamp(FORMAT)))
             self._exists = True
-            if (area := key.partition("/")[0]) not in self._areas:
+            area, is_nested, _ = key.partition("/")
+            if is_nested and area not in self._areas:
                 if files.read(f"{area}/{MARKER}") != group({}):
                     files.write(f"{area}/{MARKER}", group({}))
                 self._areas.add(area)

@@ -1,0 +1,197 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from featurestore.errors import StoreError, UsageError
+from featurestore.specs import Spec
+from featurestore.storage.compaction import compact
+from featurestore.storage.folder import Folder
+from featurestore.storage.listing import ls
+from featurestore.storage.removal import rm
+from featurestore.storage.store import Store
+from featurestore.storage.syncing import sync
+from featurestore.storage.verification import verify
+
+
+@pytest.fixture
+def team(folder, sample):
+    """Two datasets, a set with a view, a trained model of two networks, and a run on each dataset."""
+    for name, numbers in ("chest", range(6)), ("knee", range(6, 10)):
+        folder.datasets.save(sample.dataset(numbers, name))
+        meta = {"created": name, "dataset": name, "summary": "<lda>", "score": 0.75}
+        folder.runs.save(f"run-{name}", meta, {"scores": b"1"})
+    for numbers in range(4), range(2, 8):
+        sample.append(folder, numbers)
+    sample.append(folder, range(6), replace(sample.spec, view="flip"))
+    folder.models.save("abc/plan", {"name": "mine", "dataset": "chest", "summary": "2 folds"}, {})
+    for network in "01":
+        folder.models.save(f"abc/{network}", {}, {"weights": network.encode()})
+        sample.append(folder, range(6), replace(sample.spec, name="mine", model="abc", network=network))
+    folder.failures.record(dict.fromkeys(sample.hashes([9]), "empty"))
+    return folder
+
+
+def names(store):
+    return sorted(spec.name for spec in store.features.specs())
+
+
+def test_ls_shows_one_line_per_family_with_its_coverage(team):
+    mine, net = ls(team).features
+    assert (net.widths, net.views, net.images) == ({"pool": 16, "logits": 2}, ["flip"], 8)
+    assert (net.coverage, mine.coverage) == ({"chest": 6, "knee": 2}, {"chest": 6, "knee": 0})
+    assert mine.networks == ["0", "1"]
+    chunks = Path(team.location).glob("features/net-*/*/*/c.*")
+    assert net.bytes == sum(chunk.stat().st_size - 4 for chunk in chunks)
+    assert "chest 6/6, knee 2/4" in team._repr_html_()
+    assert "&lt;lda&gt;" in team._repr_html_()
+
+
+def test_ls_of_one_dataset_leaves_out_the_rest(team):
+    listing = ls(team, dataset="knee")
+    assert [entry.spec.name for entry in listing.features] == ["net"]
+    assert ([run.id for run in listing.runs], listing.models) == (["run-knee"], [])
+
+
+def test_every_command_prints_a_table_or_json(team, fstore):
+    assert "75.00%" in fstore("ls").stdout
+    assert "is empty" in fstore("ls", "--store", "new").stdout
+    assert json.loads(fstore("ls", "--json").stdout)["datasets"][0]["classes"] == {"a": 3, "b": 3}
+    assert json.loads(fstore("sync", "store", "copy", "--json").stdout)["complete"]
+    assert json.loads(fstore("compact", "--json").stdout)["merged"][0]["after"] == 1
+    assert json.loads(fstore("rm", "knee", "--yes", "--json").stdout)["removed"]
+    assert "The store is sound." in fstore("verify", "--store", "copy").stdout
+    assert "no store at" in fstore("verify", "--store", "typo", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "left"), [("y\n", ["chest"]), ("n\n", ["chest", "knee"]), ("", ["chest", "knee"])]
+)
+def test_rm_shows_what_goes_and_asks(team, answer, left):
+    command = [Path(sys.executable).with_name("fstore"), "rm", "knee", "--store", team.location]
+    done = subprocess.run(command, input=answer, capture_output=True, text=True)
+    assert "To be removed" in done.stderr
+    assert (team.datasets.names(), done.returncode) == (left, len(left) - 1)
+
+
+def test_rm_takes_views_networks_and_weights_along(team):
+    assert not rm(team, "net").removed
+    rm(team, "mine", yes=True)
+    assert (names(team), team.models.ids()) == (["net", "net"], [])
+    rm(team, "net", yes=True)
+    rm(team, "last", yes=True)
+    assert (names(team), team.runs.ids(), team.datasets.names()) == ([], ["run-chest"], ["chest", "knee"])
+
+
+@pytest.mark.parametrize(
+    "what",
+    ["", "run", "ne", "features", "features/", "features/..", "../store", "/", "runs/zarr.json", "chest@"],
+)
+def test_rm_refuses_what_names_no_one_thing(team, what):
+    before = sorted(Path(team.location).rglob("*"))
+    with pytest.raises(UsageError):
+        rm(team, what, yes=True)
+    assert sorted(Path(team.location).rglob("*")) == before
+
+
+def test_rm_does_not_guess_between_a_dataset_and_features(team, sample):
+    team.datasets.save(sample.dataset([1], "net"))
+    with pytest.raises(UsageError, match="datasets/net"):
+        rm(team, "net", yes=True)
+    assert rm(team, "datasets/net", yes=True).removed
+
+
+def test_rm_for_one_dataset_spares_features_that_others_use(team):
+    with pytest.raises(UsageError, match="serves chest, knee"):
+        rm(team, "net", dataset="chest", yes=True)
+    assert rm(team, "mine", dataset="chest", yes=True).removed
+
+
+def test_sync_copies_everything_once_even_after_compaction(team, sample, tmp_path):
+    copy = Store(tmp_path / "copy")
+    sample.append(copy, [50])
+    sync(team, copy)
+    assert sample.is_stored(copy, [*range(8), 50])
+    assert (ls(copy).runs, ls(copy).models) == (ls(team).runs, ls(team).models)
+    assert copy.failures.load() == team.failures.load()
+    compact(team)
+    assert not any(item.copied for item in sync(team, copy).items)
+
+
+def test_sync_of_one_dataset_reveals_nothing_of_another(team, sample, tmp_path):
+    sync(team, copy := Store(tmp_path / "copy"), dataset="chest")
+    assert copy.features[sample.spec].hashes() == sample.hashes(range(6))
+    assert (copy.datasets.names(), copy.runs.ids(), copy.failures.load()) == (["chest"], ["run-chest"], {})
+
+
+@pytest.mark.parametrize(("features", "models"), [("net", []), ("mine", ["abc/0", "abc/1", "abc/plan"])])
+def test_sync_of_features_takes_views_networks_and_weights_along(team, tmp_path, features, models):
+    sync(team, copy := Store(tmp_path / "copy"), features=features)
+    assert (names(copy), copy.models.ids(), copy.runs.ids()) == ([features] * 2, models, [])
+
+
+def test_sync_into_its_own_source_is_refused(team):
+    with pytest.raises(UsageError, match="inside"):
+        sync(team, f"{team.location}/features/copy")
+
+
+def fail_from(patch, method, call):
+    """Stands in for a kill: that call of the folder's method and all later ones do nothing."""
+    calls, real = count(), getattr(Folder, method)
+
+    def failing(*arguments):
+        if next(calls) >= call:
+            raise OSError("interrupted")
+        return real(*arguments)
+
+    patch.setattr(Folder, method, failing)
+
+
+@pytest.mark.parametrize("call", range(0, 40, 7))
+def test_an_interrupted_sync_leaves_a_sound_store_and_resumes(team, sample, tmp_path, monkeypatch, call):
+    copy = Store(tmp_path / "copy")
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="interrupted"):
+        fail_from(patch, "write", call)
+        sync(team, copy)
+    assert verify(copy).damage == []
+    assert sync(team, copy).complete
+    assert sample.is_stored(copy, range(8))
+
+
+@pytest.mark.parametrize(("method", "call"), [("write", 0), ("write", 6), *(("delete", n) for n in range(4))])
+def test_an_interrupted_compaction_loses_nothing(team, sample, monkeypatch, method, call):
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="interrupted"):
+        fail_from(patch, method, call)
+        compact(team)
+    assert sample.is_stored(team, range(8))
+    assert verify(team).damage == []
+
+
+def test_leftovers_go_only_on_request_and_when_over_a_day_old(team, sample):
+    features = team.features[sample.spec].key
+    old = [f"{features}/old", "runs/old/1234", "runs/run-knee/1234", "datasets/chest/.partial-1"]
+    for key in [f"{key}/file" for key in old[:3]] + old[3:]:
+        team.root.write(key, b"x")
+    for file in Path(team.location).rglob("*"):
+        os.utime(file, (0, 0))
+    team.root.write(f"{features}/new/pool/c.0.0", b"x")
+    assert compact(team).pruned == []
+    assert sorted(compact(team, prune=True).pruned) == sorted(old)
+    report = verify(team)
+    assert (report.damage, report.leftovers, report.checked["runs"]) == ([], [f"{features}/new"], 2)
+
+
+def test_a_store_of_format_1_still_opens(sample):
+    store = Store(Path(__file__).with_name("format-1"))
+    assert store.features.specs() == [Spec(name="net", extractor="timm", size=8, layers=("pool", "logits"))]
+    assert sample.is_stored(store, range(6))
+    assert store.datasets.load(None)["hash"].tolist() == sample.hashes(range(6))
+    assert store.runs.load("run").read("scores") == b"0.75"
+    assert store.models.load("abc/plan").meta["name"] == "mine"
+    assert store.failures.load() == dict.fromkeys(sample.hashes([9]), "empty")
+    assert verify(store).damage == []
