@@ -10,7 +10,7 @@ from featurestore.requests import Labelling, listed
 
 from .dataset import CORE_COLUMNS
 from .file_index import FileIndex
-from .label_table import GROUP_NAMES, LABEL_NAMES, LabelTable, read_label_table
+from .label_table import GROUP_NAMES, LABEL_NAMES, SPLIT_NAMES, LabelTable, read_label_table
 from .spelling import counted, examples, word_key
 
 
@@ -31,7 +31,7 @@ def join_table(
     if "group" not in {*sources, *filled} and how.group_column is None:
         sources |= _guess_groups(table)
     if "label" not in {*sources, *filled} and how.label_column is None:
-        sources |= _guess_labels(table, used={key, *sources.values()})
+        sources |= _guess_labels(table, used={key, *sources.values(), *table.columns_called(SPLIT_NAMES)})
 
     rows, orphans = _rows_of_files(table, key, index)
     columns = {name: _values(table, source, rows, paths) for name, source in sources.items()}

@@ -9,6 +9,7 @@ from fnmatch import translate
 from pathlib import Path
 
 from featurestore.errors import DataError
+from featurestore.images.formats import is_named_as_image
 
 from .layout import IMAGES_FOLDER
 from .spelling import path_key
@@ -60,7 +61,9 @@ def _walk(folder: Path, prefix: str, ancestors: set[Path], listing: Listing) -> 
     listing.paths.extend([prefix + name for name in files])
     for name in others:
         listing.left_out["broken link or special file"].append(prefix + name)
-    beside_images = any(map(IMAGES_FOLDER.fullmatch, folders))
+    # Among other class folders, `masks` may well be a class.
+    alone_with_images = len(folders) == 1 and any(map(is_named_as_image, files))
+    beside_images = alone_with_images or any(map(IMAGES_FOLDER.fullmatch, folders))
     for name in sorted(folders):
         target, path = (folder / name).resolve(), f"{prefix}{name}/"
         if target in ancestors:

@@ -40,12 +40,10 @@ def read_sheets(file: Path) -> list[Sheet]:
 
 
 def _text_rows(data: bytes, file: Path) -> list[list[str]]:
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
-    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None:
-        raise _unreadable(file, "it is not text in a known encoding")
-    text, rows = str(decoded), []
+    # A fixed order, after any byte-order mark: statistical detectors take short UTF-8 tables for code pages.
+    text, rows = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or "", []
     delimiter = max(_DELIMITERS, key=lambda delimiter: _regular_rows(text[:_SAMPLE], delimiter))
     try:
         for row in csv.reader(
@@ -70,7 +68,7 @@ def _workbook_sheets(data: bytes, file: Path) -> list[Sheet]:
 
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(data))
-        sheets = map(book.get_sheet_by_name, book.sheet_names)
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
         return [Sheet(f"{file.name} (sheet {sheet.name})", _sheet_rows(sheet)) for sheet in sheets]
     except CalamineError as error:
         raise _unreadable(file, error) from error

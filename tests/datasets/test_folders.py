@@ -50,7 +50,7 @@ def test_folders_give_labels_and_splits(layout):
 
 
 def test_masks_are_left_out_but_a_class_called_mask_is_not(folder):
-    masks = ["COVID/Lung Masks/1.png", "COVID/masks/1.png", "benign/2_mask.png"]
+    masks = ["COVID/Lung Masks/1.png", "COVID/masks/1.png", "benign/masks/2.png", "benign/2_mask.png"]
     found = scan(folder(*masks, "COVID/images/1.png", "benign/2.png", "mask/with_mask.png"), ())
     assert found.dataset["path"].tolist() == ["COVID/images/1.png", "benign/2.png", "mask/with_mask.png"]
     assert found.left_out == {"masks": masks}

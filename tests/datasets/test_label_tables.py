@@ -149,7 +149,9 @@ def test_only_named_columns_are_kept(labelled):
 
 
 def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
-    dataset = labelled("file,who\n1.jpg,p\n2.jpg,P\n", "a/1.jpg", "b/2.jpg", group_column="who")
+    dataset = labelled(
+        "file,who,split\n1.jpg,p,test\n2.jpg,P,test\n", "a/1.jpg", "b/2.jpg", group_column="who"
+    )
     assert dataset["label"].tolist() == ["a", "b"]
     assert set(dataset["group"]) == {min(dataset["hash"])}
 

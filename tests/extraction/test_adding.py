@@ -11,7 +11,11 @@ from featurestore.extraction.adding import add
 from featurestore.requests import AddRequest
 from featurestore.storage.store import Store
 
-TABLE = "file,dx,who,view,notes\na/0-000.png,x,Smith,PA,secret\na/0-001.png,y,Smith,AP,secret\nb/0-000.png,y,Jones,PA,\n"
+TABLE = """file,dx,who,view,notes
+a/0-000.png,x,Smith,PA,secret
+a/0-001.png,y,Smith,AP,secret
+b/0-000.png,y,Jones,PA,
+"""
 
 
 @pytest.fixture
