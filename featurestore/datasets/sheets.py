@@ -36,14 +36,17 @@ def read_sheets(file: Path) -> list[Sheet]:
         return [Sheet(file.name, _parquet_rows(data, file))]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook_sheets(data, file)
-    return [Sheet(file.name, _text_rows(data, file))]
+    return [Sheet(file.name, _text_rows(data, file) if data else [])]
 
 
 def _text_rows(data: bytes, file: Path) -> list[list[str]]:
     from bs4.dammit import UnicodeDammit
 
     # A fixed order, after any byte-order mark: statistical detectors take short UTF-8 tables for code pages.
-    text, rows = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or "", []
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+    text, rows = decoded.unicode_markup or "", []
+    if text and decoded.contains_replacement_characters:
+        raise _unreadable(file, "it is not text in a known encoding")
     delimiter = max(_DELIMITERS, key=lambda delimiter: _regular_rows(text[:_SAMPLE], delimiter))
     try:
         for row in csv.reader(

@@ -168,6 +168,7 @@ def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
         ("file,label\n9.jpg,x", {"path_column": "file"}, DataError, "It holds 9.jpg"),
         ("\n", {}, DataError, "is empty"),
         (b"PK\x03\x04broken", {}, DataError, "Cannot read"),
+        (bytes(range(256)) * 9, {}, DataError, "not text"),
         (b"PAR1broken", {}, DataError, "Cannot read"),
         ("file,y,Y\n2.jpg,a,b", {"label_column": "y "}, DataError, "2 columns called"),
         ("file,a,b\n2.jpg,x,y", {}, UsageError, "--label-column with one of: a, b"),
