@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from featurestore.errors import UsageError
-from featurestore.requests import ExtractRequest, listed
+from featurestore.requests import ExtractRequest, TrainRequest, listed
 
 from . import options
 from .output import show, show_json
@@ -74,6 +74,62 @@ def extract(
         show_json(extracted)
     else:
         show(*extracted.summary())
+
+
+@app.command()
+def train(
+    network: Annotated[str, Argument(help="rescnn, or a timm network to fine-tune.")],
+    size: Annotated[
+        int | None, Option(metavar="N", help="By default the network's own; 32 for rescnn.")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="10 for rescnn, 5 for fine-tuning.")] = None,
+    batch: Annotated[int | None, Option(help="Images per step; 16 by default.")] = None,
+    rate: Annotated[float | None, Option(help="The learning rate.")] = None,
+    validation: Annotated[
+        float, Option(help="The share of training rows kept from the network, for tuning and votes.")
+    ] = TrainRequest.validation,
+    final: Annotated[bool, Option(help="Also train on all rows, for predict and external tests.")] = True,
+    name: Annotated[str | None, Option(help="What to call the features.")] = None,
+    normalise: options.Normalise = None,
+    device: options.Device = "auto",
+    cv: options.Cv = None,
+    seed: options.Seed = None,
+    repeats: options.Repeats = None,
+    where: options.Where = None,
+    relabel: options.Relabel = None,
+    no_groups: options.NoGroups = False,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a network once per fold, and store its weights and features."""
+    from featurestore.extraction import training
+    from featurestore.storage.store import Store
+
+    request = TrainRequest(
+        network,
+        size=size,
+        epochs=epochs,
+        batch=batch,
+        rate=rate,
+        validation=validation,
+        final=final,
+        name=name,
+        normalise=normalise,
+        device=device,
+        dataset=dataset,
+        cv=cv,
+        seed=seed,
+        repeats=repeats,
+        where=where or (),
+        relabel=relabel or (),
+        groups=not no_groups,
+    )
+    trained = training.train(Store(store), request)
+    if as_json:
+        show_json(trained)
+    else:
+        show(*trained.summary())
 
 
 def _sizes(texts: list[str]) -> list[int]:
