@@ -14,7 +14,7 @@ from obstore.store import S3Store
 
 from featurestore.machine import cache_folder
 
-from .documents import sha256
+from .documents import digest_of
 
 
 class Bucket:
@@ -81,7 +81,7 @@ class _Cache:
     """A file per object: a checksum, the object's ETag, a newline and its bytes."""
 
     def __init__(self, store: str) -> None:
-        self._folder = cache_folder("s3") / sha256(store.encode())[:16]
+        self._folder = cache_folder("s3") / digest_of(store.encode())[:16]
         self._folder.mkdir(mode=0o700, exist_ok=True)
 
     def get(self, key: str) -> tuple[str, bytes]:
@@ -102,7 +102,7 @@ class _Cache:
             temporary.unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
-        return self._folder / sha256(key.encode())
+        return self._folder / digest_of(key.encode())
 
 
 def _checksum(entry: bytes) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 import psutil
 
-from .documents import as_json, sha256
+from .documents import as_json, digest_of
 from .errors import AccessError
 from .root import Root
 
@@ -22,7 +22,7 @@ class _Claim(msgspec.Struct):
 
     @classmethod
     def ours(cls) -> "_Claim":
-        return cls(sha256(socket.gethostname().encode())[:16], psutil.Process().pid, time.time())
+        return cls(digest_of(socket.gethostname().encode())[:16], psutil.Process().pid, time.time())
 
     def is_ours(self) -> bool:
         ours = self.ours()
@@ -70,4 +70,4 @@ class Claims:
 
 
 def _file(key: str) -> str:
-    return f"claims/{sha256(key.encode())[:32]}"
+    return f"claims/{digest_of(key.encode())}"

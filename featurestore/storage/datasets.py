@@ -8,7 +8,7 @@ from featurestore.errors import DataError, UsageError, unknown
 from featurestore.feedback import note
 
 from . import parquet
-from .documents import as_json, sha256
+from .documents import as_json, digest_of
 from .errors import DamageError
 from .root import Root, checked_name
 
@@ -38,7 +38,7 @@ class Datasets:
         if version:
             return self.read(name, version)
         heads = self.heads(name)
-        if len(heads) > 1 and len({_digest(head, ()) for head in heads}) > 1:
+        if len(heads) > 1 and len({_version(head, ()) for head in heads}) > 1:
             choices = "".join(f"\n  --dataset {name}@{head.version}  ({len(head):,} files)" for head in heads)
             raise DataError(
                 f"{name!r} has {len(heads)} versions that were added side by side and disagree. "
@@ -79,16 +79,15 @@ class Datasets:
     def save(self, dataset: Dataset) -> Dataset:
         """Store a version, and return the dataset with its `version` filled in."""
         parents = tuple(sorted(set(dataset.parents)))
-        dataset = replace(dataset, parents=parents, version=_digest(dataset, parents))
+        dataset = replace(dataset, parents=parents, version=_version(dataset, parents))
         self._root.write(self.key(dataset.name, dataset.version), parquet.encode(dataset))
         return dataset
 
     def read(self, name: str, version: str) -> Dataset:
         data, origin = self._open(name, version)
         if origin:
-            return Dataset(
-                name, parquet.read_columns(data), origin.root, origin.options, origin.parents, version
-            )
+            columns = parquet.read_columns(data)
+            return Dataset(name, columns, origin.root, origin.options, origin.parents, version)
         raise DamageError(
             f"{self.key(name, version)} fails its digest",
             f"Sync it from another store, or add the images again after: fstore rm '{name}@{version}'",
@@ -112,6 +111,6 @@ def images_of(datasets: Iterable[Dataset]) -> set[str]:
     return {image for dataset in datasets for image in dataset["hash"]}
 
 
-def _digest(dataset: Dataset, parents: tuple[str, ...]) -> str:
+def _version(dataset: Dataset, parents: tuple[str, ...]) -> str:
     columns = {name: values.tolist() for name, values in dataset.columns.items()}
-    return sha256(as_json({"columns": columns, "parents": parents}))[:16]
+    return digest_of(as_json({"columns": columns, "parents": parents}))[:16]

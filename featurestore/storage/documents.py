@@ -1,9 +1,9 @@
 """The JSON documents of a store, and the digest that guards every file."""
 
-import hashlib
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
+from xxhash import xxh3_128_hexdigest
 
 MARKER = "zarr.json"
 
@@ -36,5 +36,9 @@ def attributes(marker: bytes, kind: type[_T]) -> _T | None:
     return found
 
 
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def digest_of(data: bytes) -> str:
+    """XXH3-128, as 32 hexadecimal digits. SHA-256 would take several times longer than the reading itself.
+
+    It guards against accidents. No digest could guard against a writer, who can replace the digest too.
+    """
+    return xxh3_128_hexdigest(data)

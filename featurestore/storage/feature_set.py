@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from featurestore.specs import Spec
 
 from .documents import MARKER, group
 from .errors import DamageError, MissingRowsError
-from .hashes import Hashes, Packed, packed, unpacked
+from .hashes import Hashes, Packed, Wanted, count_distinct, packed, unpacked
 from .root import Root, checked_name
 from .segments import Layout, Segment, is_committed, open_segment, write_segment
 
@@ -59,17 +60,17 @@ class FeatureSet:
 
     def holds(self, hashes: Hashes, check: bool = True) -> Mask:
         """Which images have a row whose chunks all pass their digests; without `check`, any committed row."""
-        wanted, inverse = np.unique(packed(hashes), return_inverse=True)
+        wanted = Wanted(hashes)
         if not check:
-            return self._serve(wanted, lambda found: [copies.places for copies in found])[inverse]
+            return self._serve(wanted, lambda found: [copies.places for copies in found])
         if self.root.read(f"{self.key}/{MARKER}") != group(self.spec):
             return np.zeros(len(hashes), bool)  # so that the next `append` restores the spec
         self._opened = {}
-        return self._serve(wanted, partial(self.root.map, self._sound_places))[inverse]
+        return self._serve(wanted, partial(self.root.map, self._sound_places))
 
     def read(self, hashes: Hashes, layer: str, out: Array | None = None) -> Array:
         """Rows (len(hashes), width) in the order asked, each from a chunk that passed its digest."""
-        wanted, first, inverse = np.unique(packed(hashes), return_index=True, return_inverse=True)
+        wanted = Wanted(hashes)
         layout = self.layout(layer)
         if out is None:
             out = np.empty((len(hashes), layout.width if layout else 0), layout.dtype if layout else "f4")
@@ -78,15 +79,15 @@ class FeatureSet:
 
         def fetch(found: list[_Copies]) -> list[Indices]:
             pieces = [piece for copies in found for piece in copies.by_chunk(layer)]
-            return self.root.map(partial(self._fill, out, first, layer), pieces)
+            return self.root.map(partial(self._fill, out, layer), pieces)
 
-        served = self._serve(wanted, fetch) if layout else np.zeros(len(wanted), bool)
+        served = self._serve(wanted, fetch) if layout else np.zeros(len(hashes), bool)
         if not served.all():
-            missing = unpacked(wanted[inverse[np.sort(first[~served])]])
-            counts = f"{len(missing):,} of {len(wanted):,} images"
+            missing = list(dict.fromkeys(compress(hashes, ~served)))
+            counts = f"{len(missing):,} of {len(set(hashes)):,} images"
             raise MissingRowsError(f"{self.spec.short_name} has no sound vector for {counts}.", missing)
-        repeats = np.flatnonzero(first[inverse] != np.arange(len(inverse)))
-        out[repeats] = out[first[inverse[repeats]]]
+        repeats = np.flatnonzero(wanted.places != np.arange(len(hashes)))
+        out[repeats] = out[wanted.places[repeats]]
         return out
 
     def read_layers(self, hashes: Hashes) -> dict[str, Array]:
@@ -126,8 +127,7 @@ class FeatureSet:
 
     def count(self) -> int:
         """How many images have a committed row."""
-        stored = np.sort(np.concatenate([packed([]), *(hashes for _, hashes in self.segments())]))
-        return len(stored) - int(np.count_nonzero(stored[1:] == stored[:-1]))
+        return count_distinct(np.concatenate([packed([]), *(hashes for _, hashes in self.segments())]))
 
     def _listings(self) -> Iterator[list[tuple[Segment, Packed]]]:
         """The segments by rank, then those that each further listing adds, until nothing changes.
@@ -158,20 +158,18 @@ class FeatureSet:
             self._report(key, error)
             return None
 
-    def _serve(self, wanted: Packed, attempt: Callable[[list[_Copies]], Sequence[Indices]]) -> Mask:
-        """Offer the copies of each sorted hash to `attempt`, by rank, until it returns that place."""
-        served = np.zeros(len(wanted), bool)
-        for listing in self._listings() if len(wanted) else ():
+    def _serve(self, wanted: Wanted, attempt: Callable[[list[_Copies]], Sequence[Indices]]) -> Mask:
+        """Offer each hash's copies to `attempt`, by rank, until it returns their place. True where it did."""
+        served = np.zeros(len(wanted.places), bool)
+        for listing in self._listings() if len(served) else ():
             untried = [_locate(wanted, *entry) for entry in listing]
-            while untried := [
-                each[~served[each.places]] for each in untried if not served[each.places].all()
-            ]:
-                best, untried = _best_copies(untried, len(wanted))
+            while untried := [each[left] for each in untried if (left := ~served[each.places]).any()]:
+                best, untried = _best_copies(untried, len(served))
                 for places in attempt(best):
                     served[places] = True
-            if served.all():
+            if served[wanted.places].all():
                 break
-        return served
+        return served[wanted.places]
 
     def _sound_places(self, copies: _Copies) -> Indices:
         sound = np.ones(len(copies.rows), bool)
@@ -180,7 +178,7 @@ class FeatureSet:
             sound &= ~spoilt
         return copies.places[sound]
 
-    def _fill(self, out: Array, targets: Indices, layer: str, piece: _Copies) -> Indices:
+    def _fill(self, out: Array, layer: str, piece: _Copies) -> Indices:
         segment = piece.segment
         numbers, rows = np.divmod(piece.rows, segment.manifest.arrays[layer].chunk_rows)
         try:
@@ -191,7 +189,7 @@ class FeatureSet:
         if chunk.shape[1] != out.shape[1]:
             cure = f"fstore rm '{self.spec.full_name()}'"
             raise StoreError(f"The segments of {self.key} differ in width. Extract again after: {cure}")
-        out[targets[piece.places]] = chunk if len(rows) == len(chunk) else chunk[rows]
+        out[piece.places] = chunk if len(rows) == len(chunk) else chunk[rows]
         return piece.places
 
     def _report(self, segment: str, error: DamageError) -> None:
@@ -201,9 +199,9 @@ class FeatureSet:
                 note(f"Passing over damaged rows: {error.problem}. For the cure, run: fstore verify")
 
 
-def _locate(wanted: Packed, segment: Segment, stored: Packed) -> _Copies:
-    places = np.searchsorted(wanted, stored).clip(max=len(wanted) - 1)
-    rows = np.flatnonzero(wanted[places] == stored)
+def _locate(wanted: Wanted, segment: Segment, stored: Packed) -> _Copies:
+    places = wanted.find(stored)
+    rows = np.flatnonzero(places >= 0)
     return _Copies(segment, rows, places[rows])
 
 

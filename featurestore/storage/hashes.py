@@ -1,16 +1,17 @@
 """Image hashes as 32 bytes each, the form in which they are stored and searched."""
 
 from collections.abc import Sequence
+from itertools import count, repeat
 from typing import TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Array, Texts
+from featurestore.arrays import Array, Indices, Texts
 from featurestore.errors import UsageError
 
 Hashes: TypeAlias = Sequence[str] | Texts
 Packed: TypeAlias = Array
-"""Shape (n,), of dtype S32."""
+"""Shape (n,), of dtype V32."""
 
 
 def packed(hashes: Hashes) -> Packed:
@@ -20,8 +21,28 @@ def packed(hashes: Hashes) -> Packed:
         data = b""
     if len(data) != 32 * len(hashes) or set(map(len, hashes)) - {64}:
         raise UsageError("An image's hash is its SHA-256, as 64 hexadecimal digits.")
-    return np.frombuffer(data, "S32")
+    return np.frombuffer(data, "V32")
 
 
 def unpacked(hashes: Packed) -> list[str]:
     return hashes.tobytes().hex(" ", 32).split()
+
+
+class Wanted:
+    """The hashes that a caller asked for, ready to be looked up. A repeated hash has one place, its last."""
+
+    def __init__(self, hashes: Hashes) -> None:
+        asked = packed(hashes)
+        self._places = dict(zip(asked.tolist(), count()))
+        self.places = np.arange(len(asked)) if len(self._places) == len(asked) else self.find(asked)
+        """The place of each hash as asked."""
+
+    def find(self, hashes: Packed) -> Indices:
+        """The place of each hash, or -1."""
+        return np.fromiter(map(self._places.get, hashes.tolist(), repeat(-1)), np.intp, len(hashes))
+
+
+def count_distinct(hashes: Packed) -> int:
+    """By 64 bits of each, which sort many times faster and are plenty for a count that people read."""
+    words = np.sort(hashes.view(np.uint64)[::4])
+    return len(words) - int(np.count_nonzero(words[1:] == words[:-1]))

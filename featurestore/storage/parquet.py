@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import Dataset
 
-from .documents import as_json, sha256
+from .documents import as_json, digest_of
 
 _KEY = b"fstore"
-_SEAL = b"fstore-sha256:"
-_BLANK = b"0" * 64
+_SEAL = b"fstore-digest:"
+_BLANK = b"0" * 32
 
 
 class Origin(msgspec.Struct):
@@ -51,7 +51,7 @@ def _sealed(data: bytes) -> bytes:
     """The file with its digest in place, which is that of the file with zeros in that place."""
     head, mark, rest = data.rpartition(_SEAL)
     tail = rest[len(_BLANK) :]
-    return head + _SEAL + sha256(head + mark + _BLANK + tail).encode() + tail
+    return head + _SEAL + digest_of(head + mark + _BLANK + tail).encode() + tail
 
 
 def _to_arrow(texts: Texts) -> pa.Array:

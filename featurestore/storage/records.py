@@ -11,7 +11,7 @@ import msgspec
 from featurestore.errors import UsageError, unknown
 from featurestore.feedback import note
 
-from .documents import MARKER, as_json, attributes, group, sha256
+from .documents import MARKER, as_json, attributes, digest_of, group
 from .errors import DamageError
 from .root import Root, checked_name
 
@@ -21,12 +21,12 @@ class _Contents(msgspec.Struct):
     folder: str
     """Where this writer put the files, apart from those of any other who saves the same id."""
     files: dict[str, str]
-    """The SHA-256 of each."""
+    """The digest of each."""
     seal: str = ""
-    """The SHA-256 of the rest."""
+    """The digest of the rest."""
 
     def sealed(self) -> "_Contents":
-        seal = sha256(as_json([self.meta, self.folder, self.files]))
+        seal = digest_of(as_json([self.meta, self.folder, self.files]))
         return msgspec.structs.replace(self, seal=seal)
 
 
@@ -35,7 +35,7 @@ class Record:
     id: str
     meta: Mapping[str, Any]
     digests: Mapping[str, str]
-    """The SHA-256 of each file, by name."""
+    """The digest of each file, by name."""
     root: Root
     key: str
     folder: str
@@ -63,7 +63,7 @@ class Records:
         key, folder = self.key(id), secrets.token_hex(8)
         for name, data in files.items():
             self.root.write(f"{key}/{folder}/{checked_name('file', name)}", data)
-        digests = {name: sha256(data) for name, data in files.items()}
+        digests = {name: digest_of(data) for name, data in files.items()}
         contents = _Contents(msgspec.json.decode(as_json(dict(meta))), folder, digests)
         self.root.create(f"{key}/{MARKER}", group(contents.sealed()))
         # The marker says who won: a request that succeeded but was sent again reports a failure.

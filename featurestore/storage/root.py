@@ -12,7 +12,7 @@ import msgspec
 
 from featurestore.errors import StoreError, UsageError
 
-from .documents import MARKER, attributes, group, sha256
+from .documents import MARKER, attributes, digest_of, group
 from .errors import AccessError, DamageError
 from .files import Files
 from .folder import TEMPORARY, Folder
@@ -73,7 +73,7 @@ class Root:
 
     def read_checked(self, key: str, digest: str) -> bytes:
         data = self.read(key)
-        if data is None or sha256(data) != digest:
+        if data is None or digest_of(data) != digest:
             raise DamageError(f"{key} {'is missing' if data is None else 'fails its digest'}")
         return data
 

@@ -8,7 +8,7 @@ from featurestore.errors import UsageError, unknown
 from featurestore.feedback import note
 from featurestore.machine import cache_folder
 
-from .documents import sha256
+from .documents import digest_of
 from .errors import AccessError
 from .folder import Folder
 from .records import Record, Records
@@ -17,7 +17,7 @@ from .root import Root
 
 class Runs:
     def __init__(self, root: Root) -> None:
-        self._home: Path = cache_folder("runs") / sha256(root.location.encode(errors="replace"))[:16]
+        self._home: Path = cache_folder("runs") / digest_of(root.location.encode(errors="replace"))[:16]
         self.shared = Records(root, "run")
         self.private = Records(Root(str(self._home / "store")), "run")
         """In this user's cache, for a store that they may only read."""

@@ -15,7 +15,7 @@ import numpy as np
 from featurestore.arrays import Array, Indices, Mask
 from featurestore.errors import UsageError
 
-from .documents import MARKER, as_json, attributes, group, sha256
+from .documents import MARKER, as_json, attributes, digest_of, group
 from .errors import DamageError
 from .hashes import Packed
 from .root import Root
@@ -35,9 +35,9 @@ class Layout(msgspec.Struct, frozen=True):
     width: _Count
     chunk_rows: _Count
     chunks: tuple[str, ...]
-    """The SHA-256 of each chunk's file."""
+    """The digest of each chunk's file."""
     metadata: str
-    """The SHA-256 of the array's own `zarr.json`."""
+    """The digest of the array's own `zarr.json`."""
 
     @property
     def stored_dtype(self) -> np.dtype[np.generic]:
@@ -88,7 +88,7 @@ class Segment:
 
     def hashes(self) -> Packed:
         chunks = [self.chunk(HASH, number) for number in range(len(self.manifest.arrays[HASH].chunks))]
-        return np.concatenate(chunks).view("S32").ravel()
+        return np.concatenate(chunks).view("V32").ravel()
 
     def faults(self, rows: Indices | None = None) -> Iterator[tuple[DamageError, Mask]]:
         """Each damaged file that `rows` (by default all) depend on, with the mask of those that it spoils."""
@@ -146,7 +146,7 @@ def write_segment(
 
 
 def _seal(marker: bytes) -> str:
-    return f"-{sha256(marker)[:16]}"
+    return f"-{digest_of(marker)[:16]}"
 
 
 def _chunk_key(array: str, number: int) -> str:
@@ -189,5 +189,5 @@ def _encode(name: str, values: Array) -> tuple[Layout, dict[str, bytes]]:
             "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
         }
     )
-    layout = Layout(dtype, width, chunk_rows, tuple(map(sha256, chunks.values())), sha256(metadata))
+    layout = Layout(dtype, width, chunk_rows, tuple(map(digest_of, chunks.values())), digest_of(metadata))
     return layout, {**chunks, f"{name}/{MARKER}": metadata}
