@@ -41,6 +41,14 @@ def prepare(bench, segments, rows, width, dataset_rows):
     return store.location, matrix
 
 
+def read_rows(store, hashes):
+    return Store(store).features[SPEC].read(hashes, "pool")
+
+
+def fastest(function, *arguments):
+    return min(timeit.repeat(lambda: function(*arguments), number=1, repeat=7))
+
+
 def cases(bench):
     def compare(work, store, matrix):
         ours = {"dataset and features, digests checked": [sys.executable, "-c", READ, store]}
@@ -48,16 +56,16 @@ def cases(bench):
 
     def read():
         store, matrix = prepare(bench, segments=20, rows=5000, width=2048, dataset_rows=100_000)
-        hashes = Store(store).datasets.load(None)["hash"]
-        calls = {
-            "read": lambda: Store(store).features[SPEC].read(hashes, "pool"),
-            "np.load": lambda: np.load(matrix),
+        orders = {
+            "in stored order": Store(store).features[SPEC].hashes(),
+            "shuffled": Store(store).datasets.load(None)["hash"],
         }
-        ours, theirs = (min(timeit.repeat(call, number=1, repeat=5)) for call in calls.values())
-        bench.fact(
-            f"100,000 x 2,048 in one process: read with digests checked {ours:.2f} s, "
-            f"np.load {theirs:.2f} s ({ours / theirs:.2f}x)"
-        )
+        for order, hashes in orders.items():
+            ours, theirs = fastest(read_rows, store, hashes), fastest(np.load, matrix)
+            bench.fact(
+                f"100,000 x 2,048 {order}, within one process: {ours:.3f} s with digests checked, "
+                f"np.load {theirs:.3f} s ({ours / theirs:.2f}x)"
+            )
         compare("read 100,000 x 2,048", store, matrix)
 
     def million():

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -195,3 +196,12 @@ def test_a_store_of_format_1_still_opens(sample):
     assert store.models.load("abc/plan").meta["name"] == "mine"
     assert store.failures.load() == dict.fromkeys(sample.hashes([9]), "empty")
     assert verify(store).damage == []
+
+
+def test_the_documented_plain_zarr_reader_works(sample, tmp_path, monkeypatch):
+    page = Path(__file__).parents[2] / "docs" / "store-format.md"
+    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
+    monkeypatch.chdir(tmp_path)
+    example = page.read_text().split("```python")[1].split("```")[0]
+    exec(example.replace("resnet50", "net"), names := {})
+    assert names["X"].tolist() == sample.layers(range(6))["pool"].tolist()
