@@ -56,7 +56,8 @@ class FeatureSet:
     def name(self) -> str:
         """The full name, with what tells the set from the others of its family."""
         network = self.spec.network and f"network {self.spec.network}"
-        return " ".join(filter(None, [self.spec.full_name(), network, self.spec.view]))
+        detail = ", ".join(filter(None, [network, self.spec.view]))
+        return self.spec.full_name() + (f" ({detail})" if detail else "")
 
     def holds(self, hashes: Hashes, check: bool = True) -> Mask:
         """Which images have a row whose chunks all pass their digests; without `check`, any committed row."""

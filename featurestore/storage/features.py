@@ -1,6 +1,6 @@
 """A store's feature sets, and the rule by which a short name finds one."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
@@ -23,12 +23,12 @@ class Features:
         return FeatureSet(self._root, spec)
 
     def specs(self) -> list[Spec]:
-        return list(filter(None, self._root.map(self.spec_in, self._root.names("features"))))
+        return list(filter(None, self._root.map(self._spec_in, self._root.names("features"))))
 
-    def spec_in(self, folder: str) -> Spec | None:
-        """The spec of the set in a folder of `features`, or None where it is missing or damaged."""
-        spec = attributes(self._root.read(f"features/{folder}/{MARKER}") or b"", Spec)
-        return spec if spec and folder == f"{spec.name}-{spec.size}-{spec.digest}" else None
+    def nameless(self) -> list[str]:
+        """The keys of the sets whose spec is damaged, or missing although they have segments."""
+        keys = [f"features/{folder}" for folder in self._root.names("features") if not self._spec_in(folder)]
+        return [key for key in keys if any(file.endswith(MARKER) for file in self._root.walk(key))]
 
     def families(self) -> list[list[Spec]]:
         """The sets that users see as one: a set with its views, or all networks of a trained model."""
@@ -39,8 +39,8 @@ class Features:
 
     def family(self, term: Term) -> list[Spec]:
         """The set that a term names, with its views and its model's other networks."""
-        named = _family(self.find(term)[0])
-        return [spec for spec in self.specs() if _family(spec) == named]
+        named, _ = self.find(term)
+        return next((family for family in self.families() if named in family), [])
 
     def find(self, term: Term) -> tuple[Spec, str]:
         """The spec and layer that a term names: the only match, else the one with default settings."""
@@ -51,6 +51,10 @@ class Features:
         if term.layer not in (None, *spec.layers):
             raise term.error(unknown(f"{spec.name} layer", str(term.layer), spec.layers), at=":")
         return spec, term.layer or spec.layers[0]
+
+    def _spec_in(self, folder: str) -> Spec | None:
+        spec = attributes(self._root.read(f"features/{folder}/{MARKER}") or b"", Spec)
+        return spec if spec and folder == f"{spec.name}-{spec.size}-{spec.digest}" else None
 
 
 def _family(spec: Spec) -> str:
@@ -76,7 +80,7 @@ def _equals(text: str, setting: Setting | None) -> bool:
         return False
 
 
-def _default(candidates: Iterable[Spec], term: Term) -> Spec:
+def _default(candidates: Sequence[Spec], term: Term) -> Spec:
     named = {key.lower() for key in term.settings} | ({"size"} if term.size else set())
     plain = [spec for spec in candidates if named.issuperset(spec.custom)]
     newest = [spec for spec in plain if spec.recipe == max(each.recipe for each in plain)]

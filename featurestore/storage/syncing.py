@@ -31,7 +31,7 @@ class Copied:
     copied: int = 0
     present: int = 0
     damaged: int = 0
-    """A segment that no longer says which rows it held counts as one."""
+    """A set or segment that no longer says which rows it held counts as one."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ def sync(
     model_ids = [id for id in source.models.ids() if not (dataset or features) or id.split("/")[0] in models]
     items = [_copy_records("model records", source.models, target.models, model_ids)]
     items += [_copy_rows(origin, destination, images) for origin, destination in sets]
-    failures = source.failures.load()
-    target.failures.record({key: failures[key] for key in failures if images is None or key in images})
+    items += [Copied("features", key, damaged=1) for key in source.features.nameless() if not features]
+    _copy_failures(source, target, images)
     items += [_copy_dataset(source, target, name) for name in names]
     if not features:
         runs = source.runs.shared
@@ -127,6 +127,11 @@ def _copy_batch(source: FeatureSet, target: FeatureSet, images: list[str], engin
             spoilt = set(error.missing)
             images = [image for image in images if image not in spoilt]
     return len(images)
+
+
+def _copy_failures(source: Store, target: Store, images: set[str] | None) -> None:
+    reasons = source.failures.load()
+    target.failures.record({image: reasons[image] for image in reasons if images is None or image in images})
 
 
 def _copy_dataset(source: Store, target: Store, name: str) -> Copied:

@@ -69,12 +69,12 @@ def verify(store: Store, *, dataset: str | None = None) -> Verification:
             for name in names
             for version in store.datasets.versions(name)
         ],
-        "feature sets": [partial(_check_spec, store, folder) for folder in store.root.names("features")],
         "segments": list(_segment_checks(store, heads, images_of(heads) if dataset else None)),
         "model records": [partial(_check_record, store.models, id, only) for id in store.models.ids()],
         "runs": [partial(_check_record, store.runs.shared, id, only) for id in store.runs.shared.ids()],
     }
     damage = _run(store, [check for kind in checks.values() for check in kind])
+    damage += map(_nameless, store.features.nameless())
     counts = {kind: len(each) for kind, each in checks.items()}
     return Verification(all(each.healed for each in damage), counts, damage, sorted(leftovers(store)))
 
@@ -110,10 +110,7 @@ def _check_record(records: Records, id: str, dataset: str | None) -> Damage | No
     return None
 
 
-def _check_spec(store: Store, folder: str) -> Damage | None:
-    key = f"features/{folder}"
-    if store.features.spec_in(folder) or not any(file.endswith(MARKER) for file in store.root.walk(key)):
-        return None
+def _nameless(key: str) -> Damage:
     cure = f"Extract these features again, or drop them with: fstore rm {shlex.quote(key)}"
     return Damage(key, f"{key}/{MARKER} is missing or fails its digest", cure)
 

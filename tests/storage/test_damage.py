@@ -80,6 +80,12 @@ def test_damage_to_any_file_of_a_set_is_detected_and_healed(filled, sample, file
     assert verify(filled).sound
 
 
+@pytest.mark.parametrize("file", ["*/zarr.json", "*/*/zarr.json", "*/*/hash/c.0.0"])
+def test_sync_does_not_pass_over_rows_that_it_cannot_even_list(filled, tmp_path, file):
+    flip(only(filled, f"features/{file}"))
+    assert not sync(filled, tmp_path / "copy").complete
+
+
 def test_unhealed_damage_is_never_compacted_or_pruned_away(filled, sample):
     flip(chunk := only(filled, "features/*/*/pool/c.1.0"))
     sample.append(filled, [20])

@@ -203,5 +203,6 @@ def test_the_documented_plain_zarr_reader_works(sample, tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
     monkeypatch.chdir(tmp_path)
     example = page.read_text().split("```python")[1].split("```")[0]
-    exec(example.replace("resnet50", "net"), names := {})
+    version = Store("store").datasets.load(None).version
+    exec(example.replace("resnet50", "net").replace("VERSION", version), names := {})
     assert names["X"].tolist() == sample.layers(range(6))["pool"].tolist()
