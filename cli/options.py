@@ -52,3 +52,8 @@ Relabel = Annotated[
 NoGroups = Annotated[
     bool, Option("--no-groups", help="Let copies and patients cross folds.", rich_help_panel=_SPLIT)
 ]
+
+REPORT_HELP = ".html for all of it; .md, .csv or .tex for the tables; .svg or .png for the figures."
+Report = Annotated[Path | None, Option(metavar="FILE", help=f"Write a report: {REPORT_HELP}")]
+UnusedDataset = Annotated[str | None, Option("--dataset", hidden=True)]
+"""Every command takes --dataset, but a run knows its own."""

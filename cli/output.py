@@ -2,7 +2,7 @@
 
 import json
 
-from featurestore.tables import Table
+from featurestore.tables import Summarised, Table
 
 
 def show(*parts: Table | str) -> None:
@@ -19,3 +19,10 @@ def show_json(value: object) -> None:
     import msgspec
 
     print(json.dumps(msgspec.to_builtins(value, enc_hook=float), indent=2, allow_nan=False))
+
+
+def present(result: Summarised, as_json: bool) -> None:
+    if as_json:
+        show_json(result.to_json())
+    elif text := str(result):
+        print(text)

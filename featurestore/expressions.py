@@ -76,6 +76,14 @@ def parse_terms(expressions: str | Iterable[str]) -> list[Term]:
     return [term for chain in parse_chains(expressions, ",") for term in chain]
 
 
+def parse_sum(expression: str) -> list[Term]:
+    """The distinct terms of one `+` expression."""
+    first, *others = parse_chains(expression, "+")
+    if others:
+        raise others[0][0].error("Join feature groups with +, not with a comma.")
+    return list(dict.fromkeys(first))
+
+
 def _marked(message: str, source: str, place: int) -> UsageError:
     return UsageError(f"{message}\n  {source}\n  {' ' * place}^" if source else message)
 

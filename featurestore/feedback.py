@@ -1,14 +1,35 @@
 """Notes and progress bars. Both go to stderr, so that stdout holds results alone."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from tqdm import tqdm
 
+_LOG = logging.getLogger("featurestore")
+
 
 def note(text: str) -> None:
     """Tell the user something about the work. Programs can silence the `featurestore` logger."""
-    logging.getLogger("featurestore").warning(text)
+    _LOG.warning(text)
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Give each note once, however many steps of a study would give it."""
+    given: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.msg not in given
+        given.add(record.msg)
+        return new
+
+    _LOG.addFilter(is_new)
+    try:
+        yield
+    finally:
+        _LOG.removeFilter(is_new)
 
 
 def progress(description: str, total: int, unit: str) -> "tqdm[NoReturn]":

@@ -1,7 +1,7 @@
 """What a user asks for. The command line, the Python API and pipeline files all build these."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -109,3 +109,18 @@ class EvaluateRequest(Split):
     score_by: str = "image"
     by: str | None = None
     scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class RunRequest(Labelling):
+    """Run a pipeline, given by name or path, on the folder `images` or on a dataset that is already stored."""
+
+    pipeline: str | Path
+    images: str | Path | None = None
+    _: KW_ONLY
+    dataset: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Overrides of the pipeline's settings, or of cv, seed, repeats, where and relabel in all of its steps."""
+    as_published: bool = False
+    report: str | Path | None = None
+    device: str = "auto"

@@ -1,5 +1,6 @@
 """A small titled table: what results look like before they meet a terminal, a page or a file."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -70,3 +71,47 @@ class Table:
             f"<table><caption>{escape(self.title)}</caption><thead>{line('th', self.columns)}</thead>"
             f"<tbody>{body}</tbody></table>{caption}"
         )
+
+
+class Summarised(ABC):
+    """A result that shows as tables and sentences, in a terminal and in a notebook alike."""
+
+    @abstractmethod
+    def summary(self) -> list[Table | str]: ...
+
+    def to_json(self) -> object:
+        """What `--json` prints, as dataclasses and plain containers."""
+        return self
+
+    def __str__(self) -> str:
+        from featurestore.reporting.terminal import as_text, printable
+
+        parts = filter(None, self.summary())
+        return "\n\n".join(as_text(part) if isinstance(part, Table) else printable(part) for part in parts)
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            part._repr_html_()
+            if isinstance(part, Table)
+            else f'<p style="white-space:pre-line">{escape(part)}</p>'
+            for part in filter(None, self.summary())
+        )
+
+
+class Tabular(Summarised):
+    """A result whose main table converts in one call."""
+
+    @abstractmethod
+    def table(self) -> Table: ...
+
+    def summary(self) -> list[Table | str]:
+        return [self.table()]
+
+    def to_arrow(self) -> "pa.Table":
+        return self.table().to_arrow()
+
+    def to_pandas(self) -> Any:
+        return self.table().to_pandas()
+
+    def to_numpy(self) -> "Array":
+        return self.table().to_numpy()

@@ -25,9 +25,12 @@ class Cohort:
     """Places in `classes`."""
     groups: Indices
     """Each row's group, named by its first row."""
-    own: int
-    """How many rows are the dataset's own. Those of an external test set follow them."""
+    parts: tuple[Dataset, ...]
+    """The same rows by dataset: its own, then those of an external test set."""
+    grouping: str
+    """A sentence that says what was grouped."""
     notes: tuple[str, ...]
+    """What was left out, and why."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,10 +55,10 @@ def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | Non
             )
     rows = stack(parts)
     groups = link(store, parts) if split.groups else np.arange(len(rows))
-    notes.append(_grouping_note(rows, groups, split.groups))
+    grouping = _grouping_note(rows, groups, split.groups)
     places = {label: place for place, label in enumerate(classes)}
     labels = np.array([places[label] for label in rows["label"]])
-    return Cohort(rows, classes, labels, groups, len(parts[0]), tuple(notes))
+    return Cohort(rows, classes, labels, groups, tuple(parts), grouping, tuple(notes))
 
 
 def stack(parts: Sequence[Dataset]) -> Dataset:

@@ -1,0 +1,156 @@
+"""All the configurations of one fold, sharing their selections, statistics and members."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from featurestore.arrays import Indices, Matrix
+from featurestore.cohorts.cohort import Cohort
+from featurestore.cohorts.folds import Fold, Role
+from featurestore.errors import DataError, FstoreError
+from featurestore.evaluation.configurations import Configuration
+from featurestore.learning.learner import Guard, Rows, Training
+from featurestore.learning.selectors.selector import Kept, Selector
+from featurestore.learning.sharing import Sharing, shared
+from featurestore.learning.statistics import Block, Design, Target, side_by_side
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """One fold's places in the feature matrices, whose rows are the cohort's and then each view's."""
+
+    train: Indices
+    test: Indices
+    labels: Indices
+    guard: Guard
+    classes: int
+
+    @classmethod
+    def of(cls, cohort: Cohort, fold: Fold, views: int, per_class: int | None, seed: int) -> "Cut":
+        own = fold.train
+        starts = [0, *(len(cohort) + view * len(cohort.parts[0]) for view in range(views))]
+        rows, places = np.tile(own, len(starts)), np.concatenate([own + start for start in starts])
+        if per_class:
+            random = np.random.RandomState([seed, fold.repeat, fold.number])
+            order = np.lexsort((random.random_sample(len(rows)), rows != places, cohort.labels[rows]))
+            labels = cohort.labels[rows][order]
+            kept = np.sort(order[np.arange(len(order)) - labels.searchsorted(labels) < per_class])
+            rows, places = rows[kept], places[kept]
+        guard = Guard(cohort.groups[rows], rows == places, fold.roles[rows] == Role.VALIDATION)
+        return cls(places, fold.test, cohort.labels[rows], guard, len(cohort.classes))
+
+
+class Outcome(NamedTuple):
+    """What one configuration did in one fold."""
+
+    predicted: Indices
+    scores: Matrix
+    seconds: float
+    columns: int
+    kept: Indices
+    """(k, 2): the feature group and column of each one that a selector kept, the weightiest first."""
+    chosen: tuple[int, ...]
+    """The members that a vote or a tuning chose."""
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A feature group, or what a selector made of some, on both sides of the fold."""
+
+    train: Block
+    test: Block
+    groups: frozenset[int]
+    origin: Indices
+    """(p, 2): the feature group and column that each column is, or -1 for a made one."""
+    selected: bool = False
+    seconds: float = 0.0
+
+
+class FoldWork(Sharing):
+    def __init__(self, cut: Cut, matrices: Mapping[int, Matrix]) -> None:
+        super().__init__()
+        self.cut, self.target = cut, Target(cut.labels)
+        self.stored = {
+            group: Columns(
+                Block(matrix, cut.train),
+                Block(matrix, cut.test),
+                frozenset([group]),
+                np.column_stack(np.broadcast_arrays(group, np.arange(matrix.shape[1]))),
+            )
+            for group, matrix in matrices.items()
+        }
+
+    def prepare(self, configurations: Sequence[Configuration]) -> None:
+        """Select and scale now, so that the classifiers' threads need not wait for one another to do it."""
+        for each in configurations:
+            with suppress(Exception):  # it comes up again, and is reported, when the configuration runs
+                self._problem(*self._columns(each))[0].design(each.classifier.classifier.scaling())
+
+    def run(self, configurations: Sequence[Configuration]) -> list[Outcome | str]:
+        """Each configuration's outcome, or the reason why it failed."""
+        outcomes: list[Outcome | str] = []
+        for configuration in configurations:
+            try:
+                outcomes.append(self._outcome(configuration))
+            except Exception as error:
+                outcomes.append(
+                    str(error) if isinstance(error, FstoreError) else f"{type(error).__name__}: {error}"
+                )
+        return outcomes
+
+    def _outcome(self, configuration: Configuration) -> Outcome:
+        columns = self._columns(configuration)
+        start = time.perf_counter()
+        training, test = self._problem(*columns)
+        model = training.model(configuration.classifier.classifier)
+        labels, found = test.predicted(model)
+        if not np.isfinite(found).all():
+            raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
+        scores = np.full((len(labels), self.cut.classes), min(found.min(), 0.0))  # for classes not in training
+        scores[:, self.target.classes] = found
+        kept = np.vstack([each.origin[: len(each.origin) * each.selected] for each in columns])
+        return Outcome(
+            self.target.classes[labels],
+            scores,
+            time.perf_counter() - start + sum(each.seconds for each in columns),
+            sum(len(each.origin) for each in columns),
+            kept[kept[:, 0] >= 0],
+            getattr(model.solution, "chosen", ()),
+        )
+
+    def _columns(self, configuration: Configuration) -> list[Columns]:
+        columns = [self.stored[group] for group in configuration.groups]
+        for selector, on in configuration.stages:
+            if taken := [each for each in columns if on is None or each.groups & on]:
+                selected = self._select(selector, *taken)
+                columns = [
+                    selected if each is taken[0] else each for each in columns if each not in taken[1:]
+                ]
+        return columns
+
+    @shared
+    def _select(self, selector: Selector, *columns: Columns) -> Columns:
+        start = time.perf_counter()
+        # Fresh blocks, so that the scaled copy of all the columns is freed once some are chosen.
+        blocks = [Block(each.train.values, each.train.index) for each in columns]
+        reduce = selector.learn(Design(blocks, self.target, selector.scaling()))
+        train = reduce(side_by_side([each.train.copy() for each in columns]))
+        test = reduce(side_by_side([each.test.copy() for each in columns]))
+        origin = np.vstack([each.origin for each in columns])
+        return Columns(
+            Block(train),
+            Block(test),
+            frozenset().union(*(each.groups for each in columns)),
+            origin[reduce.columns] if isinstance(reduce, Kept) else np.full((train.shape[1], 2), -1),
+            selected=True,
+            seconds=time.perf_counter() - start + sum(each.seconds for each in columns),
+        )
+
+    @shared
+    def _problem(self, *columns: Columns) -> tuple[Training, Rows]:
+        training = Training([each.train for each in columns], self.target, self.cut.guard)
+        return training, Rows([each.test for each in columns])

@@ -1,0 +1,95 @@
+"""The scores of a run, as they are stored and as `--json` prints them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from featurestore.learning.bootstrap import Interval
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Accuracy over folds or over repeats."""
+
+    mean: float
+    deviation: float
+    lowest: float
+    highest: float
+    values: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        return cls(
+            fmean(values), stdev(values) if len(values) > 1 else 0.0, min(values), max(values), tuple(values)
+        )
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The score on the rows that have one value in the `--by` column."""
+
+    images: int
+    accuracy: float
+    accuracy_interval: Interval
+    balanced_accuracy: float
+    baseline: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One configuration's scores: each is taken over a repeat's pooled folds, then averaged over the repeats."""
+
+    features: str
+    select: str
+    clf: str
+    accuracy: float
+    balanced_accuracy: float
+    macro_f1: float
+    g_mean: float
+    mcc: float
+    auc: float
+    accuracy_interval: Interval
+    intervals: dict[str, Interval]
+    """For every metric, but for AUC only where the run is ranked by it."""
+    baseline: float
+    """The accuracy of always naming the commonest class."""
+    behind_winner: Interval
+    """Of the paired difference in the ranking metric."""
+    tied_with_winner: bool
+    per_class: dict[str, dict[str, float]]
+    class_means: dict[str, float]
+    confusion: list[list[int]]
+    folds: Spread
+    repeats: Spread
+    by: dict[str, Slice]
+    chosen: tuple[tuple[str, ...], ...]
+    """By fold, the members that a vote or a tuning chose."""
+    columns: float
+    seconds: float
+
+    @property
+    def name(self) -> str:
+        return " ".join(filter(None, [self.features, self.select, self.clf]))
+
+    def score(self, metric: str) -> float:
+        return float(getattr(self, metric))
+
+
+@dataclass(frozen=True)
+class Winner:
+    """The best configuration, and what to expect of picking the best in this way."""
+
+    features: str
+    select: str
+    clf: str
+    accuracy: float
+    corrected_accuracy: float
+    metric: str
+    corrected: float
+    corrected_interval: Interval
+
+
+@dataclass(frozen=True)
+class Failure:
+    configuration: str
+    reason: str

@@ -1,0 +1,154 @@
+"""A run: one evaluation, with all that it takes to report or repeat it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from featurestore.arrays import Array, Texts
+from featurestore.cohorts.folds import Role
+from featurestore.errors import UsageError
+from featurestore.evaluation import summary
+from featurestore.evaluation.results import Failure, Result, Winner
+from featurestore.evaluation.scoring import Tally
+from featurestore.requests import EvaluateRequest
+from featurestore.storage.store import Store
+from featurestore.tables import Table, Tabular
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What `evaluate --json` prints and `run.json` holds."""
+
+    run: str
+    results: list[Result]
+    winner: Winner | None
+    """None where every configuration failed."""
+    failures: list[Failure]
+    classes: tuple[str, ...]
+    images: int
+    left_out: int
+    """Test images that had a twin or a patient in training."""
+    grouping: str
+    notes: list[str]
+    request: EvaluateRequest
+    """With its defaults filled in, and its datasets named with their versions."""
+    groups: dict[str, str]
+    """Each feature group's full name, by the name that the results use."""
+    versions: dict[str, str]
+    created: str
+    seconds: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Tabular):
+    """`arrays` holds, for n rows, f folds, c configurations in ranked order and e scored predictions:
+
+    hash, path, label, group (n,); role (f, n) as in `folds.Role`; repeat, fold (f,); predicted (c, e);
+    scores (c, e, classes); and kept (k, 4): the configuration, fold, feature group and column of each selected
+    column, listed under the first configuration that has its features and selection.
+    """
+
+    findings: Findings
+    arrays: Mapping[str, Array]
+
+    @property
+    def id(self) -> str:
+        return self.findings.run
+
+    @property
+    def results(self) -> list[Result]:
+        """Best first."""
+        return self.findings.results
+
+    @property
+    def winner(self) -> Winner | None:
+        return self.findings.winner
+
+    def result(self, rank: int = 1) -> Result:
+        if not 1 <= rank <= len(self.results):
+            raise UsageError(
+                f"Run {self.id} has {len(self.results)} scored configurations; there is no number {rank}."
+            )
+        return self.results[rank - 1]
+
+    @cached_property
+    def tally(self) -> Tally:
+        """The predictions for images."""
+        return tally_of(self.arrays)
+
+    @cached_property
+    def scored(self) -> Tally:
+        """The predictions that the scores count: for images, or for groups under `score_by="group"`."""
+        return self.tally.by_group() if self.findings.request.score_by == "group" else self.tally
+
+    def texts(self, column: str) -> Texts:
+        return np.array([each.decode() for each in self.arrays[column]], object)
+
+    def predictions(self) -> "pa.Table":
+        """One row per test file, repeat and configuration, with a score per class."""
+        import pyarrow as pa
+
+        tally, classes = self.tally, pa.array(self.findings.classes)
+        configurations = np.arange(len(self.results)).repeat(len(tally.rows))
+        rows, folds = (np.tile(values, len(self.results)) for values in (tally.rows, tally.folds))
+        columns = {name: pa.array(self.texts(name)).take(rows) for name in ("path", "hash")}
+        columns["label"] = classes.take(self.arrays["label"][rows])
+        columns |= {name: self.arrays[name][folds] for name in ("repeat", "fold")}
+        for name in "features", "select", "clf":
+            columns[name] = pa.array([getattr(each, name) for each in self.results], pa.string()).take(
+                configurations
+            )
+        columns["predicted"] = classes.take(tally.predicted.ravel())
+        return pa.table(columns | score_columns(self.findings.classes, tally.scores))
+
+    def selected(self, rank: int = 1) -> Array:
+        """(k, 3): the fold, feature group and column of each column that a configuration's selectors kept."""
+        choices = [(each.features, each.select) for each in self.results]
+        kept = self.arrays["kept"]
+        return kept[kept[:, 0] == choices.index(choices[rank - 1]), 1:]  # type: ignore[no-any-return,unused-ignore]
+
+    def table(self) -> Table:
+        return summary.ranking(self.findings)
+
+    def summary(self) -> list[Table | str]:
+        return summary.overview(self.findings)
+
+    def to_json(self) -> Findings:
+        return self.findings
+
+    def save(self, store: Store) -> None:
+        packed, best = BytesIO(), self.results[0]
+        np.savez(packed, **self.arrays)  # type: ignore[arg-type,unused-ignore]
+        others = f" and {len(self.results) - 1} more" * (len(self.results) > 1)
+        meta = {"created": self.findings.created, "dataset": self.findings.request.dataset}
+        meta |= {"summary": best.name + others, "score": best.accuracy}  # type: ignore[dict-item,unused-ignore]
+        store.runs.save(
+            self.id, meta, {"run.json": msgspec.json.encode(self.findings), "arrays.npz": packed.getvalue()}
+        )
+
+
+def load_run(store: Store, run: "str | Run" = "last") -> Run:
+    """A stored run, by its id, the start of its id, or `last`."""
+    if isinstance(run, Run):
+        return run
+    record = store.runs.load(run)
+    findings = msgspec.json.decode(record.read("run.json"), type=Findings)
+    return Run(findings, dict(np.load(BytesIO(record.read("arrays.npz")))))
+
+
+def tally_of(arrays: Mapping[str, Array]) -> Tally:
+    folds, rows = np.nonzero(arrays["role"] == Role.TEST)
+    own = arrays["label"][rows], arrays["group"][rows], arrays["repeat"][folds]
+    return Tally(rows, *own, folds, arrays["predicted"], arrays["scores"])
+
+
+def score_columns(classes: tuple[str, ...], scores: Array) -> dict[str, Any]:
+    return {f"score_{name}": scores[..., place].ravel() for place, name in enumerate(classes)}

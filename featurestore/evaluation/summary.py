@@ -1,0 +1,115 @@
+"""A run's results as tables and sentences, for the terminal, notebooks and reports alike."""
+
+from typing import TYPE_CHECKING
+
+from featurestore.evaluation.results import Result
+from featurestore.learning.bootstrap import Interval
+from featurestore.tables import Cell, Share, Table, cell_text
+
+if TYPE_CHECKING:
+    from featurestore.evaluation.run import Findings
+
+TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "g_mean": "G-mean",
+    "mcc": "MCC",
+    "auc": "AUC",
+}
+
+
+def figure(metric: str, value: float) -> float:
+    return value if metric in ("mcc", "auc") else Share(value)
+
+
+def span(interval: Interval, metric: str = "accuracy") -> str:
+    low, high = interval
+    return f"{low:.3f} to {high:.3f}" if metric in ("mcc", "auc") else f"{100 * low:.1f}-{100 * high:.1f}%"
+
+
+def overview(findings: "Findings") -> list[Table | str]:
+    if not findings.results:
+        return []
+    best = findings.results[0]
+    parts: list[Table | str] = [ranking(findings, brief=True), per_class(best)]
+    parts += [breakdown(findings, best)] if best.by else []
+    return [*parts, "\n".join([*verdict(findings), f"Saved as run {findings.run}."])]
+
+
+def ranking(findings: "Findings", brief: bool = False) -> Table:
+    request, results = findings.request, findings.results
+    metric = request.rank_by
+    others = [
+        each
+        for each in (("accuracy", "balanced_accuracy", "macro_f1", "auc") if brief else TITLES)
+        if each != metric
+    ]
+    columns: dict[str, list[Cell]] = {
+        "#": list(range(1, len(results) + 1)),
+        "features": [each.features for each in results],
+        "select": [each.select for each in results],
+        "clf": [each.clf for each in results],
+        TITLES[metric]: [figure(metric, each.score(metric)) for each in results],
+        "95% interval": [span(each.intervals[metric], metric) for each in results],
+        **{TITLES[name]: [figure(name, each.score(name)) for each in results] for name in others},
+        "baseline": [Share(each.baseline) for each in results],
+        "seconds": [each.seconds for each in results],
+        "tied": ["=" * (each.tied_with_winner and len(results) > 1) for each in results],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
+    caption = "= marks what cannot be told apart from the best (paired 95% interval)." * ("tied" in columns)
+    return Table(protocol(findings), list(columns), list(zip(*columns.values(), strict=True)), caption)
+
+
+def protocol(findings: "Findings") -> str:
+    request = findings.request
+    dataset, external = (str(name).rpartition("@")[0] for name in (request.dataset, request.test_dataset))
+    scheme = f"{request.cv} folds" if str(request.cv).isdigit() else str(request.cv)
+    words = [f"{findings.images:,} images", f"{len(findings.classes)} classes"]
+    words.append(f"tested on {external}" if external else scheme)
+    words += [f"{request.repeats} repeats"] * (request.repeats != 1) + ["scored by group"] * (
+        request.score_by == "group"
+    )
+    return f"{dataset}: {', '.join(words)}"
+
+
+def verdict(findings: "Findings") -> list[str]:
+    """What a reader must know beside the table."""
+    sentences, winner = [], findings.winner
+    if winner and len(findings.results) > 1:
+        corrected = cell_text(figure(winner.metric, winner.corrected))
+        sentences.append(
+            f"Corrected for being the best of {len(findings.results)}, the winner's {TITLES[winner.metric]} is "
+            f"{corrected} ({span(winner.corrected_interval, winner.metric)}). Report this figure."
+        )
+    return [*sentences, findings.grouping]
+
+
+def per_class(result: Result) -> Table:
+    rows = [
+        (name, *(figure(metric, value) for metric, value in scores.items()))
+        for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
+    ]
+    headings = [{"f1": "F1", "auc": "AUC"}.get(name, name) for name in result.class_means]
+    return Table(f"By class: {result.name}", ("class", *headings), rows)
+
+
+def breakdown(findings: "Findings", result: Result) -> Table:
+    rows = [
+        (
+            value or "(none)",
+            each.images,
+            Share(each.accuracy),
+            span(each.accuracy_interval),
+            Share(each.balanced_accuracy),
+            Share(each.baseline),
+        )
+        for value, each in result.by.items()
+    ]
+    column, unit = str(findings.request.by), f"{findings.request.score_by}s"
+    return Table(
+        f"By {column}: {result.name}",
+        (column, unit, "accuracy", "95% interval", "balanced accuracy", "baseline"),
+        rows,
+    )

@@ -1,0 +1,144 @@
+"""The dask graph: read each feature group, prepare each fold, and run its classifiers."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import dask.threaded
+from dask.callbacks import Callback
+from threadpoolctl import threadpool_limits
+
+from featurestore import machine
+from featurestore.arrays import Matrix
+from featurestore.datasets.dataset import Dataset
+from featurestore.evaluation.budget import folds_at_once
+from featurestore.evaluation.configurations import Configuration
+from featurestore.evaluation.fold_work import Cut, FoldWork, Outcome
+from featurestore.evaluation.sources import Source
+from featurestore.feedback import progress
+from featurestore.learning.classifiers.vote import Vote
+from featurestore.storage.store import Store
+
+Key = tuple[str, int] | tuple[str, int, int]
+Graph = dict[Key, Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    store: Store
+    parts: Sequence[Dataset]
+    views: Sequence[str]
+    cuts: Sequence[Cut]
+    sources: Sequence[Mapping[int, Source]]
+    """For each fold. They differ between folds only for trained networks."""
+    configurations: Sequence[Configuration]
+
+    def run(self, scheduler: str | None = None) -> list[list[Outcome | str]]:
+        """Outcomes by configuration and fold, with the reason in place of one that failed."""
+        # On a cluster a fold is one task, since its statistics cost more to send than to compute.
+        batches = [list(range(len(self.configurations)))] if scheduler else self._by_classifier()
+        graph, keys = self._graph(batches, whole_folds=bool(scheduler))
+        results = iter(
+            self._on_cluster(graph, keys, scheduler) if scheduler else self._on_threads(graph, keys)
+        )
+        outcomes: list[list[Outcome | str]] = [[] for _ in self.configurations]
+        for _ in self.cuts:
+            for batch in batches:
+                for place, outcome in zip(batch, next(results), strict=True):
+                    outcomes[place].append(outcome)
+        return outcomes
+
+    def _by_classifier(self) -> list[list[int]]:
+        batches = defaultdict(list)
+        for place, configuration in enumerate(self.configurations):
+            batches[configuration.classifier.name].append(place)
+        return sorted(batches.values(), key=self._is_vote)
+
+    def _is_vote(self, batch: list[int]) -> bool:
+        return isinstance(self.configurations[batch[0]].classifier.classifier, Vote)
+
+    def _graph(self, batches: list[list[int]], whole_folds: bool) -> tuple[Graph, list[Key]]:
+        token = uuid4().hex
+        graph: Graph = {}
+        keys: list[Key] = []
+        reads: dict[Source, Key] = {}
+        for number, (cut, sources) in enumerate(zip(self.cuts, self.sources, strict=True)):
+            fixed = {group: source for group, source in sources.items() if not source.spec.model}
+            for source in fixed.values():
+                key = reads.setdefault(source, (f"read-{token}", len(reads)))
+                graph[key] = (partial(source.read, self.store, self.parts, self.views),)
+            own = {
+                group: partial(s.read, self.store, self.parts) for group, s in sources.items() if s.spec.model
+            }
+            start = partial(_start, cut, self.configurations, own, list(fixed))
+            fold: Key = (f"fold-{token}", number)
+            inputs = [reads[source] for source in fixed.values()]
+            if whole_folds:
+                graph[fold] = (partial(_whole, start, self.configurations), *inputs)
+                keys.append(fold)
+                continue
+            graph[fold] = (start, *inputs)
+            members: list[Key] = []
+            for place, batch in enumerate(batches):
+                keys.append((f"classify-{token}", number, place))
+                work = partial(_classify, [self.configurations[each] for each in batch])
+                # A vote comes after its members, and then costs nothing.
+                graph[keys[-1]] = (work, fold, *(members if self._is_vote(batch) else ()))
+                members += keys[-1:] * (not self._is_vote(batch))
+        return graph, keys
+
+    def _on_threads(self, graph: Graph, keys: list[Key]) -> Any:
+        widths = {group: source.width(self.store, self.parts[0]) for group, source in self.sources[0].items()}
+        rows = sum(map(len, self.parts)) + len(self.views) * len(self.parts[0])
+        train = max(len(cut.train) for cut in self.cuts)
+        # Dask finishes the folds that it has begun before it begins others, so workers bound the folds alive.
+        workers = min(
+            machine.cores(),
+            len(keys),
+            folds_at_once(self.configurations, widths, rows, train, machine.memory()),
+        )
+        with (
+            threadpool_limits(machine.cores() // workers),
+            progress("Evaluating", len(graph), "tasks") as bar,
+        ):
+            counter = Callback(posttask=lambda *_: bar.update())
+            return dask.threaded.get(graph, keys, num_workers=workers, callbacks=[counter._callback])
+
+    def _on_cluster(self, graph: Graph, keys: list[Key], scheduler: str) -> Any:
+        from distributed import as_completed
+
+        from featurestore.cluster import connect
+
+        with connect(scheduler) as client, progress("Evaluating", len(keys), "folds") as bar:
+            futures = client.get(graph, keys, sync=False)
+            for future in as_completed(futures):
+                future.result()
+                bar.update()
+            return client.gather(futures)
+
+
+def _start(
+    cut: Cut,
+    configurations: Sequence[Configuration],
+    own: dict[int, partial[Matrix]],
+    fixed: list[int],
+    *matrices: Matrix,
+) -> FoldWork:
+    work = FoldWork(
+        cut, dict(zip(fixed, matrices, strict=True)) | {group: read() for group, read in own.items()}
+    )
+    work.prepare(configurations)
+    return work
+
+
+def _classify(configurations: Sequence[Configuration], work: FoldWork, *_: object) -> list[Outcome | str]:
+    return work.run(configurations)
+
+
+def _whole(
+    start: partial[FoldWork], configurations: Sequence[Configuration], *matrices: Matrix
+) -> list[Outcome | str]:
+    return start(*matrices).run(configurations)

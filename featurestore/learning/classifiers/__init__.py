@@ -1,0 +1,1 @@
+"""One classifier per file. `learning.registry` gives them their names."""

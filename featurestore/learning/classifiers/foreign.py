@@ -1,0 +1,95 @@
+"""Any scikit-learn classifier."""
+
+import ast
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from featurestore.errors import UsageError, unknown
+from featurestore.expressions import Term
+from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training
+from featurestore.learning.statistics import Design, Scaling
+
+
+@dataclass(kw_only=True)
+class Foreign(Classifier):
+    """A clone of `estimator` for each fit, seeded if it takes a seed and has none."""
+
+    estimator: Any = field(default=None)
+
+    def __hash__(self) -> int:
+        return id(self.estimator)
+
+    def scaling(self) -> Scaling:
+        return self.scale
+
+    def learn(self, training: Training) -> Solution:
+        from sklearn.base import clone
+
+        design, estimator = training.design(self.scaling()), clone(self.estimator)
+        unseeded = [
+            key
+            for key, value in estimator.get_params().items()
+            if key.endswith("random_state") and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, 0))
+        # A copy, since other classifiers share these rows and some estimators write to theirs.
+        return partial(_classify, design, estimator.fit(design.rows().copy(), design.labels))
+
+
+def _classify(design: Design, estimator: Any, test: Rows) -> Prediction:
+    labels = np.asarray(estimator.predict(design.queries(test).copy())).ravel().astype(np.intp)
+    for method in "predict_proba", "decision_function":
+        if hasattr(estimator, method):
+            scores = np.asarray(getattr(estimator, method)(design.queries(test).copy()), np.float64)
+            scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+            if scores.shape[1] == design.classes:
+                return Prediction(labels, scores)
+    return Prediction(labels, np.eye(design.classes)[labels])
+
+
+def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> Foreign:
+    """The classifier that `package.module.Class(key=value)` names. Untrusted text may name only scikit-learn's."""
+    from sklearn.base import ClassifierMixin
+
+    module, _, name = term.name.rpartition(".")
+    if not trusted and not module.startswith("sklearn."):
+        raise UsageError(
+            f"A stored run may not import {term.name}. If you trust it, name it again with --clf."
+        )
+    try:
+        kind = getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise term.error(f"Cannot import {term.name}: {error}.") from None
+    if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin)):
+        raise term.error(f"{term.name} is not a scikit-learn classifier.")
+    scaling = term.build(Foreign, {"scale": settings.get("scale", "standard")})
+    known = kind._get_param_names()  # type: ignore[attr-defined,unused-ignore]
+    values = {key: _literal(text) for key, text in settings.items() if key != "scale"}
+    try:
+        return Foreign(estimator=kind(**values), scale=scaling.scale)
+    except TypeError as error:
+        wrong = next((key for key in values if key not in known), None)
+        raise term.error(
+            unknown(f"{name} setting", wrong, known) if wrong else f"{error}.", at=wrong or ""
+        ) from None
+
+
+def from_object(estimator: Any) -> tuple[str, Foreign]:
+    """An estimator as a classifier, named by the expression that would build it."""
+    from sklearn.base import BaseEstimator, is_classifier
+
+    if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
+        raise UsageError(f"clf takes expressions and scikit-learn classifiers, not {estimator!r}.")
+    module = type(estimator).__module__.split("._")[0]
+    return f"{module}.{' '.join(repr(estimator).split())}", Foreign(estimator=estimator)
+
+
+def _literal(text: str) -> object:
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return text

@@ -1,0 +1,73 @@
+"""Linear discriminant analysis."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from featurestore.arrays import Matrix
+from featurestore.learning.learner import Classifier, Shape, Solution, Training, linear_prediction
+from featurestore.learning.linalg import solve_positive
+from featurestore.learning.statistics import Design, log_priors, row_weights
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class Lda(Classifier):
+    """Gaussian classes with one covariance, (1 - s) S + s mean(diag S) I; s is p / (p + 4n) unless given."""
+
+    shrinkage: Annotated[float, Meta(ge=0, le=1)] | None = None
+    balanced: bool = False
+
+    def memory(self, shape: Shape) -> int:
+        copies = 0 if self.shrinkage is None or self.shrinkage >= _TINY else 7
+        return 4 * shape.n * shape.p * copies + (4 * shape.groups + 16) * min(shape.n, shape.p) ** 2
+
+    def learn(self, training: Training) -> Solution:
+        design = training.design(self.scaling())
+        means, variances = design.class_moments()
+        priors = log_priors(design.labels, self.balanced)
+        shrinkage = design.p / (design.p + 4 * design.n) if self.shrinkage is None else self.shrinkage
+        # With no spread inside any class, a nominal one makes this the nearest class mean.
+        ridge = shrinkage * (float(np.exp(priors) @ variances.mean(axis=1)) or 1e-6)
+        solve = _by_svd if shrinkage < _TINY else _by_scatter if design.p <= design.n else _by_gram
+        weights = solve(design, self.balanced, 1 - shrinkage, ridge, means.T)
+        return partial(linear_prediction, design, weights, priors - np.vecdot(means, weights.T) / 2)
+
+
+_TINY = 1e-3
+"""Below this shrinkage, a float32 covariance is too coarse to invert."""
+
+
+def _by_scatter(design: Design, balanced: bool, keep: float, ridge: float, means: Matrix) -> Matrix:
+    """(keep S + ridge I)⁻¹ M, for class means M (p, classes)."""
+    covariance = design.scatter(balanced)
+    covariance *= keep
+    covariance[np.diag_indices(design.p)] += ridge
+    return solve_positive(covariance, means)
+
+
+def _by_gram(design: Design, balanced: bool, keep: float, ridge: float, means: Matrix) -> Matrix:
+    """The same by Woodbury's identity, which with S = ZᵀZ needs only the (n, n) matrix ZZᵀ."""
+    members = np.eye(design.classes)[design.labels]
+    averages = (members / members.sum(axis=0)).T
+    roots = np.sqrt(keep * row_weights(design.labels, balanced) / design.n)[:, None]
+
+    def centred(rows: Matrix) -> Matrix:
+        return rows - members @ (averages @ rows)
+
+    inner = roots * centred((roots * centred(design.gram())).T)
+    inner[np.diag_indices(design.n)] += ridge
+    duals = solve_positive(inner, roots * centred(design.times(means)))
+    return (means - design.transposed_times(centred(roots * duals))) / ridge
+
+
+def _by_svd(design: Design, balanced: bool, keep: float, ridge: float, means: Matrix) -> Matrix:
+    """The same from Z itself; with no ridge, the pseudo-inverse."""
+    residuals = np.hstack([part.residuals(balanced) for part in design.parts], dtype=np.float64)
+    _, spread, axes = np.linalg.svd(residuals, full_matrices=False)
+    real = spread > 10 * np.finfo(design.dtype).eps * spread[0]
+    axes, along = axes[real], axes[real] @ means
+    weights: Matrix = axes.T @ (along / (keep * spread[real, None] ** 2 + ridge))
+    return weights + (means - axes.T @ along) / ridge if ridge else weights

@@ -1,0 +1,64 @@
+"""Logistic regression: the linear probe."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from featurestore.arrays import Matrix, Vector
+from featurestore.learning.learner import (
+    Classifier,
+    Positive,
+    Shape,
+    Solution,
+    Training,
+    likeliest,
+    linear_prediction,
+)
+from featurestore.learning.statistics import row_weights
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class LogisticRegression(Classifier):
+    """Minimises C Σ cross-entropy + |W|² / 2 by L-BFGS. Two classes share one weight vector."""
+
+    c: Positive = 1.0
+    balanced: bool = False
+
+    def memory(self, shape: Shape) -> int:
+        return 0
+
+    def learn(self, training: Training) -> Solution:
+        from scipy.optimize import minimize
+
+        design = training.design(self.scaling())
+        free = slice(1, 2) if design.classes == 2 else slice(design.classes)
+        truth = np.arange(design.n), design.labels
+        shares, penalty = row_weights(design.labels, self.balanced) / design.n, 1 / (self.c * design.n)
+        # Raw columns differ wildly in size; the search runs in units where they do not.
+        variances = np.concatenate([part.variance for part in design.parts])
+        units = np.append((variances + penalty) ** -0.5, 1)[:, None]
+
+        def unpack(flat: Vector) -> Matrix:
+            table = np.zeros((design.p + 1, design.classes))
+            table[:, free] = flat.reshape(design.p + 1, -1) * units
+            return table
+
+        def objective(flat: Vector) -> tuple[float, Vector]:
+            table = unpack(flat)
+            weights, logits = table[:-1, free], np.tile(table[-1], (design.n, 1))
+            logits[:, free] += design.times(weights)
+            errors = likeliest(logits).scores
+            loss = penalty * np.square(weights).sum() / 2 - shares @ np.log(errors[truth] + 1e-300)
+            errors[truth] -= 1
+            errors = errors[:, free] * shares[:, None]
+            errors[np.abs(errors) < 1e-30] = 0  # denormal numbers would slow the product a hundredfold
+            gradient = np.vstack([design.transposed_times(errors) + penalty * weights, errors.sum(axis=0)])
+            return float(loss), (gradient * units).ravel()
+
+        start = np.zeros((design.p + 1) * (free.stop - (free.start or 0)))
+        found = minimize(
+            objective, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-4, "maxiter": 1000}
+        )
+        table = unpack(found.x)
+        return partial(linear_prediction, design, table[:-1], table[-1])

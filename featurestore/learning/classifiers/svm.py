@@ -1,0 +1,99 @@
+"""Support vector machines, solved by libsvm on kernels that we supply."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+
+from featurestore.arrays import Indices, Matrix, Vector
+from featurestore.learning.kernels import KernelClassifier
+from featurestore.learning.learner import Positive, Prediction, Rows, Shape, Solution, Training
+from featurestore.learning.statistics import Design, Scaling, class_weights
+
+_WORKING_SET = 500
+_LARGEST_GRAM = 12_000
+_TOLERANCE = 1e-3
+"""libsvm's own, on the margins."""
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class Svm(KernelClassifier):
+    """One against one. C is 10/p for the linear kernel and 10 for the others; the width is p."""
+
+    kernel: Literal["linear", "rbf", "poly"] = "linear"
+    c: Positive | None = None
+
+    def memory(self, shape: Shape) -> int:
+        rows = min(shape.n, _LARGEST_GRAM) if self.kernel == "linear" else shape.n
+        return super().memory(shape._replace(n=rows))
+
+    def scaling(self) -> Scaling:
+        return "centre" if (self.scale, self.kernel) == ("none", "linear") else super().scaling()
+
+    def learn(self, training: Training) -> Solution:
+        design = training.design(self.scaling())
+        linear = self.kernel == "linear"
+        costs = (self.c or (10 / design.p if linear else 10)) * class_weights(design.labels, self.balanced)
+        if linear and design.n > min(2 * _WORKING_SET * design.classes, _LARGEST_GRAM):
+            planes = np.array(
+                [_plane(design, costs, *pair) for pair in combinations(range(design.classes), 2)]
+            )
+            return partial(_by_planes, design, planes)
+        width = self.width or design.p
+        return partial(
+            self._by_kernel, design, width, _solve(self.similarities(design, width), design.labels, costs)
+        )
+
+    def _by_kernel(self, design: Design, width: float, machine: Any, test: Rows) -> Prediction:
+        margins = machine.decision_function(self.similarities(design, width, test))
+        return _vote(-margins[:, None] if margins.ndim == 1 else margins, design.classes)
+
+
+def _solve(kernel: Matrix, labels: Indices, costs: Vector) -> Any:
+    from sklearn import config_context
+    from sklearn.svm import SVC
+
+    weights = dict(enumerate(costs))
+    machine = SVC(kernel="precomputed", class_weight=weights, tol=_TOLERANCE, decision_function_shape="ovo")
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        return machine.fit(kernel, labels)
+
+
+def _plane(design: Design, costs: Vector, first: int, second: int) -> Vector:
+    """Weights and bias (p + 1,) of the linear machine that is positive for class `first`.
+
+    Rows beyond the margin do not change the answer. So solve on a few rows, add those that violate the
+    margin, and repeat until none does: the result is the full problem's, without its (n, n) matrix.
+    """
+    pair = np.flatnonzero(np.isin(design.labels, (first, second)))
+    positive = design.labels[pair] == first
+    everything = None if len(pair) == design.n else design.rows(pair)
+    sides = np.flatnonzero(positive), np.flatnonzero(~positive)
+    active = np.concatenate([side[:: max(2 * len(side) // _WORKING_SET, 1)] for side in sides])
+    for round_ in range(len(pair)):
+        rows = design.rows(pair[active])
+        machine = _solve(rows @ rows.T, positive[active].astype(int), costs[[second, first]])
+        weights = machine.dual_coef_.astype(rows.dtype) @ rows[machine.support_]
+        values = design.times(weights.T) if everything is None else everything @ weights.T
+        margins = (values[:, 0] + machine.intercept_) * np.where(positive, 1, -1)
+        others = np.setdiff1d(np.flatnonzero(margins < 1.15), active)
+        if not (margins[others] < 1 - _TOLERANCE).any():
+            break
+        # After some rounds nothing is dropped any more, so that the set cannot cycle.
+        kept = active if round_ > 8 else np.union1d(active[machine.support_], active[margins[active] < 1.15])
+        active = np.union1d(kept, others[np.argsort(margins[others])[: max(_WORKING_SET, len(kept))]])
+    return np.append(weights, machine.intercept_)
+
+
+def _by_planes(design: Design, planes: Matrix, test: Rows) -> Prediction:
+    return _vote(design.queries_times(test, planes[:, :-1].T) + planes[:, -1], design.classes)
+
+
+def _vote(margins: Matrix, classes: int) -> Prediction:
+    """From margins (m, pairs), positive for each pair's first class: votes, refined by the summed margins."""
+    first, second = np.eye(classes)[np.array(np.triu_indices(classes, 1))]
+    votes = (margins > 0) @ first + (margins <= 0) @ second
+    confidence = margins @ (first - second)
+    return Prediction(votes.argmax(axis=1), votes + confidence / (3 * (np.abs(confidence) + 1)))

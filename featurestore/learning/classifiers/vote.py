@@ -1,0 +1,53 @@
+"""Majority votes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from featurestore.arrays import Indices
+from featurestore.learning.learner import Classifier, Count, Model, Prediction, Rows, Shape, Training
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class Vote(Classifier):
+    """A class's score is the share of members that chose it, and a tie goes to the first member.
+
+    With `best`, only that many members vote: the set that does best on rows kept out of their training.
+    """
+
+    members: tuple[Classifier, ...] = ()
+    best: Count | None = None
+
+    def memory(self, shape: Shape) -> int:
+        return sum(member.memory(shape) for member in self.members)
+
+    def learn(self, training: Training) -> "Ballot":
+        chosen = tuple(range(len(self.members)))
+        classes = len(training.target.classes)
+        if self.best:
+            truth, predicted = training.validate(self.members, folds=1)
+            chosen = max(
+                combinations(chosen, self.best),
+                key=lambda voters: int((majority(predicted[list(voters)], classes).labels == truth).sum()),
+            )
+        return Ballot(chosen, [training.model(self.members[place]) for place in chosen], classes)
+
+
+@dataclass(frozen=True)
+class Ballot:
+    chosen: tuple[int, ...]
+    models: Sequence[Model]
+    classes: int
+
+    def __call__(self, test: Rows) -> Prediction:
+        return majority(np.array([test.predicted(model).labels for model in self.models]), self.classes)
+
+
+def majority(predicted: Indices, classes: int) -> Prediction:
+    """The vote on predictions (members, m)."""
+    rows = np.arange(predicted.shape[1])
+    shares = np.eye(classes)[predicted].sum(axis=0) / len(predicted)
+    first_of_most = shares[rows, predicted].argmax(axis=0)
+    return Prediction(predicted[first_of_most, rows], shares)

@@ -1,0 +1,167 @@
+"""What every classifier and selector is: a dataclass of settings that solves from shared statistics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+
+from featurestore.arrays import Indices, Mask, Matrix
+from featurestore.errors import DataError
+from featurestore.learning.partition import deal
+from featurestore.learning.sharing import Sharing, shared
+from featurestore.learning.statistics import Block, Design, Scaling, Target
+
+Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e30)]
+Seed: TypeAlias = Annotated[int, Meta(ge=0, lt=2**32)]
+
+INNER_FOLDS = 5
+BATCH_CELLS = 2**26
+"""The most entries in a matrix between rows to classify and training rows."""
+
+
+class Prediction(NamedTuple):
+    labels: Indices
+    scores: Matrix
+    """(m, classes), higher for likelier classes."""
+
+
+class Rows(Sharing, tuple[Block, ...]):
+    """Rows to classify, as one block per feature group."""
+
+    def __init__(self, blocks: object) -> None:
+        super().__init__()
+
+    def take(self, rows: Indices) -> "Rows":
+        return Rows([block.take(rows) for block in self])
+
+    @shared
+    def predicted(self, model: "Model") -> Prediction:
+        """The model's prediction, in batches where one matrix for all the rows would be too large."""
+        size = len(self[0].index)
+        if size <= model.batch:
+            return model.solution(self)
+        batches = np.array_split(np.arange(size), -(-size // model.batch))
+        labels, scores = zip(*(model.solution(self.take(batch)) for batch in batches), strict=True)
+        return Prediction(np.concatenate(labels), np.concatenate(scores))
+
+
+Solution: TypeAlias = Callable[[Rows], Prediction]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    solution: Solution
+    batch: int
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """What keeps a choice made inside the training rows honest."""
+
+    groups: Indices
+    real: Mask
+    """False for the flipped and rotated views, which are never validated on."""
+    reserved: Mask
+    """The rows that a trained network has not seen. Where there are any, they alone can validate."""
+
+    @classmethod
+    def of_independent(cls, rows: int) -> "Guard":
+        return cls(np.arange(rows), np.ones(rows, bool), np.zeros(rows, bool))
+
+    def take(self, rows: Indices) -> "Guard":
+        return Guard(self.groups[rows], self.real[rows], self.reserved[rows])
+
+
+class Training(Sharing):
+    """The training rows of one concatenation in one fold. Each classifier is fitted to them once."""
+
+    def __init__(self, blocks: Sequence[Block], target: Target, guard: Guard) -> None:
+        super().__init__()
+        self.blocks, self.target, self.guard = blocks, target, guard
+
+    def design(self, scaling: Scaling) -> Design:
+        return Design(self.blocks, self.target, scaling)
+
+    @shared
+    def model(self, classifier: "Classifier") -> Model:
+        if len(self.target.classes) < 2:
+            raise DataError("The training rows have one class; a classifier needs two or more.")
+        width = max(len(self.target.labels), sum(block.values.shape[1] for block in self.blocks))
+        return Model(classifier.learn(self), max(BATCH_CELLS // width, 256))
+
+    def validate(self, classifiers: Sequence["Classifier"], folds: int) -> tuple[Indices, Indices]:
+        """True labels (v,) and predictions (classifiers, v) on up to `folds` grouped inner folds."""
+        truth, predicted = [], []
+        for train, held in self._inner_folds(folds):
+            labels = self.target.labels
+            inner = Training(
+                [b.take(train) for b in self.blocks], Target(labels[train]), self.guard.take(train)
+            )
+            test = Rows(self.blocks).take(held)
+            truth.append(labels[held])
+            predicted.append(
+                [inner.target.classes[test.predicted(inner.model(c)).labels] for c in classifiers]
+            )
+        if not truth:
+            raise DataError("There are too few training rows to set some aside and choose between settings.")
+        return np.concatenate(truth), np.hstack(predicted)
+
+    def _inner_folds(self, count: int) -> Iterator[tuple[Indices, Indices]]:
+        labels, guard = self.target.labels, self.guard
+        if guard.reserved.any():
+            cuts = [np.isin(guard.groups, guard.groups[guard.reserved])]
+        else:
+            parts = deal(labels, guard.groups, [1.0] * INNER_FOLDS, seed=0)
+            cuts = [parts == part for part in range(count)]
+        for held in cuts:
+            if (held & guard.real).any() and len(np.unique(labels[~held])) > 1:
+                yield np.flatnonzero(~held), np.flatnonzero(held & guard.real)
+
+
+class Shape(NamedTuple):
+    """The size of a fit, before any row is read."""
+
+    n: int
+    p: int
+    groups: int
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class Learner:
+    """Settings are not frozen, only so that the scikit-learn estimators can inherit them as parameters."""
+
+    scale: Literal["standard", "none"] = "standard"
+
+    def memory(self, shape: Shape) -> int:
+        """The bytes that a fit takes beyond the scaled rows."""
+        return 4 * shape.n * shape.p
+
+    def scaling(self) -> Scaling:
+        """Centring changes no answer of most learners, and spares float32 products from cancelling."""
+        return "centre" if self.scale == "none" else "standard"
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class Classifier(Learner, ABC):
+    @abstractmethod
+    def learn(self, training: Training) -> Solution:
+        """A picklable function that classifies rows."""
+
+
+def highest(scores: Matrix) -> Prediction:
+    """The class with the highest score; a tie goes to the lowest class."""
+    return Prediction(scores.argmax(axis=1), scores)
+
+
+def likeliest(logits: Matrix) -> Prediction:
+    """The class with the highest logit, with probabilities as the scores."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return Prediction(logits.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True))
+
+
+def linear_prediction(design: Design, weights: Matrix, bias: Matrix, test: Rows) -> Prediction:
+    return likeliest(design.queries_times(test, weights) + bias)

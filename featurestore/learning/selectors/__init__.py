@@ -1,0 +1,1 @@
+"""One selector per file. `learning.registry` gives them their names."""

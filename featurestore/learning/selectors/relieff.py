@@ -1,0 +1,46 @@
+"""ReliefF, as MATLAB's `relieff` has it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurestore.arrays import Indices, Matrix, Vector
+from featurestore.learning.learner import Count, Shape
+from featurestore.learning.selectors.selector import Kept, Selector
+from featurestore.learning.statistics import Design
+
+
+@dataclass(unsafe_hash=True, kw_only=True)
+class ReliefF(Selector):
+    """Keeps the columns in which rows differ more from their k nearest misses than from their k nearest hits."""
+
+    k: Count = 10
+
+    def memory(self, shape: Shape) -> int:
+        return 4 * shape.n * (shape.n + 2 * shape.p)
+
+    def learn(self, design: Design) -> Kept:
+        return self.keep(relieff_weights(design.rows(), design.labels, self.k), above=0)
+
+
+def relieff_weights(rows: Matrix, labels: Indices, k: int) -> Vector:
+    """Weights (p,), by Manhattan distance on columns scaled to their range, with misses weighted by prior."""
+    from featurestore.learning.pairwise import manhattan, weighted_gaps
+
+    order = labels.argsort(kind="stable")  # so that each class is one slice
+    rows, labels, counts = rows[order], labels[order], np.bincount(labels)
+    ranges = np.ptp(rows, axis=0)
+    rows /= np.where(ranges > 0, ranges, 1)
+    distances = manhattan(rows)
+    np.fill_diagonal(distances, np.inf)
+    weights = np.zeros(rows.shape[1])
+    for label, (count, end) in enumerate(zip(counts, counts.cumsum(), strict=True)):
+        reach = min(k, count)
+        for some in np.array_split(np.arange(len(rows)), -(-len(rows) // 256)):
+            within = distances[some[0] : some[-1] + 1, end - count : end]
+            nearest = within.argpartition(reach - 1)[:, :reach] + end - count
+            hit = -1 / max(min(k, count - 1), 1)
+            miss = count / np.maximum(len(rows) - counts[labels[some]], 1) / reach
+            pull = np.where(labels[some] == label, hit, miss)
+            weights += weighted_gaps(rows, some.repeat(reach), nearest.ravel(), pull.repeat(reach))
+    return weights / len(rows)

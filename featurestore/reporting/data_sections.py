@@ -1,0 +1,132 @@
+"""The parts of a report that look at the features and images behind the scores."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from featurestore.arrays import Indices
+from featurestore.cohorts.cohort import readable
+from featurestore.errors import UnreadableImageError
+from featurestore.evaluation.auditing import audit_rows
+from featurestore.images.decoding import decode
+from featurestore.learning.selectors.pca import Pca
+from featurestore.learning.statistics import Block, Design, Target, side_by_side
+from featurestore.reporting import plots
+from featurestore.reporting.document import Gallery, Item
+from featurestore.reporting.subject import Subject
+from featurestore.tables import Share, Table
+
+_MOST_POINTS, _MOST_COLUMNS, _MOST_PANELS, _MOST_MISTAKES = 1500, 100, 6, 12
+
+
+def selected(subject: Subject) -> Iterator[Item]:
+    run = subject.run
+    rank = next(
+        (rank for rank in (subject.rank, *range(1, len(run.results) + 1)) if len(run.selected(rank))), 0
+    )
+    if not rank:
+        return
+    names, folds = list(run.findings.groups), len(run.arrays["fold"])
+    kept = run.selected(rank)
+    places = np.arange(len(kept)) - kept[:, 0].searchsorted(kept[:, 0])
+    counts, depths = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
+    for (_, group, column), place in zip(kept.tolist(), places.tolist(), strict=True):
+        counts[group, column] += 1
+        depths[group, column] += place + 1
+    best = sorted(counts, key=lambda key: (-counts[key], depths[key]))[:_MOST_COLUMNS]
+    what = f"{run.result(rank).features} {run.result(rank).select}"
+    yield Table(
+        f"Columns kept most often: {what}",
+        ("feature group", "column", "folds", "mean rank"),
+        [(names[key[0]], key[1], Share(counts[key] / folds), depths[key] / counts[key]) for key in best[:15]],
+        f"{len(kept) / folds:,.0f} columns a fold on average; {len(counts):,} were kept at least once.",
+    )
+    rows = _sample(subject)
+    matrices = {group: subject.sample(names[group], rows) for group in {group for group, _ in best}}
+    values = np.column_stack([matrices[group][:, column] for group, column in best])
+    labels, classes = run.arrays["label"][rows], run.findings.classes
+    yield "These plots show the rows that the columns were selected on, so they flatter the separation."
+    yield plots.boxes(f"Selected features by class: {what}", values, labels, classes[:_MOST_PANELS])
+    if len(best) > 1:
+        axes = [f"{names[group]}, column {column}" for group, column in best[:2]]
+        yield plots.scatter("The first two selected features", values[:, :2], labels, classes, axes)
+
+
+def feature_map(subject: Subject) -> Iterator[Item]:
+    rows = _sample(subject)
+    values = side_by_side([subject.sample(name, rows) for name in subject.groups])
+    labels = subject.run.arrays["label"][rows]
+    points = Pca(top=2).learn(Design([Block(values)], Target(labels), "standard"))(values)
+    if points.shape[1] == 2:
+        title = f"Map of {subject.result.features}: {len(rows):,} images"
+        yield plots.scatter(
+            title, points, labels, subject.run.findings.classes, ("first principal component", "second")
+        )
+
+
+def audit(subject: Subject) -> Iterator[Item]:
+    own, other = (each and readable(subject.store, each, []) for each in (subject.dataset, subject.external))
+    assert own is not None
+    yield from audit_rows(subject.store, own, other).findings()
+
+
+def mistakes(subject: Subject) -> Iterator[Item]:
+    run, tally = subject.run, subject.run.tally
+    predicted, scores = tally.predicted[subject.rank - 1], tally.scores[subject.rank - 1]
+    wrong = np.flatnonzero(predicted != tally.labels)
+    leads = scores[wrong, predicted[wrong]] - scores[wrong, tally.labels[wrong]]
+    worst: dict[int, tuple[str, str, str, float]] = {}
+    paths, hashes, classes = run.texts("path"), run.texts("hash"), run.findings.classes
+    for entry, lead in zip(wrong[np.argsort(-leads, kind="stable")], np.sort(leads)[::-1], strict=True):
+        if len(worst) < _MOST_MISTAKES:
+            row = tally.rows[entry]
+            worst.setdefault(
+                row, (paths[row], classes[tally.labels[entry]], classes[predicted[entry]], float(lead))
+            )
+    if not worst:
+        yield f"{subject.result.name} made no mistake."
+        return
+    caption = (
+        "The lead is the predicted class's score less the true class's. Wrong labels tend to show up here."
+    )
+    yield Table(
+        f"Most confident mistakes: {subject.result.name}",
+        ("image", "label", "predicted", "lead"),
+        list(worst.values()),
+        caption,
+    )
+    if subject.pictures:
+        root = subject.images or Path((subject.external or subject.dataset).root)
+        found = [
+            (picture, f"{path}: {label}, taken for {guess}")
+            for row, (path, label, guess, _) in worst.items()
+            if (picture := _picture(root / path, hashes[row]))
+        ]
+        yield Gallery(found)
+        if len(found) < len(worst):
+            yield f"{len(worst) - len(found)} of these images are not at hand. Give their folder with --images."
+
+
+def _picture(path: Path, digest: str) -> bytes | None:
+    """A small JPEG of the file, if it is still the one that was scored."""
+    if not path.is_file() or hashlib.sha256(data := path.read_bytes()).hexdigest() != digest:
+        return None
+    try:
+        image = decode(data).image
+    except UnreadableImageError:
+        return None
+    image.thumbnail((256, 256))
+    # A new image carries none of the file's comments or profiles.
+    Image.fromarray(np.asarray(image)).save(jpeg := BytesIO(), "JPEG", quality=85)
+    return jpeg.getvalue()
+
+
+def _sample(subject: Subject) -> Indices:
+    """Rows to plot. They are in the order of their hashes, so an even stride is a fair sample."""
+    count = len(subject.run.arrays["label"])
+    return np.arange(0, count, -(-count // _MOST_POINTS))

@@ -1,0 +1,105 @@
+"""`export`: a dataset's features as one matrix, in memory or in a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from featurestore.arrays import Matrix
+from featurestore.cohorts.cohort import readable
+from featurestore.cohorts.models import ALL
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import UsageError
+from featurestore.evaluation.configurations import group_names
+from featurestore.evaluation.sources import find
+from featurestore.expressions import parse_sum
+from featurestore.feedback import note
+from featurestore.learning.statistics import side_by_side
+from featurestore.reporting.files import ROW_FORMATS, format_of, replacing, write_rows
+from featurestore.storage.store import Store
+from featurestore.tables import Summarised, Table
+
+FORMATS = (".npz", ".mat", *ROW_FORMATS)
+_LARGEST_MAT = 2**31 - 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exported(Summarised):
+    """One row per readable file, in path order."""
+
+    X: Matrix
+    rows: Dataset
+    """Columns such as `rows["label"]` and `rows["path"]`."""
+    widths: dict[str, int]
+    """Each feature group's columns, in order."""
+
+    def summary(self) -> list[Table | str]:
+        title = f"{self.rows.name}: {len(self.X):,} rows of {self.X.shape[1]:,} columns"
+        return [Table(title, ("features", "columns"), list(self.widths.items()))]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "dataset": self.rows.name,
+            "rows": len(self.X),
+            "columns": self.X.shape[1],
+            "features": self.widths,
+        }
+
+    def to_numpy(self) -> Matrix:
+        return self.X
+
+    def to_arrow(self) -> pa.Table:
+        texts = {name: pa.array(values, pa.string()) for name, values in self._texts().items()}
+        names = [f"{group}.{column}" for group, width in self.widths.items() for column in range(width)]
+        return pa.table(texts | dict(zip(names, np.asfortranarray(self.X).T, strict=True)))
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def save(self, path: str | Path) -> None:
+        kind = format_of(path, FORMATS)
+        if kind in ROW_FORMATS:
+            return write_rows(self.to_arrow(), path)
+        if kind == ".mat" and self.X.nbytes > _LARGEST_MAT:
+            raise UsageError(
+                "A .mat file holds a matrix of 2 GB at most. Export to .parquet, which MATLAB reads too."
+            )
+        with replacing(path) as draft:
+            if kind == ".npz":
+                np.savez(
+                    draft, X=self.X, **{name: values.astype(str) for name, values in self._texts().items()}
+                )
+            else:
+                from scipy.io import savemat
+
+                savemat(draft, {"X": self.X, **self._texts()}, oned_as="column")
+        return None
+
+    def _texts(self) -> dict[str, Any]:
+        return {name: self.rows[name] for name in ("path", "hash", "label", "group", "split")}
+
+
+def export(
+    store: Store, features: str, out: str | Path | None = None, dataset: str | None = None
+) -> Exported:
+    """The features of a `+` expression, written to `out` (.npz, .mat, .parquet or .csv) if it is given."""
+    if out:
+        format_of(out, FORMATS)
+    terms, notes, specs = parse_sum(features), list[str](), store.features.specs()
+    rows = readable(store, store.datasets.load(dataset), notes)
+    sources = [source.of_network(ALL, specs) for source in find(store, terms, rows)]
+    matrices = [source.read(store, [rows]) for source in sources]
+    fitted = [
+        f"{s.spec.name} was trained on these labels: do not cross-validate on it."
+        for s in sources
+        if s.spec.model
+    ]
+    for text in notes + fitted:
+        note(text)
+    widths = {name: matrix.shape[1] for name, matrix in zip(group_names(terms), matrices, strict=True)}
+    exported = Exported(side_by_side(matrices), rows, widths)
+    if out:
+        exported.save(out)
+    return exported

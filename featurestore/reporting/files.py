@@ -1,0 +1,58 @@
+"""Writing results to the user's files."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from featurestore.errors import UsageError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+ROW_FORMATS = (".csv", ".parquet")
+REPORT_FORMATS = (".html", ".md", ".csv", ".tex", ".svg", ".png")
+
+
+def format_of(path: str | Path, formats: Collection[str]) -> str:
+    """The file's extension. Call it before the work, so that a wrong name costs nothing."""
+    path = Path(path)
+    if path.suffix.lower() not in formats or path.is_dir():
+        raise UsageError(f"Cannot write {path}. Name a file that ends in one of: {', '.join(formats)}.")
+    return path.suffix.lower()
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once it is whole, so that a failure spoils no older file."""
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".fstore-", dir=path.parent) as folder:
+        yield (draft := Path(folder, f"draft{path.suffix.lower()}"))
+        draft.replace(path)
+
+
+def write_rows(table: "pa.Table", path: str | Path) -> None:
+    """As Parquet or CSV, by the extension."""
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
+    as_parquet = format_of(path, ROW_FORMATS) == ".parquet"
+    with replacing(path) as draft:
+        if as_parquet:
+            parquet.write_table(table, draft)
+            return
+        columns = [
+            pa.array([text and inert(text) for text in column.to_pylist()])
+            if column.type == pa.string()
+            else column
+            for column in table.columns
+        ]
+        csv.write_csv(pa.table(columns, [inert(name) for name in table.column_names]), draft)
+
+
+def inert(text: str) -> str:
+    """The text behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
+    return f"'{text}" if re.match(r"(?![-+]?[0-9]*\.?[0-9]+\Z|.\Z)\s*[-=+@]", text) else text

@@ -1,0 +1,68 @@
+"""Tables as Markdown, LaTeX and CSV, in which users' text stays text."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from io import StringIO
+
+from featurestore.reporting.files import inert
+from featurestore.reporting.terminal import printable
+from featurestore.tables import Cell, Table, cell_text
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{bracket: f"{{{bracket}}}" for bracket in "[]*"},  # any of them after \\ would be read as its option
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+}
+
+
+def as_markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+    head, *body = (f"| {' | '.join(row)} |" for row in _escaped(table, escape))
+    rule = "|" + "".join("---:|" if table.is_numeric(i) else "---|" for i in range(len(table.columns)))
+    title, caption = (escape(_line(text)) for text in (table.title, table.caption))
+    return (
+        "\n\n".join(filter(None, [title and f"### {title}", "\n".join([head, rule, *body]), caption])) + "\n"
+    )
+
+
+def as_latex(table: Table) -> str:
+    """A `table` environment that needs no package."""
+
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX)).replace("--", "-{}-")
+
+    head, *body = (" & ".join(row) + r" \\" for row in _escaped(table, escape))
+    sides = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
+    caption = escape(_line(". ".join(filter(None, [table.title, table.caption]))))
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{sides}}}"]
+    return "\n".join(
+        [*lines, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", "\\end{table}\n"]
+    )
+
+
+def as_csv(table: Table) -> str:
+    """With scores as unrounded fractions."""
+    rows = (
+        [inert(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in (table.columns, *table.rows)
+    )
+    csv.writer(text := StringIO(), lineterminator="\r\n").writerows(rows)
+    return text.getvalue()
+
+
+def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
+    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
+    return [[escape(_line(cell_text(cell))) for cell in row] for row in rows]
+
+
+def _line(text: str) -> str:
+    return printable(text).replace("\n", " ")

@@ -1,0 +1,180 @@
+"""Figures, drawn from plain arrays and names."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from textwrap import fill
+
+import numpy as np
+from matplotlib import colormaps, cycler, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from featurestore.arrays import Array, Indices, Matrix
+from featurestore.learning import metrics
+from featurestore.reporting.document import Plot
+from featurestore.reporting.terminal import printable
+
+MAX_LEGEND = 12
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555"]
+
+
+def render(plot: Plot, kind: str) -> bytes:
+    """The figure as `svg` or `png`."""
+    style = {
+        "text.parse_math": False,  # a label with dollars in it is not TeX
+        "text.usetex": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "fstore",
+        "font.size": 9,
+        "axes.titlesize": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.prop_cycle": cycler(color=_COLOURS),
+        "legend.frameon": False,
+    }
+    with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type,unused-ignore]
+        warnings.filterwarnings(
+            "ignore", "Glyph|Matplotlib currently does not support"
+        )  # a browser has the fonts
+        figure, file = Figure(plot.inches, layout="constrained"), BytesIO()
+        plot.draw(figure)
+        figure.suptitle(fill(printable(plot.title), int(plot.inches[0] * 12)), fontweight="bold", fontsize=10)
+        figure.savefig(file, format=kind, dpi=200 if kind == "png" else 130)
+    return file.getvalue()
+
+
+def grid(
+    title: str,
+    values: Matrix,
+    texts: Array,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    axes_names: tuple[str, str] = ("", ""),
+) -> Plot:
+    """A heat map of `values` (rows, columns), with `texts` in the cells where they fit."""
+    rows, columns = _labels(rows), _labels(columns)
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        image = axes.imshow(values, cmap=colormaps["Blues"].with_extremes(bad="#f4f4f4"), aspect="auto")
+        axes.set(xlabel=axes_names[0], ylabel=axes_names[1])
+        axes.spines[:].set_visible(False)
+        if len(rows) <= 60 and len(columns) <= 24:
+            slanted = max(map(len, columns)) > 9
+            axes.set_xticks(
+                range(len(columns)), columns, rotation=35 * slanted, ha="right" if slanted else "center"
+            )
+            axes.set_yticks(range(len(rows)), rows)
+            for (row, column), text in np.ndenumerate(texts):
+                dark = image.norm(values[row, column]) > 0.6
+                axes.text(column, row, text, ha="center", va="center", color="white" if dark else "black")
+
+    width = 1.5 + 0.075 * max(map(len, rows)) + 0.65 * min(len(columns), 14)
+    return Plot(
+        title,
+        draw,
+        (max(width, 4.5), 1.3 + 0.04 * max(map(len, columns)) + 0.36 * min(max(len(rows), 5), 30)),
+    )
+
+
+def roc_curves(
+    title: str, labels: Indices, scores: Matrix, classes: Sequence[str], areas: Mapping[str, float]
+) -> Plot:
+    def draw(figure: Figure) -> None:
+        axes, names = figure.subplots(), []
+        for place, name in enumerate(classes):
+            (false,), (true,) = metrics.roc(labels == place, scores[:, place])
+            if false[-1] and true[-1]:
+                axes.plot(false / false[-1], true / true[-1], linewidth=1.3)
+                names.append(f"{name} (AUC {areas[name]:.3f})")
+        _legend(axes, names, "lower right")
+        axes.plot([0, 1], [0, 1], ":", color="grey")
+        axes.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
+
+    return Plot(title, draw, (4.5, 4.5))
+
+
+def spreads(title: str, values: Mapping[str, Sequence[float]]) -> Plot:
+    """A box of accuracies for each name, with the values themselves as dots."""
+    names = _labels(list(values))
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        axes.boxplot(
+            list(values.values()), orientation="horizontal", tick_labels=names, showfliers=False, widths=0.6
+        )
+        for place, own in enumerate(values.values(), 1):
+            axes.plot(
+                own[:200], place + np.linspace(-0.15, 0.15, len(own[:200])), ".", color=_COLOURS[0], alpha=0.5
+            )
+        axes.invert_yaxis()
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_xlabel("accuracy")
+
+    return Plot(title, draw, (5 + 0.075 * max(map(len, names)), 1.4 + 0.32 * len(names)))
+
+
+def scatter(
+    title: str, points: Matrix, labels: Indices, classes: Sequence[str], axes_names: Sequence[str]
+) -> Plot:
+    def draw(figure: Figure) -> None:
+        axes, size = figure.subplots(), float(np.clip(90 / len(points) ** 0.5, 2.5, 6))
+        for place in range(len(classes)):
+            axes.plot(
+                *points[labels == place].T,
+                "o",
+                markersize=size,
+                markeredgewidth=0,
+                alpha=0.6,
+                rasterized=True,
+            )
+        axes.set(xlabel=printable(axes_names[0]), ylabel=printable(axes_names[1]))
+        _legend(axes, classes)
+
+    return Plot(title, draw, (6.5, 4.5))
+
+
+def boxes(title: str, rows: Matrix, labels: Indices, classes: Sequence[str]) -> Plot:
+    """For each class, a box per column."""
+
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(len(classes), sharex=True, sharey=True, squeeze=False)[:, 0]
+        for place, (axes, name) in enumerate(zip(panels, _labels(classes), strict=True)):
+            axes.boxplot(
+                rows[labels == place], showfliers=False, showcaps=False, manage_ticks=False, widths=0.7
+            )
+            axes.set(title=name, ylabel="value")
+        panels[-1].set_xlabel("column, the most often kept first")
+        panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+
+    return Plot(title, draw, (9, 0.8 + 1.7 * len(classes)))
+
+
+def lines(title: str, series: Mapping[str, Mapping[object, float]], x: str, y: str = "accuracy") -> Plot:
+    """A line for each name through its points, which share one axis of categories."""
+    steps = list(dict.fromkeys(step for points in series.values() for step in points))
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        for points in series.values():
+            axes.plot([steps.index(step) for step in points], list(points.values()), "o-", markersize=4)
+        every = -(-len(steps) // 20)
+        axes.set_xticks(range(0, len(steps), every), _labels([str(step) for step in steps[::every]]))
+        axes.set(xlabel=printable(x), ylabel=y)
+        if y == "accuracy":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        _legend(axes, list(series))
+
+    return Plot(title, draw, (7.5, 3.8))
+
+
+def _legend(axes: Axes, names: Sequence[str], inside: str | None = None) -> None:
+    if 0 < len(names) <= MAX_LEGEND:
+        anchor = None if inside else (1, 1)
+        axes.legend(list(axes.lines), _labels(names), loc=inside or "upper left", bbox_to_anchor=anchor)  # type: ignore[call-overload,unused-ignore]
+
+
+def _labels(names: Sequence[str]) -> list[str]:
+    return [name if len(name) <= 70 else f"{name[:67]}..." for name in map(printable, names)]

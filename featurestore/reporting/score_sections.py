@@ -1,0 +1,125 @@
+"""The parts of a report that show a run's scores."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from featurestore.cohorts.models import ALL, load_history
+from featurestore.evaluation import summary
+from featurestore.reporting import plots
+from featurestore.reporting.document import Item
+from featurestore.reporting.subject import Subject
+from featurestore.tables import Share, Table
+
+_MOST_FOLDS, _MOST_BOXES = 12, 15
+
+
+def ranking(subject: Subject) -> Iterator[Item]:
+    findings = subject.run.findings
+    yield " ".join([*summary.verdict(findings), *findings.notes])
+    yield summary.ranking(findings)
+    yield from (f"{failure.configuration} failed: {failure.reason}" for failure in findings.failures)
+    if subject.result.by:
+        yield summary.breakdown(findings, subject.result)
+
+
+def heatmap(subject: Subject) -> Iterator[Item]:
+    metric = subject.run.findings.request.rank_by
+    cells = {
+        (f"{each.features} {each.select}".strip(), each.clf): each.score(metric)
+        for each in subject.run.results
+    }
+    if len(cells) > 1:
+        rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        values = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
+        texts = np.where(np.isnan(values), "", np.char.mod("%.1f", 100 * values))
+        yield plots.grid(
+            f"Features by classifier: {summary.TITLES[metric]} x 100", values, texts, rows, columns
+        )
+
+
+def confusion(subject: Subject) -> Iterator[Item]:
+    run = subject.run
+    runners_up = [each for each in run.results[:3] if each is not subject.result and subject.rank == 1]
+    for result in subject.result, *runners_up[: 2 * (len(run.findings.classes) <= 6)]:
+        counts = np.array(result.confusion)
+        shares, classes = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), run.findings.classes
+        yield plots.grid(
+            f"Confusion: {result.name}", shares, counts.astype(str), classes, classes, ("predicted", "true")
+        )
+    rows = [(name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)]
+    caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
+    yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
+
+
+def classes(subject: Subject) -> Iterator[Item]:
+    yield summary.per_class(subject.result)
+
+
+def roc(subject: Subject) -> Iterator[Item]:
+    tally, result = subject.run.scored, subject.result
+    areas = {name: scores["auc"] for name, scores in result.per_class.items()}
+    scores = tally.scores[subject.rank - 1]
+    yield plots.roc_curves(f"ROC: {result.name}", tally.labels, scores, subject.run.findings.classes, areas)
+
+
+def spread(subject: Subject) -> Iterator[Item]:
+    results = subject.run.results
+    levels = {"fold": [each.folds for each in results], "repeat": [each.repeats for each in results]}
+    if levels["fold"] == levels["repeat"]:
+        del levels["fold"]
+    for level, spreads in levels.items():
+        if (count := len(spreads[0].values)) == 1:
+            continue
+        shown = count * (count <= _MOST_FOLDS)
+        rows = [
+            (
+                result.name,
+                *map(Share, (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])),
+            )
+            for result, each in zip(results, spreads, strict=True)
+        ]
+        title = f"Accuracy over {count:,} {level}s"
+        best = zip(results[:_MOST_BOXES], spreads, strict=False)
+        yield plots.spreads(title, {result.name: each.values for result, each in best})
+        headings = (f"{level} {number + 1}" for number in range(shown))
+        yield Table(title, ("configuration", "mean", "deviation", "lowest", "highest", *headings), rows)
+
+
+def choices(subject: Subject) -> Iterator[Item]:
+    results = subject.run.results
+    for result in (each for each in results if each.chosen):
+        title, chosen = (
+            f"Chosen on validation rows: {result.name}",
+            [", ".join(each) for each in result.chosen],
+        )
+        if len(chosen) > _MOST_FOLDS:
+            yield Table(title, ("choice", "folds"), Counter(chosen).most_common())
+            continue
+        rows = []
+        for fold, (choice, accuracy) in enumerate(zip(chosen, result.folds.values, strict=True)):
+            best = max(results, key=lambda each: each.folds.values[fold])
+            rows.append((fold + 1, choice, Share(accuracy), best.clf, Share(best.folds.values[fold])))
+        caption = "The best in hindsight is picked on the test rows, so its accuracy is optimistic."
+        yield Table(title, ("fold", "choice", "accuracy", "best in hindsight", "its accuracy"), rows, caption)
+
+
+def training(subject: Subject) -> Iterator[Item]:
+    folds = [ALL] if subject.external else list(map(str, range(len(subject.run.arrays["fold"]))))
+    models = {
+        source.spec.model: source.spec.short_name for source in subject.sources.values() if source.spec.model
+    }
+    for model, name in models.items():
+        histories = [load_history(subject.store, model, network) for network in folds]
+        rows = [
+            (n, Share(each.accuracy[-1]), each.loss[-1], each.seconds) for n, each in enumerate(histories, 1)
+        ]
+        caption = "Accuracy and loss are on the training rows, as the last epoch went."
+        yield Table(f"Training of {name}", ("fold", "training accuracy", "loss", "seconds"), rows, caption)
+        if len(histories[0].loss) > 1:
+            curves = {
+                f"fold {n}": dict(enumerate(each.loss, 1))
+                for n, each in enumerate(histories[:_MOST_FOLDS], 1)
+            }
+            yield plots.lines(f"Learning curves of {name}", curves, "epoch", "training loss")

@@ -1,0 +1,51 @@
+"""`demo`: the whole job on a small set of real pictures."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from shlex import quote
+
+import numpy as np
+from PIL import Image
+from skimage.data import lfw_subset
+
+from featurestore import api
+from featurestore.evaluation.run import Run
+from featurestore.feedback import note
+from featurestore.storage.store import Store
+from featurestore.tables import Summarised, Table
+
+FOLDER = Path("fstore-demo")
+"""The demo keeps to a folder of its own, so that the user's store still has one dataset after their first `add`."""
+_NETWORK = "mobilenetv3_small_100"
+
+
+@dataclass(frozen=True, repr=False)
+class Demo(Summarised):
+    run: Run
+    store: str
+
+    def summary(self) -> list[Table | str]:
+        where = f"--store {quote(self.store)}"
+        return [
+            *self.run.summary(),
+            f"Look closer:\n  fstore report last --out demo.html --pictures {where}\n  fstore ls {where}",
+            "Then your own images, one folder per class:\n  fstore add IMAGES\n"
+            "  fstore extract --backbone efficientnet_b0\n  fstore evaluate --features efficientnet_b0 --clf lda,svm",
+        ]
+
+    def to_json(self) -> object:
+        return self.run.to_json()
+
+
+def demo(store: Store | None = None, dataset: str | None = None) -> Demo:
+    """Tell faces from backgrounds in the 200 crops of Labeled Faces in the Wild that scikit-image ships."""
+    images, name = FOLDER / "images", dataset or "demo"
+    for number, crop in enumerate(lfw_subset()):
+        path = images / ("face" if number < 100 else "background") / f"{number:03}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.round(255 * crop).astype(np.uint8)).save(path)
+    location = store.location if store else str(FOLDER / "store")
+    note(f"Extracting {_NETWORK} and LBP from the 200 pictures in {images}.")
+    api.extract(Store(location), [_NETWORK, "lbp@32"], images=images, dataset=name)
+    run = api.evaluate(Store(location), f"{_NETWORK}+lbp@32", "lda,svm,knn", combine=True, dataset=name)
+    return Demo(run, location)

@@ -1,0 +1,112 @@
+"""`run`: a pipeline from images to a report."""
+
+import time
+from dataclasses import fields, replace
+
+from featurestore import api
+from featurestore.cohorts.models import load_history
+from featurestore.errors import DataError, TooLargeError
+from featurestore.evaluation.configurations import configurations
+from featurestore.evaluation.evaluating import evaluate
+from featurestore.evaluation.run import Run
+from featurestore.expressions import Term
+from featurestore.extraction.recipes import check
+from featurestore.feedback import note, without_repeats
+from featurestore.reporting.files import REPORT_FORMATS, format_of
+from featurestore.reporting.writing import write
+from featurestore.requests import Labelling, RunRequest, listed
+from featurestore.storage.store import Store
+from featurestore.studies import pipeline as pipelines
+from featurestore.studies.pipeline import Step
+from featurestore.studies.study import StepResult, Study
+from featurestore.studies.study_report import document
+
+_PLACEHOLDER = "_trained"
+
+
+def run(store: Store, request: RunRequest) -> Study:
+    start, pipeline = time.perf_counter(), pipelines.load(request.pipeline, request.settings)
+    if request.report:
+        format_of(request.report, REPORT_FORMATS)
+    networks = {step.train.network for step in pipeline.steps if step.train} - {"rescnn"}
+    check(
+        list(
+            dict.fromkeys(
+                [*(term for step in pipeline.steps for term in _groups(step)), *map(Term, networks)]
+            )
+        )
+    )
+    with without_repeats():
+        dataset = _extract(store, request, pipeline.steps)
+        extracted, results, failures = time.perf_counter() - start, list[StepResult](), list[str]()
+        for number, step in enumerate(pipeline.steps, 1):
+            note(f"[{number}/{len(pipeline.steps)}] {step.name}")
+            try:
+                results.append(_run_step(store, request, step, dataset))
+                failures += [
+                    f"{step.name}: {each.configuration} failed: {each.reason}"
+                    for each in results[-1].run.findings.failures
+                ]
+            except (DataError, TooLargeError) as error:
+                failures.append(f"{step.name} failed: {error}")
+                note(f"Failed: {error}")
+    if not results:
+        raise DataError(
+            f"{failures[0]}\nA pipeline takes such options as settings: --set cv=3 --set 'where=label!=NAME'"
+        )
+    study = Study(pipeline, dataset, results, failures, extracted, time.perf_counter() - start)
+    return (
+        replace(study, files=tuple(write(document(store, study), request.report)))
+        if request.report
+        else study
+    )
+
+
+def _groups(step: Step) -> list[Term]:
+    """The feature groups that a step needs extracted."""
+    terms, _ = configurations(pipelines.bound(step.request, _PLACEHOLDER))
+    return [replace(term, layer=None) for term in terms if term.name != _PLACEHOLDER]
+
+
+def _extract(store: Store, request: RunRequest, steps: list[Step]) -> str:
+    """Add the images and store what the steps lack, in one pass for each set of views. Returns the dataset's name."""
+    wanted: dict[frozenset[str], dict[str, None]] = {frozenset(): {"survey": None}}
+    for step in steps:
+        wanted.setdefault(frozenset(listed(step.request.views)), {}).update(
+            dict.fromkeys(map(str, _groups(step)))
+        )
+    dataset, adding = request.dataset, {each.name: getattr(request, each.name) for each in fields(Labelling)}
+    adding["images"] = request.images
+    for views in sorted(filter(wanted.get, wanted), key=len, reverse=True):
+        backbones = list(wanted[views])
+        dataset = api.extract(
+            store, backbones, views=sorted(views), dataset=dataset, device=request.device, **adding
+        ).dataset
+        adding = {}
+    return str(dataset)
+
+
+def _run_step(store: Store, request: RunRequest, step: Step, dataset: str) -> StepResult:
+    def scored(groups: bool) -> tuple[Run, float]:
+        evaluation, seconds = replace(step.request, dataset=dataset, groups=groups), 0.0
+        if step.train:
+            from featurestore.extraction.training import train
+
+            final = step.train.final and groups
+            trained = train(
+                store, replace(step.train, dataset=dataset, groups=groups, final=final, device=request.device)
+            )
+            evaluation = pipelines.bound(evaluation, trained.features)
+            networks = [id.rpartition("/")[2] for id in store.models.ids(f"{trained.model}/")]
+            seconds = sum(
+                load_history(store, trained.model, each).seconds for each in networks if each.isdigit()
+            )
+        found = evaluate(store, evaluation)
+        if not found.results:
+            raise DataError(found.findings.failures[0].reason)
+        return found, seconds
+
+    # The honest run comes second, so that it is the one that `last` names.
+    as_published = scored(groups=False)[0] if request.as_published else None
+    honest, seconds = scored(step.request.groups)
+    return StepResult(step, honest, as_published, seconds)

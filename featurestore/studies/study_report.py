@@ -1,0 +1,110 @@
+"""A study as a document: its steps side by side, then each one's own sections."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from featurestore.evaluation.results import Spread
+from featurestore.evaluation.summary import TITLES, figure, span
+from featurestore.reporting import plots
+from featurestore.reporting.document import Document, Item, Section
+from featurestore.reporting.sections import sections
+from featurestore.reporting.subject import Subject
+from featurestore.storage.store import Store
+from featurestore.studies.study import OPTIMISTIC, StepResult, Study
+from featurestore.tables import Cell, Share, Table
+
+_MOST_SPLITS, _MOST_FOLD_PLOTS = 12, 4
+
+
+def document(store: Store, study: Study) -> Document:
+    groupings = dict.fromkeys(each.run.findings.grouping for each in study.steps)
+    overview: list[Item] = [study.pipeline.about, study.table(), *groupings, *study.failures, *_trends(study)]
+    parts = [
+        Section("Overview", list(filter(None, overview))),
+        Section("Errors by split", list(_errors(study))),
+        Section("Time", [_times(study)]),
+    ]
+    for each in study.steps:
+        own = sections(Subject(store, each.run, each.rank), each.step.outline.show)
+        items = [item for section in own for item in section.items]
+        parts.append(Section(each.step.name, [*items, *_side_by_side(each)] if items else []))
+    parts += sections(Subject(store, study.steps[0].run), ["audit"])
+    return Document(f"{study.pipeline.title}, on {study.dataset}", [part for part in parts if part.items])
+
+
+def _trends(study: Study) -> Iterator[Item]:
+    """The score against the setting that steps go through, and against the fold."""
+    varied = [each for each in study.steps if each.step.outline.each]
+    series: dict[str, dict[object, float]] = defaultdict(dict)
+    by_fold: dict[str, dict[str, dict[object, float]]] = defaultdict(dict)
+    for each in varied:
+        outline, value = each.step.outline, str(each.step.value)
+        series[outline.title][value] = each.honest[0]
+        if len(each.result.repeats.values) == 1 and len(folds := each.result.folds.values) > 1:
+            by_fold[f"{outline.each} {value}"][outline.title] = dict(enumerate(folds, 1))
+    if varied:
+        setting, metric = varied[0].step.outline.each, TITLES[varied[0].metric]
+        yield plots.lines(f"{metric.capitalize()} by {setting}", series, setting, metric)
+    for name, curves in list(by_fold.items())[:_MOST_FOLD_PLOTS]:
+        yield plots.lines(f"Accuracy by fold at {name}", curves, "fold")
+
+
+def _errors(study: Study) -> Iterator[Item]:
+    yield from _error_table(
+        "Test error of each split",
+        [(each.step.name, _splits(each.result.folds, each.result.repeats)) for each in study.steps],
+    )
+    published = [(each.step.name, each.as_published.result()) for each in study.steps if each.as_published]
+    yield from _error_table(
+        f"Test error of each split, {OPTIMISTIC}",
+        [(name, _splits(best.folds, best.repeats)) for name, best in published],
+    )
+
+
+def _splits(folds: Spread, repeats: Spread) -> Spread:
+    return repeats if len(repeats.values) > 1 else folds
+
+
+def _error_table(title: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Table]:
+    if not spreads:
+        return
+    shown = max(len(each.values) * (len(each.values) <= _MOST_SPLITS) for _, each in spreads)
+    rows: list[list[Cell]] = []
+    for name, each in spreads:
+        errors = [Share(1 - value) for value in each.values]
+        deviation = Share(each.deviation) if len(errors) > 1 else None
+        rows.append([name, len(errors), Share(1 - each.mean), deviation, *[*errors, *[None] * shown][:shown]])
+    yield Table(title, ["step", "splits", "mean", "deviation", *map(str, range(1, shown + 1))], rows)
+
+
+def _times(study: Study) -> Table:
+    rows: list[tuple[Cell, ...]] = [("Extraction", study.extraction_seconds, None, None)]
+    rows += [
+        (each.step.name, None, each.training_seconds or None, each.run.findings.seconds)
+        for each in study.steps
+    ]
+    caption = (
+        f"The whole study took {study.seconds:,.1f} s. Training is summed over the folds' networks, which may have "
+        "run side by side or in an earlier study; steps that share a network show its time again."
+    )
+    return Table("Seconds per stage", ("stage", "extraction", "training", "evaluation"), rows, caption)
+
+
+def _side_by_side(each: StepResult) -> Iterator[Item]:
+    if each.as_published:
+        metric = each.metric
+        optimistic = {
+            result.name: figure(metric, result.score(metric)) for result in each.as_published.results
+        }
+        rows = [
+            (
+                result.name,
+                figure(metric, result.score(metric)),
+                span(result.intervals[metric], metric),
+                optimistic.get(result.name),
+            )
+            for result in each.run.results
+        ]
+        yield Table(
+            "Grouped and ungrouped folds", ("configuration", TITLES[metric], "95% interval", OPTIMISTIC), rows
+        )
