@@ -2,15 +2,14 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer, confirm
 
-from .options import DEFAULT_STORE, AsJson, DatasetName, StoreLocation
-from .output import show, show_json
+from featurestore.tables import Summarised
 
-if TYPE_CHECKING:
-    from featurestore.storage.outcome import Outcome
+from .options import DEFAULT_STORE, AsJson, DatasetName, StoreLocation
+from .output import present
 
 app = Typer()
 
@@ -18,10 +17,9 @@ app = Typer()
 @app.command()
 def ls(store: StoreLocation = DEFAULT_STORE, dataset: DatasetName = None, as_json: AsJson = False) -> None:
     """List the datasets, feature sets, trained models and runs."""
-    from featurestore.storage.listing import ls
-    from featurestore.storage.store import Store
+    import featurestore as fs
 
-    _finish(ls(Store(store), dataset=dataset), as_json)
+    present(fs.ls(fs.Store(store), dataset=dataset), as_json)
 
 
 @app.command()
@@ -29,11 +27,11 @@ def verify(
     store: StoreLocation = DEFAULT_STORE, dataset: DatasetName = None, as_json: AsJson = False
 ) -> None:
     """Check every digest, and say how to heal any damage."""
-    from featurestore.storage.store import Store
-    from featurestore.storage.verification import verify
+    import featurestore as fs
 
-    verification = verify(Store(store), dataset=dataset)
-    _finish(verification, as_json, verification.sound)
+    verification = fs.verify(fs.Store(store), dataset=dataset)
+    present(verification, as_json)
+    raise Exit(0 if verification.sound else 1)
 
 
 @app.command()
@@ -46,10 +44,9 @@ def compact(
     as_json: AsJson = False,
 ) -> None:
     """Merge small segments. Others may go on working meanwhile."""
-    from featurestore.storage.compaction import compact
-    from featurestore.storage.store import Store
+    import featurestore as fs
 
-    _finish(compact(Store(store), dataset=dataset, prune=prune), as_json)
+    present(fs.compact(fs.Store(store), dataset=dataset, prune=prune), as_json)
 
 
 @app.command()
@@ -61,10 +58,9 @@ def rm(
     as_json: AsJson = False,
 ) -> None:
     """Remove a feature set, dataset or run, after showing what goes."""
-    from featurestore.storage.removal import rm
-    from featurestore.storage.store import Store
+    import featurestore as fs
 
-    _finish(rm(Store(store), what, dataset=dataset, yes=yes or _ask), as_json)
+    present(fs.rm(fs.Store(store), what, dataset=dataset, yes=yes or _ask), as_json)
 
 
 @app.command()
@@ -77,22 +73,14 @@ def sync(
     as_json: AsJson = False,
 ) -> None:
     """Copy what is missing to another store, with paths and thumbnails. Nothing is deleted."""
-    from featurestore.storage.syncing import sync
+    import featurestore as fs
 
-    transfer = sync(source, target or store, dataset=dataset, features=features or ())
-    _finish(transfer, as_json, transfer.complete)
+    transfer = fs.sync(source, target or store, dataset=dataset, features=features or ())
+    present(transfer, as_json)
+    raise Exit(0 if transfer.complete else 1)
 
 
-def _ask(plan: "Outcome") -> bool:
+def _ask(plan: Summarised) -> bool:
     with redirect_stdout(sys.stderr):
-        show(*plan.tables())
+        print(plan)
         return confirm("Remove for everyone who uses the store? (--yes skips this question)", abort=True)
-
-
-def _finish(outcome: "Outcome", as_json: bool, succeeded: bool = True) -> None:
-    if as_json:
-        show_json(outcome)
-    else:
-        show(*outcome.tables())
-    if not succeeded:
-        raise Exit(1)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from featurestore.errors import StoreError
 from featurestore.feedback import progress
-from featurestore.tables import Table
+from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
 from .errors import MissingRowsError
 from .feature_set import FeatureSet
 from .hashes import Packed, packed, unpacked
 from .leftovers import leftovers
-from .outcome import Outcome
 from .segments import SEGMENT_BYTES, Segment, is_committed
 from .store import Store
 
@@ -31,16 +30,15 @@ class Merged:
 
 
 @dataclass(frozen=True)
-class Compaction(Outcome):
+class Compaction(Summarised):
     merged: list[Merged]
     pruned: list[str]
 
-    def tables(self) -> list[Table]:
+    def summary(self) -> list[Table | str]:
         pruned = f"Leftovers removed: {len(self.pruned):,}." if self.pruned else ""
-        if not self.merged:
-            return [Table("Nothing to merge.", (), (), pruned)]
         rows = [(each.features, each.before, each.after) for each in self.merged]
-        return [Table("Compacted", ("features", "segments before", "after"), rows, pruned)]
+        table = Table("Compacted", ("features", "segments before", "after"), rows)
+        return [table if rows else "Nothing to merge.", pruned]
 
 
 def compact(store: Store, *, dataset: str | None = None, prune: bool = False) -> Compaction:

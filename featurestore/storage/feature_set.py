@@ -21,8 +21,8 @@ from .segments import Layout, Segment, is_committed, open_segment, write_segment
 _MOST_LISTINGS = 10
 
 
-def set_key(spec: Spec) -> str:
-    return f"features/{checked_name('feature set', spec.name)}-{spec.size}-{spec.digest}"
+def folder_of(spec: Spec) -> str:
+    return f"{spec.name}-{spec.size}-{spec.digest}"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class FeatureSet:
     """Keep one for repeated calls: it remembers which images each segment holds."""
 
     def __init__(self, root: Root, spec: Spec, quiet: bool = False) -> None:
-        self.root, self.spec, self.key = root, spec, set_key(spec)
+        self.root, self.spec = root, spec
+        self.key = f"features/{checked_name('feature set', folder_of(spec))}"
         self._opened: dict[str, tuple[Segment, Packed]] = {}
         self._quiet = quiet
         self.damaged: set[str] = set()

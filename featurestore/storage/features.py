@@ -9,9 +9,9 @@ from featurestore.errors import UsageError, unknown
 from featurestore.expressions import Term
 from featurestore.specs import Setting, Spec
 
-from .documents import MARKER, attributes
+from .documents import MARKER, attributes, group
 from .errors import MissingRowsError
-from .feature_set import FeatureSet
+from .feature_set import FeatureSet, folder_of
 from .root import Root
 
 
@@ -53,8 +53,9 @@ class Features:
         return spec, term.layer or spec.layers[0]
 
     def _spec_in(self, folder: str) -> Spec | None:
-        spec = attributes(self._root.read(f"features/{folder}/{MARKER}") or b"", Spec)
-        return spec if spec and folder == f"{spec.name}-{spec.size}-{spec.digest}" else None
+        marker = self._root.read(f"features/{folder}/{MARKER}") or b""
+        spec = attributes(marker, Spec)
+        return spec if spec and (folder, marker) == (folder_of(spec), group(spec)) else None
 
 
 def _family(spec: Spec) -> str:

@@ -8,9 +8,8 @@ import numpy as np
 
 from featurestore.datasets.dataset import Dataset
 from featurestore.specs import Spec
-from featurestore.tables import Cell, Share, Table
+from featurestore.tables import Cell, Share, Summarised, Table
 
-from .outcome import Outcome, size_text
 from .records import Record
 from .store import Store
 
@@ -81,7 +80,7 @@ class RunEntry:
 
 
 @dataclass(frozen=True)
-class Listing(Outcome):
+class Listing(Summarised):
     store: str
     datasets: list[DatasetEntry]
     features: list[FeatureEntry]
@@ -89,7 +88,7 @@ class Listing(Outcome):
     runs: list[RunEntry]
     """Latest first."""
 
-    def tables(self) -> list[Table]:
+    def summary(self) -> list[Table | str]:
         older = len(self.runs) - _RUNS_SHOWN
         tables = [
             Table(
@@ -114,8 +113,8 @@ class Listing(Outcome):
                 f"--json also lists the {older:,} older ones." if older > 0 else "",
             ),
         ]
-        empty = Table(f"The store {self.store} is empty. Start with: fstore add IMAGES", (), ())
-        return [table for table in tables if table.rows] or [empty]
+        shown: list[Table | str] = [table for table in tables if table.rows]
+        return shown or [f"The store {self.store} is empty. Start with: fstore add IMAGES"]
 
 
 def ls(store: Store, *, dataset: str | None = None) -> Listing:
@@ -139,6 +138,14 @@ def ls(store: Store, *, dataset: str | None = None) -> Listing:
         [ModelEntry(plan.id.removesuffix("/plan"), *_texts(plan, "name dataset summary")) for plan in plans],
         sorted(map(_run_entry, runs), key=attrgetter("created", "id"), reverse=True),
     )
+
+
+def size_text(size: float) -> str:
+    for unit in "B", "kB", "MB", "GB":
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
 
 
 def _dataset_entry(name: str, dataset: Dataset) -> DatasetEntry:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from featurestore.errors import MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import parse_terms
 from featurestore.specs import Spec
-from featurestore.tables import Table
+from featurestore.tables import Summarised, Table
 
-from .outcome import Outcome, size_text
+from .listing import size_text
 from .root import Root
 from .store import Store
 
@@ -26,11 +26,11 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Removal(Outcome):
+class Removal(Summarised):
     items: list[Item]
     removed: bool = False
 
-    def tables(self) -> list[Table]:
+    def summary(self) -> list[Table | str]:
         rows = [(item.kind, item.name, item.detail) for item in self.items]
         return [Table("Removed" if self.removed else "To be removed", ("kind", "name", "detail"), rows)]
 

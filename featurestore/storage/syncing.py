@@ -10,13 +10,12 @@ from featurestore.expressions import parse_chains
 from featurestore.feedback import note, progress
 from featurestore.requests import Several
 from featurestore.specs import SURVEY, Spec
-from featurestore.tables import Table
+from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
 from .errors import DamageError, MissingRowsError
 from .feature_set import FeatureSet
 from .hashes import packed
-from .outcome import Outcome
 from .records import Record, Records
 from .segments import SEGMENT_BYTES
 from .store import Store
@@ -35,14 +34,14 @@ class Copied:
 
 
 @dataclass(frozen=True)
-class Transfer(Outcome):
+class Transfer(Summarised):
     source: str
     target: str
     items: list[Copied]
     complete: bool
     """False where damage kept something from being copied."""
 
-    def tables(self) -> list[Table]:
+    def summary(self) -> list[Table | str]:
         rows = [(item.kind, item.name, item.copied, item.present, item.damaged) for item in self.items]
         columns = ("kind", "name", "copied", "already there", "damaged")
         caption = "" if self.complete else f"For the cure, run: fstore verify --store {self.source}"

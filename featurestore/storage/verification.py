@@ -9,7 +9,7 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.errors import UsageError
 from featurestore.feedback import progress
 from featurestore.specs import SURVEY, VIEWS, Spec
-from featurestore.tables import Table
+from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
 from .documents import MARKER
@@ -17,7 +17,6 @@ from .errors import DamageError
 from .feature_set import FeatureSet
 from .hashes import unpacked
 from .leftovers import leftovers
-from .outcome import Outcome
 from .records import Records
 from .segments import is_committed, open_segment
 from .store import Store
@@ -33,24 +32,26 @@ class Damage:
 
 
 @dataclass(frozen=True)
-class Verification(Outcome):
+class Verification(Summarised):
     sound: bool
     """Whether nothing is damaged, or all damage is healed."""
     checked: dict[str, int]
     damage: list[Damage]
     leftovers: list[str]
 
-    def tables(self) -> list[Table]:
+    def summary(self) -> list[Table | str]:
         verdict = "All damage is healed." if self.damage else "The store is sound."
-        lines = [verdict if self.sound else "The store is damaged."]
-        if self.leftovers:
-            lines.append(
-                f"Uncommitted leftovers, which do no harm: {len(self.leftovers):,}. "
-                "`fstore compact --prune` removes those over a day old."
-            )
-        checked = Table("Checked", list(self.checked), [list(self.checked.values())], "\n".join(lines))
         damage = Table("Damage", ("problem", "cure"), [(each.problem, each.cure) for each in self.damage])
-        return [damage, checked] if self.damage else [checked]
+        unused = (
+            f"Uncommitted leftovers, which do no harm: {len(self.leftovers):,}. "
+            "`fstore compact --prune` removes those over a day old."
+        )
+        return [
+            Table("Checked", list(self.checked), [list(self.checked.values())]),
+            damage if self.damage else "",
+            unused if self.leftovers else "",
+            verdict if self.sound else "The store is damaged.",
+        ]
 
 
 _Check = Callable[[], Damage | None]
@@ -145,21 +146,16 @@ def _check_segment(store: Store, spec: Spec, key: str, heads: list[Dataset]) -> 
     lost = {image for image, is_held in zip(asked, held, strict=True) if not is_held}
     names = sorted({head.name for head in heads if not lost.isdisjoint(head["hash"])})
     cure = " && ".join(_healing(spec, name) for name in names)
-    return Damage(key, problem, cure or f"No dataset has the spoilt images. Drop it: fstore rm {key}")
+    unused = f"No dataset has the spoilt images. Extract its other rows again after: fstore rm {key}"
+    return Damage(key, problem, cure or unused)
 
 
 def _healing(spec: Spec, dataset: str) -> str:
     """The command that computes a set's missing rows."""
     if spec.model:
         return f"Repeat the `fstore train` that made {spec.name}"
-    words = [
-        "fstore",
-        "extract",
-        "--dataset",
-        dataset,
-        "--backbone",
-        spec.name if spec == SURVEY else spec.short_name,
-    ]
+    backbone = spec.name if spec == SURVEY else spec.short_name
+    words = ["fstore", "extract", "--dataset", dataset, "--backbone", backbone]
     words += [word for choice, views in VIEWS.items() if spec.view in views for word in ("--views", choice)]
     own_weights = " (with the --weights and --name that made it)" if "weights" in spec.custom else ""
     return shlex.join(words) + own_weights

@@ -3,6 +3,7 @@ import os
 import pytest
 from obstore.store import S3Store
 
+import featurestore as fs
 from featurestore.errors import StoreError, UsageError
 from featurestore.machine import cache_folder
 from featurestore.storage.compaction import compact
@@ -108,3 +109,12 @@ def test_other_urls_are_refused_but_not_shown(location):
     with pytest.raises(UsageError, match="s3://bucket/prefix") as raised:
         Store(location)
     assert "dummy" not in str(raised.value)
+
+
+def test_a_folder_and_a_bucket_give_the_same_predictions(bucket, folder, make_images, tmp_path):
+    images, predictions = make_images(tmp_path / "images"), []
+    for store in folder, bucket:
+        fs.extract(store, "pixels@8", images=images)
+        predictions.append(fs.load_run(store, fs.evaluate(store, "pixels", "lda").id).predictions())
+    assert predictions[0].num_rows == 20
+    assert predictions[0].equals(predictions[1])
