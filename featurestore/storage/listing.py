@@ -154,20 +154,20 @@ def _dataset_entry(name: str, dataset: Dataset) -> DatasetEntry:
 
 
 def _feature_entry(store: Store, family: list[Spec], datasets: dict[str, Dataset]) -> FeatureEntry:
-    sets = [store.features[spec] for spec in family]
+    sets = [store.features[each] for each in family]
     segments = [segment for each in sets for segment, _ in each.segments()]
     plain = [each for each in sets if not each.spec.view] or sets
-    first = plain[0]
+    first, spec = plain[0], plain[0].spec
 
     def held(images: list[str]) -> int:
         return int(np.all([each.holds(images, check=False) for each in plain], axis=0).sum())
 
     return FeatureEntry(
-        name=first.spec.full_name(),
-        spec=first.spec,
-        widths={layer: layout.width for layer in first.spec.layers if (layout := first.layout(layer))},
-        views=sorted({spec.view for spec in family if spec.view}),
-        networks=sorted({spec.network for spec in family if spec.network}),
+        name=f"{spec.short_name}#{spec.model[:8]}" if spec.model else spec.full_name(),
+        spec=spec,
+        widths={layer: layout.width for layer in spec.layers if (layout := first.layout(layer))},
+        views=sorted({each.view for each in family if each.view}),
+        networks=sorted({each.network for each in family if each.network}),
         images=first.count(),
         segments=len(segments),
         bytes=sum(segment.bytes for segment in segments),

@@ -46,7 +46,7 @@ def test_ls_shows_one_line_per_family_with_its_coverage(team):
     mine, net = ls(team).features
     assert (net.widths, net.views, net.images) == ({"pool": 16, "logits": 2}, ["flip"], 8)
     assert (net.coverage, mine.coverage) == ({"chest": 6, "knee": 2}, {"chest": 6, "knee": 0})
-    assert mine.networks == ["0", "1"]
+    assert (mine.name, mine.networks) == ("mine@8#abc", ["0", "1"])
     chunks = Path(team.location).glob("features/net-*/*/*/c.*")
     assert net.bytes == sum(chunk.stat().st_size - 4 for chunk in chunks)
     assert "chest 6/6, knee 2/4" in team._repr_html_()
