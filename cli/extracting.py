@@ -7,7 +7,7 @@ from featurestore.errors import UsageError
 from featurestore.requests import ExtractRequest, TrainRequest, listed
 
 from . import options
-from .output import show, show_json
+from .output import present
 
 app = Typer()
 
@@ -69,11 +69,7 @@ def extract(
         pattern=pattern,
         exclude=exclude or (),
     )
-    extracted = extracting.extract(Store(store), request)
-    if as_json:
-        show_json(extracted)
-    else:
-        show(*extracted.summary())
+    present(extracting.extract(Store(store), request), as_json)
 
 
 @app.command()
@@ -125,11 +121,7 @@ def train(
         relabel=relabel or (),
         groups=not no_groups,
     )
-    trained = training.train(Store(store), request)
-    if as_json:
-        show_json(trained)
-    else:
-        show(*trained.summary())
+    present(training.train(Store(store), request), as_json)
 
 
 def _sizes(texts: list[str]) -> list[int]:

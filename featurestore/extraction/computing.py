@@ -13,6 +13,7 @@ import numpy as np
 
 from featurestore.errors import DataError
 from featurestore.extractors.extractor import Engine
+from featurestore.feedback import note
 from featurestore.images.picture import Picture
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
@@ -33,17 +34,17 @@ def compute(
     advance: Callable[[int], object] = lambda images: None,
 ) -> Outcome:
     """Return once every block is committed, by this process or by another that claimed it first."""
-    share = Share(store, blocks)
+    share = Share(store, blocks, advance)
     batch = min(math.ceil(count_images(blocks) / threads / 4), *(engine.batch for engine in engines.values()))
     streams = _Streams(engines, Pending(store, share.settle), batch, advance)
     try:
-        while True:
-            streams.run(share.jobs(), threads)
-            advance(share.done_by_others)
-            share.done_by_others = 0
-            if not share.waiting:
-                return streams.outcome
+        streams.run(share.jobs(), threads)
+        if share.waiting:
+            note("Waiting for the images that another extraction is working on.")
+        while share.waiting:
             time.sleep(_POLL_SECONDS)
+            streams.run(share.jobs(), threads)
+        return streams.outcome
     finally:
         share.release()
 

@@ -1,10 +1,9 @@
 """What `extract` did, for people and for scripts."""
 
 from dataclasses import dataclass
-from html import escape
 
 from featurestore.datasets.spelling import counted
-from featurestore.tables import Table
+from featurestore.tables import Table, Tabular
 
 from .filling import Skipped
 
@@ -22,40 +21,29 @@ class Group:
     view: str
     untrained: bool
 
+    def label(self) -> str:
+        return f"{self.full_name} ({self.view})" if self.view else self.full_name
+
 
 @dataclass(frozen=True)
-class Extracted:
+class Extracted(Tabular):
     dataset: str
     images: int
     skipped: list[Skipped]
     features: list[Group]
 
-    def summary(self) -> list[Table | str]:
-        rows = [
-            (
-                f"{group.full_name} {f'({group.view})' if group.view else ''}".strip(),
-                group.computed,
-                group.cached,
-            )
-            for group in self.features
-        ]
+    def table(self) -> Table:
+        rows = [(group.label(), group.computed, group.cached) for group in self.features]
         untrained = ", ".join(dict.fromkeys(group.name for group in self.features if group.untrained))
         title = f"{self.dataset}: {counted(self.images, 'image')}"
         caption = f"Random, untrained weights: {untrained}." if untrained else ""
-        features = Table(title, ("features", "computed", "cached"), rows, caption)
-        return [features, skipped_table(self.skipped)] if self.skipped else [features]
+        return Table(title, ("features", "computed", "cached"), rows, caption)
 
-    def _repr_html_(self) -> str:
-        return as_html(self.summary())
+    def summary(self) -> list[Table | str]:
+        return [self.table(), skipped_table(self.skipped)] if self.skipped else [self.table()]
 
 
 def skipped_table(skipped: list[Skipped]) -> Table:
     rows = [(file.path, file.reason) for file in skipped[:_MOST_SKIPPED]]
     rest = f"and {len(skipped) - len(rows):,} more; --json lists them" if len(skipped) > len(rows) else ""
     return Table(f"Skipped {counted(len(skipped), 'file')}", ("path", "reason"), rows, rest)
-
-
-def as_html(parts: list[Table | str]) -> str:
-    return "".join(
-        part._repr_html_() if isinstance(part, Table) else f"<p>{escape(part)}</p>" for part in parts
-    )

@@ -16,11 +16,9 @@ from featurestore.storage.store import Store
 
 from .adding import add
 from .extracted import Extracted, Group
-from .filling import complete, fill, skipped_files
+from .filling import complete, skipped_files
 from .folders import check_folder
-from .recipes import check, requested_recipes
-
-__all__ = ["Extracted", "check", "extract", "fill"]
+from .recipes import requested_recipes
 
 
 def extract(store: Store, request: ExtractRequest) -> Extracted:

@@ -1,6 +1,6 @@
 """People who start the same extraction share it, by claiming one block of images at a time."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from threading import Lock
 
 from featurestore.storage.store import Store
@@ -11,10 +11,12 @@ from .work import Block, Job
 class Share:
     """This process's part of some blocks. A claim lasts until all of its block is committed."""
 
-    def __init__(self, store: Store, blocks: Sequence[Block]) -> None:
+    def __init__(
+        self, store: Store, blocks: Sequence[Block], on_done_by_others: Callable[[int], object]
+    ) -> None:
         self.waiting = list(blocks)
         """The blocks that are not known to be finished."""
-        self.done_by_others = 0
+        self._on_done_by_others = on_done_by_others
         specs = {spec for block in blocks for job in block.jobs for spec in job.specs}
         self._sets = {spec: store.features[spec] for spec in specs}
         self._claims, self._lock = store.claims, Lock()
@@ -28,7 +30,7 @@ class Share:
                 self.waiting.append(block)
                 continue
             left = self._left_of(block)
-            self.done_by_others += len(block.jobs) - len(left.jobs)
+            self._on_done_by_others(len(block.jobs) - len(left.jobs))
             with self._lock:
                 self._uncommitted[block.key] = {job.hash for job in left.jobs}
             yield from left.jobs

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from shlex import quote
 
 from featurestore.cohorts.models import ALL
-from featurestore.tables import Share, Table
-
-from .extracted import as_html
+from featurestore.tables import Share, Table, Tabular
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class TrainedNetwork:
 
 
 @dataclass(frozen=True)
-class Trained:
+class Trained(Tabular):
     dataset: str
     model: str
     features: str
@@ -30,7 +28,7 @@ class Trained:
     networks: list[TrainedNetwork]
     notes: tuple[str, ...]
 
-    def summary(self) -> list[Table | str]:
+    def table(self) -> Table:
         columns = ("network", "rows", "last loss", "training accuracy", "seconds", "trained")
         rows = [
             (
@@ -43,10 +41,8 @@ class Trained:
             )
             for each in self.networks
         ]
-        return [
-            Table(f"{self.dataset}: {self.features}", columns, rows, "\n".join(self.notes)),
-            f"Next: fstore evaluate --dataset {quote(self.dataset)} --features {quote(self.features)}",
-        ]
+        return Table(f"{self.dataset}: {self.features}", columns, rows, "\n".join(self.notes))
 
-    def _repr_html_(self) -> str:
-        return as_html(self.summary())
+    def summary(self) -> list[Table | str]:
+        command = f"fstore evaluate --dataset {quote(self.dataset)} --features {quote(self.features)}"
+        return [self.table(), f"Next: {command}"]

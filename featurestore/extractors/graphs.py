@@ -86,14 +86,20 @@ def _quantised(recipe: Recipe, card: Card) -> Graph:
     spec = recipe.spec
     path = _folder(spec) / "int8.onnx"
     with suppress(Exception):
-        return Graph(path, card)
+        return _unsaturated(path, card, spec.size)
     from .quantising import quantise
 
     if not (exact := _cached(spec, card) or _exported(recipe, card)):
         raise FstoreError(f"{spec.short_name} does not export faithfully to ONNX. Use float32.")
     with staged(path) as draft:
         quantise(_folder(spec) / _GRAPH, draft, Catalogue.load().int8[card.family], exact, spec.size)
-    return Graph(path, card)
+    return _unsaturated(path, card, spec.size)
+
+
+def _unsaturated(path: Path, card: Card, size: int) -> Graph:
+    """On CPUs without VNNI the fast 8-bit kernels overflow. The others give the same vectors everywhere."""
+    fast, safe, probe = Graph(path, card), Graph(path, card, wide_sums=True), [probe_image(card, size)]
+    return fast if agrees(fast(probe), safe(probe)) else safe
 
 
 def _published_graph(recipe: Recipe, card: Card) -> Graph:

@@ -158,9 +158,20 @@ def read_state(weights: Path | bytes) -> dict[str, Tensor]:
 
 def export(network: Layered, size: int, path: Path) -> None:
     """Write the ONNX graph for one image. Tracing takes a fraction of the time that `dynamo` does."""
+    _spare_last_patches(network.network)
     example = torch.zeros(1, len(network.scale), size, size)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(network, (example,), str(path), dynamo=False, opset_version=20)
+
+
+def _spare_last_patches(network: Any) -> None:
+    """Where only a transformer's class token is pooled, its last MLP need not see the other tokens."""
+    if getattr(network, "global_pool", None) != "token":
+        return
+    from timm.models.vision_transformer import Block
+
+    if type(last := getattr(network, "blocks", [None])[-1]) is Block:
+        last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
 
 
 def _gist(error: Exception) -> str:

@@ -18,12 +18,11 @@ import onnxruntime
 class Graph:
     name = f"onnxruntime {onnxruntime.__version__}"
 
-    def __init__(self, model: Path | bytes, card: Card) -> None:
+    def __init__(self, model: Path | bytes, card: Card, wide_sums: bool = False) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        # Without this, sums of 8-bit products saturate on CPUs that lack VNNI, and vectors differ by machine.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
         self._session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=0
         )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 
 import msgspec
 
@@ -78,6 +79,8 @@ def _from_url(card: Card) -> Path:
     try:
         download_url_to_file(card.url, str(place), checksum[1] if checksum else None, sys.stderr.isatty())
     except (OSError, HTTPException, RuntimeError) as error:
+        if isinstance(error, HTTPError):
+            error.close()
         raise _not_downloaded(card, card.url, error) from error
     return place
 
