@@ -1,10 +1,12 @@
+"""The command that records a dataset."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Typer
 
 from . import options
-from .output import show, show_json
+from .output import present
 
 app = Typer()
 
@@ -24,23 +26,11 @@ def add(
     as_json: options.AsJson = False,
 ) -> None:
     """Record a folder of images as a dataset, or as a new version of one."""
-    from featurestore.extraction import adding
-    from featurestore.requests import AddRequest
-    from featurestore.storage.store import Store
+    import featurestore as fs
 
-    request = AddRequest(
-        images,
-        dataset=dataset,
-        labels=labels,
-        path_column=path_column,
-        label_column=label_column,
-        group_column=group_column,
-        keep_column=keep_column or (),
-        pattern=pattern,
-        exclude=exclude or (),
-    )
-    added = adding.add(Store(store), request)
-    if as_json:
-        show_json(added.to_json())
-    else:
-        show(*added.summary())
+    added = fs.add(
+        fs.Store(store), images, dataset=dataset,
+        labels=labels, path_column=path_column, label_column=label_column, group_column=group_column,
+        keep_column=keep_column or (), pattern=pattern, exclude=exclude or (),
+    )  # fmt: skip
+    present(added, as_json)

@@ -1,6 +1,7 @@
 """The entry point. Commands import the library inside their bodies, which keeps `--help` instant."""
 
 import sys
+from io import TextIOWrapper
 
 from typer import Typer
 
@@ -19,6 +20,8 @@ for module in adding, extracting, evaluating, studying, upkeep:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a label that the terminal cannot show is spelt out
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (FstoreError, OSError) as error:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from . import options as o
-from .output import present, show, show_json
+from .output import present
 
 app = Typer()
 
@@ -98,11 +98,7 @@ def report(
     """Write a run's tables and figures."""
     import featurestore as fs
 
-    written = [str(path) for path in fs.report(fs.Store(store), run, out, pictures=pictures, images=images)]
-    if as_json:
-        show_json({"files": written})
-    else:
-        show("\n".join(f"Wrote {path}" for path in written))
+    present(fs.report(fs.Store(store), run, out, pictures=pictures, images=images), as_json)
 
 
 @app.command()

@@ -1,7 +1,8 @@
 """What identifies a feature set: everything that its numbers depend on."""
 
 import hashlib
-from dataclasses import dataclass, field
+import shlex
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -55,6 +56,20 @@ class Spec:
         """`name@size:layer#hash`, which names one feature group and no other."""
         return f"{self.short_name}:{layer or self.layers[0]}#{self.digest[:8]}"
 
+    def cure(self, dataset: str) -> str:
+        """The command that computes this set's missing rows."""
+        if self.model and self.network != "all":
+            return f"the `fstore train` that made {self.name}, which resumes"
+        # A hash finds a set that was made with other weights; a plain name is clearer where it will do.
+        own = self.model or "weights" in self.custom
+        backbone = (
+            f"{self.name}@{self.size}#{(self.model or replace(self, view='').digest)[:8]}"
+            if own
+            else self.short_name
+        )
+        views = [choice for choice, stored in VIEWS.items() if self.view in stored]
+        return extract_command(dataset, self.name if self == SURVEY else backbone, *views)
+
 
 SURVEY = Spec(name="survey", extractor="survey", size=32, layers=("thumbnail", "fingerprint", "facts"))
 """Filled by every extraction.
@@ -64,6 +79,12 @@ fingerprint: uint8 (32,), the 16 x 16 signs of DCT coefficients, rows being vert
 facts: float32 (5,), in the order of FACTS; format and mode are codes.
 """
 FACTS = ("format", "mode", "width", "height", "bytes")
+
+
+def extract_command(dataset: str, backbone: str, view: str = "") -> str:
+    return shlex.join(
+        ["fstore", "extract", "--dataset", dataset, "--backbone", backbone, *["--views", view] * bool(view)]
+    )
 
 
 def stored_views(choices: list[str]) -> list[str]:

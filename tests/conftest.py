@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -58,3 +59,46 @@ def make_images():
         return folder
 
     return make
+
+
+@pytest.fixture(scope="session")
+def stock(make_images, tmp_path_factory):
+    """A store of 90 images in three classes: two per patient, in train and test splits, from two sites."""
+    import featurestore as fs
+
+    folder = tmp_path_factory.mktemp("stock")
+    for seed, split in enumerate(["train", "train", "test"]):
+        make_images(folder / "pictures" / split, "abc", count=10, seed=seed)
+    for path in sorted(folder.glob("pictures/*/*/*.png")):
+        batch, index = map(int, path.stem.split("-"))
+        path.rename(path.with_name(f"{path.parent.name}{batch}{index // 2}-site{index // 2 % 2}-{index}.png"))
+    fs.extract(
+        fs.Store(folder / "store"),
+        "lbp@32,hog@32,pixels@8",
+        images=folder / "pictures",
+        pattern=r"(?P<group>\w+)-(?P<site>site\d)",
+        dataset="pictures",
+        views="flip,rotate",
+    )
+    return folder
+
+
+@pytest.fixture
+def stocked(stock, tmp_path):
+    """A copy of that store to work in, where the `fstore` fixture finds it too."""
+    import featurestore as fs
+
+    return fs.Store(shutil.copytree(stock / "store", tmp_path / "store"))
+
+
+@pytest.fixture
+def put_features():
+    """Store a matrix, whose rows are in the dataset's order, as a feature group."""
+    from featurestore.specs import Spec
+
+    def put(store, name, matrix, dataset=None):
+        spec = Spec(name=name, extractor="made", size=1, layers=("values",))
+        rows = {"values": np.asarray(matrix, np.float32)}
+        store.features[spec].append(store.datasets.load(dataset)["hash"], rows, "test")
+
+    return put

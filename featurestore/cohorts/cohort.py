@@ -1,6 +1,6 @@
 """The labelled, readable rows that a study works on, and the groups that no split may divide."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from shlex import quote
 
@@ -90,19 +90,16 @@ def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
         try:
             return store.features[SURVEY].read(part["hash"], layer)
         except MissingFeaturesError as error:
-            raise not_extracted("The survey", part, len(set(error.missing)), "survey") from None
+            raise not_extracted("The survey", part, error.missing, SURVEY.cure(part.name)) from None
 
     return np.concatenate([read(part) for part in parts])
 
 
-def not_extracted(
-    what: str, dataset: Dataset, missing: int, backbone: str, *options: str
-) -> MissingFeaturesError:
+def not_extracted(what: str, dataset: Dataset, missing: Collection[str], cure: str) -> MissingFeaturesError:
     total = len(set(dataset["hash"]))
-    command = ["fstore extract --dataset", quote(dataset.name), "--backbone", quote(backbone), *options]
+    counts = f"{total - len(set(missing))} of {total} images"
     return MissingFeaturesError(
-        f"{what} has not been extracted for {dataset.name!r} ({total - missing} of {total} images).\n"
-        f"Run: {' '.join(command)}"
+        f"{what} has not been extracted for {dataset.name!r} ({counts}).\nRun: {cure}"
     )
 
 

@@ -9,8 +9,12 @@ from featurestore.arrays import Array, Bytes, Indices, Matrix
 
 MAX_DISTANCE = 32
 """Of a fingerprint's 256 bits."""
-MIN_CORRELATION = 0.97
-"""Between thumbnails. It keeps simple images, whose fingerprints are mostly noise, from chaining."""
+MIN_CORRELATION, MIN_CORRELATION_IF_SIMPLE = 0.7, 0.995
+"""Between thumbnails. Copies with their contrast changed reach only 0.9, so the fingerprint has the say.
+
+But in a blank, striped or symmetric picture most coefficients vanish, few bits are set, and the thumbnail must.
+"""
+_SIMPLE_BELOW = 72
 _TILE = 1024
 
 
@@ -37,9 +41,11 @@ def near_copies(fingerprints: Bytes, thumbnails: Bytes) -> Indices:
     # Identical thumbnails, such as thousands of blank frames, need comparing only once.
     groups = merge_equal(np.arange(len(thumbnails)), np.ascontiguousarray(thumbnails).view("V1024").ravel())
     distinct = np.flatnonzero(groups == np.arange(len(groups)))
+    simple = np.bitwise_count(fingerprints).sum(axis=1) < _SIMPLE_BELOW
+    needed = np.where(simple, MIN_CORRELATION_IF_SIMPLE, MIN_CORRELATION)
     for first, second in _close_pairs(fingerprints[distinct]):
         first, second = distinct[first], distinct[second]
-        alike = _correlations(thumbnails, first, second) >= MIN_CORRELATION
+        alike = _correlations(thumbnails, first, second) >= np.maximum(needed[first], needed[second])
         groups = merge(groups, first[alike], second[alike])
     return groups
 

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
-from featurestore.tables import Cell, Table
+from featurestore.tables import Cell, Summarised, Table
 
 from .dataset import Dataset
 from .spelling import counted, examples
@@ -14,7 +13,7 @@ _MOST_CLASSES = 40
 
 
 @dataclass(frozen=True, repr=False)
-class Added:
+class Added(Summarised):
     dataset: Dataset
     is_new_version: bool
     changes: dict[str, list[str]]
@@ -87,14 +86,6 @@ class Added:
 
     def __repr__(self) -> str:
         return f"<Added {self._headline()}>"
-
-    def _repr_html_(self) -> str:
-        return "".join(
-            part._repr_html_()
-            if isinstance(part, Table)
-            else f'<p style="white-space:pre-line">{escape(part)}</p>'
-            for part in self.summary()
-        )
 
 
 def _paths_table(title: str, kind: str, paths: dict[str, list[str]], most: int = 3) -> Table | None:

@@ -110,7 +110,9 @@ class FoldWork(Sharing):
         labels, found = test.predicted(model)
         if not np.isfinite(found).all():
             raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
-        scores = np.full((len(labels), self.cut.classes), min(found.min(), 0.0))  # for classes not in training
+        scores = np.full(
+            (len(labels), self.cut.classes), min(found.min(), 0.0)
+        )  # for classes not in training
         scores[:, self.target.classes] = found
         kept = np.vstack([each.origin[: len(each.origin) * each.selected] for each in columns])
         return Outcome(

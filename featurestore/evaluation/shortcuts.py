@@ -44,7 +44,12 @@ def _forest(name: str, rows: Matrix | Bytes, labels: Indices) -> Shortcut:
     from sklearn.ensemble import RandomForestClassifier
 
     forest = RandomForestClassifier(
-        100, class_weight="balanced", oob_score=True, n_jobs=machine.cores(), random_state=0
+        100,
+        min_samples_leaf=min(1 + len(rows) // 50, 5),
+        class_weight="balanced",
+        oob_score=True,
+        n_jobs=machine.cores(),
+        random_state=0,
     )
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes for the rows
         predicted = forest.fit(rows, labels).oob_decision_function_.argmax(axis=1)

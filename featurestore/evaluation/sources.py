@@ -1,8 +1,7 @@
 """Stored feature groups, found by name and read for a dataset's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from shlex import quote
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from featurestore.cohorts.cohort import not_extracted
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.specs import VIEWS, Spec
+from featurestore.specs import Spec, extract_command
 from featurestore.storage.store import Store
 
 
@@ -43,7 +42,7 @@ class Source:
 
     def width(self, store: Store, dataset: Dataset) -> int:
         if (layout := store.features[self.spec].layout(self.layer)) is None:
-            raise _missing(self.spec, dataset, len(set(dataset["hash"])))
+            raise _missing(self.spec, dataset, dataset["hash"])
         return layout.width
 
     def read(self, store: Store, parts: Sequence[Dataset], views: Sequence[str] = ()) -> Matrix:
@@ -57,7 +56,7 @@ class Source:
             try:
                 store.features[spec].read(part["hash"], self.layer, out)
             except MissingFeaturesError as error:
-                raise _missing(spec, part, len(set(error.missing))) from None
+                raise _missing(spec, part, error.missing) from None
             if not (finite := np.isfinite(out.sum(axis=1))).all():
                 raise DataError(
                     f"{spec.short_name} is not finite for {part['path'][~finite][0]}. "
@@ -78,23 +77,14 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
                 raise UsageError(unknown("feature set", str(term), stored)) from None
             missing.append(str(replace(term, layer=None)))
     if missing:
-        error = not_extracted(" and ".join(missing), dataset, len(set(dataset["hash"])), ",".join(missing))
+        error = not_extracted(
+            " and ".join(missing), dataset, dataset["hash"], extract_command(dataset.name, ",".join(missing))
+        )
         stored = sorted({spec.short_name for spec in store.features.specs() if spec.name != "survey"})
         raise MissingFeaturesError(f"{error}\nThe store has: {', '.join(stored)}." if stored else str(error))
     return sources
 
 
-def _missing(spec: Spec, dataset: Dataset, count: int) -> MissingFeaturesError:
-    if spec.model and spec.network != "all":
-        return MissingFeaturesError(
-            f"Network {spec.network} of {spec.short_name} has no features for {count} images of {dataset.name!r}.\n"
-            "Run the same `fstore train` again; it resumes."
-        )
-    options = [f"--views {choice}" for choice, views in VIEWS.items() if spec.view in views]
-    if "weights" in spec.custom and not spec.model:
-        options.append(
-            f"--weights {'random' if spec.weights == 'random' else 'FILE'} --name {quote(spec.name)}"
-        )
-    backbone = f"{spec.name}@{spec.size}#{spec.model[:8]}" if spec.model else spec.short_name
+def _missing(spec: Spec, dataset: Dataset, hashes: Collection[str]) -> MissingFeaturesError:
     what = f"The {spec.view} view of {spec.short_name}" if spec.view else spec.short_name
-    return not_extracted(what, dataset, count, backbone, *options)
+    return not_extracted(what, dataset, hashes, spec.cure(dataset.name))

@@ -114,7 +114,7 @@ class Sweep:
 
         with connect(scheduler) as client, progress("Evaluating", len(keys), "folds") as bar:
             futures = client.get(graph, keys, sync=False)
-            for future in as_completed(futures):
+            for future in as_completed(futures, loop=client.loop):
                 future.result()
                 bar.update()
             return client.gather(futures)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from featurestore.arrays import Matrix
+from featurestore.arrays import Indices, Matrix, Vector
 from featurestore.compiling import compiled
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 1024
@@ -63,8 +63,24 @@ def _three_by_three(a: Matrix, b: Matrix, i: int, m: int, j: int, n: int, start:
             out[i + down, j + across] += sums[down][across]
 
 
+@compiled()
+def nearest(distances: Matrix, k: int) -> Indices:
+    """The columns (m, k) of each row's k smallest distances; among equals, the first."""
+    found = np.empty((len(distances), k), np.intp)
+    for i in range(len(distances)):
+        row, best, worst = distances[i], found[i], np.inf
+        for j in range(len(row)):
+            if j < k or row[j] < worst:
+                place = min(j, k - 1)
+                while place and row[j] < row[best[place - 1]]:
+                    best[place], place = best[place - 1], place - 1
+                best[place] = j
+                worst = row[best[min(j, k - 1)]]
+    return found
+
+
 @compiled(fastmath=True)
-def weighted_gaps(rows: Matrix, first: Matrix, second: Matrix, weights: Matrix) -> Matrix:
+def weighted_gaps(rows: Matrix, first: Indices, second: Indices, weights: Vector) -> Vector:
     """Σ_k weights_k |rows[first_k] - rows[second_k]| (p,), over a list of pairs."""
     total, partial = np.zeros(rows.shape[1]), np.zeros(rows.shape[1], rows.dtype)
     for k in range(len(weights)):

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
@@ -16,21 +17,33 @@ from featurestore.reporting.files import REPORT_FORMATS, format_of, replacing
 from featurestore.reporting.sections import sections
 from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store
+from featurestore.tables import Summarised, Table
 
 Files = Sequence[tuple[str, bytes]]
 """A title and the contents of each file."""
 
 
+@dataclass(frozen=True)
+class Written(Summarised):
+    files: list[Path]
+
+    def summary(self) -> list[Table | str]:
+        return ["\n".join(f"Wrote {path}" for path in self.files)]
+
+    def to_json(self) -> object:
+        return {"files": list(map(str, self.files))}
+
+
 def report(
     store: Store, run: str | Run, out: str | Path, *, pictures: bool = False, images: str | Path | None = None
-) -> list[Path]:
+) -> Written:
     """Write a run's report in the format of `out`. `pictures` shows the mistaken images, from `images` if moved."""
     format_of(out, REPORT_FORMATS)
     subject = Subject(store, load_run(store, run), pictures=pictures, images=Path(images) if images else None)
     return write(Document(protocol(subject.run.findings), list(sections(subject))), out)
 
 
-def write(document: Document, out: str | Path) -> list[Path]:
+def write(document: Document, out: str | Path) -> Written:
     """The first file goes to `out`. A format that holds one table or figure puts the others beside it, numbered."""
     out, paths = Path(out), list[Path]()
     for number, (title, contents) in enumerate(_WRITERS[format_of(out, REPORT_FORMATS)](document), 1):
@@ -40,7 +53,7 @@ def write(document: Document, out: str | Path) -> list[Path]:
             draft.write_bytes(contents)
     if not paths:
         raise UsageError("This report has no figures. Write it as .html, .md, .csv or .tex.")
-    return paths
+    return Written(paths)
 
 
 def _page(document: Document) -> Files:

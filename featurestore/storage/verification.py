@@ -8,7 +8,7 @@ from functools import partial
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import UsageError
 from featurestore.feedback import progress
-from featurestore.specs import SURVEY, VIEWS, Spec
+from featurestore.specs import Spec
 from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
@@ -145,17 +145,6 @@ def _check_segment(store: Store, spec: Spec, key: str, heads: list[Dataset]) -> 
         return Damage(key, problem, f"Healed. Clear it away with: {removal}", healed=True)
     lost = {image for image, is_held in zip(asked, held, strict=True) if not is_held}
     names = sorted({head.name for head in heads if not lost.isdisjoint(head["hash"])})
-    cure = " && ".join(_healing(spec, name) for name in names)
+    cure = " && ".join(spec.cure(name) for name in names)
     unused = f"No dataset has the spoilt images. Extract its other rows again after: fstore rm {key}"
     return Damage(key, problem, cure or unused)
-
-
-def _healing(spec: Spec, dataset: str) -> str:
-    """The command that computes a set's missing rows."""
-    if spec.model:
-        return f"Repeat the `fstore train` that made {spec.name}"
-    backbone = spec.name if spec == SURVEY else spec.short_name
-    words = ["fstore", "extract", "--dataset", dataset, "--backbone", backbone]
-    words += [word for choice, views in VIEWS.items() if spec.view in views for word in ("--views", choice)]
-    own_weights = " (with the --weights and --name that made it)" if "weights" in spec.custom else ""
-    return shlex.join(words) + own_weights

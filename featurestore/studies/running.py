@@ -9,7 +9,7 @@ from featurestore.errors import DataError, TooLargeError
 from featurestore.evaluation.configurations import configurations
 from featurestore.evaluation.evaluating import evaluate
 from featurestore.evaluation.run import Run
-from featurestore.expressions import Term
+from featurestore.expressions import Term, parse_terms
 from featurestore.extraction.recipes import check
 from featurestore.feedback import note, without_repeats
 from featurestore.reporting.files import REPORT_FORMATS, format_of
@@ -28,14 +28,7 @@ def run(store: Store, request: RunRequest) -> Study:
     start, pipeline = time.perf_counter(), pipelines.load(request.pipeline, request.settings)
     if request.report:
         format_of(request.report, REPORT_FORMATS)
-    networks = {step.train.network for step in pipeline.steps if step.train} - {"rescnn"}
-    check(
-        list(
-            dict.fromkeys(
-                [*(term for step in pipeline.steps for term in _groups(step)), *map(Term, networks)]
-            )
-        )
-    )
+    _check_weights(store, pipeline.steps)
     with without_repeats():
         dataset = _extract(store, request, pipeline.steps)
         extracted, results, failures = time.perf_counter() - start, list[StepResult](), list[str]()
@@ -56,10 +49,18 @@ def run(store: Store, request: RunRequest) -> Study:
         )
     study = Study(pipeline, dataset, results, failures, extracted, time.perf_counter() - start)
     return (
-        replace(study, files=tuple(write(document(store, study), request.report)))
+        replace(study, files=tuple(write(document(store, study), request.report).files))
         if request.report
         else study
     )
+
+
+def _check_weights(store: Store, steps: list[Step]) -> None:
+    """Make sure that every network can be had, but for those that the store knows by a --name or a hash."""
+    named = {spec.name for spec in store.features.specs() if "weights" in spec.custom}
+    terms = [term for step in steps for term in _groups(step) if not term.digest and term.name not in named]
+    tuned = [term for step in steps if step.train for term in parse_terms(step.train.network)]
+    check(list(dict.fromkeys([*terms, *(term for term in tuned if term.name != "rescnn")])))
 
 
 def _groups(step: Step) -> list[Term]:

@@ -27,7 +27,7 @@ class Elm(Classifier):
     """Random sigmoid units, W ~ U(-1, 1) and b ~ U(0, 1), under a ridge output."""
 
     units: Count = 1000
-    c: Positive = 1.0
+    c: Positive = 0.1
     seed: Seed = 0
     balanced: bool = False
 

@@ -1,7 +1,7 @@
 """Neighbourhood component feature selection, as MATLAB's `fscnca` has it."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -10,6 +10,9 @@ from featurestore.arrays import Indices, Matrix, Vector
 from featurestore.learning.learner import Count, Positive, Seed, Shape
 from featurestore.learning.selectors.selector import Kept, Selector
 from featurestore.learning.statistics import Design
+
+_ROUNDS, _ROUND = 20, 25
+_STEPS, _BATCH, _RATE = 400, 512, 0.1
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -59,14 +62,45 @@ def objective(weights: Vector, rows: Matrix, labels: Indices, penalty: float) ->
 
 
 def fit_full(rows: Matrix, labels: Indices, penalty: float) -> Vector:
+    """|w| (p,) by L-BFGS from w = 1, in rounds between which the dead columns are dropped."""
     from scipy.optimize import minimize
 
-    start = np.ones(rows.shape[1])
-    found = minimize(
-        objective, start, (rows, labels, penalty), "L-BFGS-B", jac=True, options={"maxiter": 500}
-    )
-    return np.abs(found.x)
+    weights, live = np.ones(rows.shape[1]), np.arange(rows.shape[1])
+    options: Any = {"maxiter": _ROUND, "ftol": 10 * float(np.finfo(rows.dtype).eps)}
+    for _ in range(_ROUNDS):
+        found = minimize(objective, weights[live], (rows, labels, penalty), "L-BFGS-B", True, options=options)
+        weights[live] = np.abs(found.x)
+        if found.nit < _ROUND:
+            break
+        rows, live = _without_dead(rows, live, weights, 0.005)
+    return weights
 
 
 def fit_minibatches(rows: Matrix, labels: Indices, penalty: float, seed: int) -> Vector:
-    raise NotImplementedError
+    """|w| (p,) by exponentiated gradient steps, each on the neighbourhoods within one batch of rows.
+
+    Multiplying the weights lets useless columns fade in tens of steps, where subtracting takes thousands. They
+    start equal, at a size where a row has several likely neighbours: at w = 1 it has one, and no gradient.
+    """
+    from featurestore.learning.pairwise import manhattan
+
+    random, live, power = np.random.RandomState(seed), np.arange(rows.shape[1]), 0.0
+    spread = float(manhattan(rows[random.permutation(len(rows))[:_BATCH]]).std())
+    weights = np.full(len(live), 2 / (spread or 4) ** 0.5)
+    for step in range(_STEPS):
+        batch = random.permutation(len(rows))[:_BATCH]
+        slopes = objective(weights[live], rows[batch], labels[batch], penalty)[1] / weights[live]
+        power += (np.mean(slopes**2) - power) / min(step + 1, 10)
+        rate = _RATE * min(1, 2 * (1 - step / _STEPS))
+        weights[live] *= np.exp(-rate * np.clip(slopes / (power**0.5 or 1), -3, 3))
+        rows, live = _without_dead(rows, live, weights, 0.02)
+    return weights
+
+
+def _without_dead(rows: Matrix, live: Indices, weights: Vector, level: float) -> tuple[Matrix, Indices]:
+    """Drop the columns below `level` of the top weight, once they are a tenth. Their weights sink in their order."""
+    alive = weights[live] >= level * weights.max()
+    if alive.mean() > 0.9:
+        return rows, live
+    weights[np.setdiff1d(np.arange(len(weights)), live[alive])] *= 1e-3
+    return rows.compress(alive, axis=1), live[alive]

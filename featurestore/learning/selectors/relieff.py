@@ -7,7 +7,7 @@ import numpy as np
 from featurestore.arrays import Indices, Matrix, Vector
 from featurestore.learning.learner import Count, Shape
 from featurestore.learning.selectors.selector import Kept, Selector
-from featurestore.learning.statistics import Design
+from featurestore.learning.statistics import Design, Scaling
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -19,13 +19,16 @@ class ReliefF(Selector):
     def memory(self, shape: Shape) -> int:
         return 4 * shape.n * (shape.n + 2 * shape.p)
 
+    def scaling(self) -> Scaling:
+        return "centre"  # it scales by range itself
+
     def learn(self, design: Design) -> Kept:
         return self.keep(relieff_weights(design.rows(), design.labels, self.k), above=0)
 
 
 def relieff_weights(rows: Matrix, labels: Indices, k: int) -> Vector:
     """Weights (p,), by Manhattan distance on columns scaled to their range, with misses weighted by prior."""
-    from featurestore.learning.pairwise import manhattan, weighted_gaps
+    from featurestore.learning.pairwise import manhattan, nearest, weighted_gaps
 
     order = labels.argsort(kind="stable")  # so that each class is one slice
     rows, labels, counts = rows[order], labels[order], np.bincount(labels)
@@ -36,11 +39,8 @@ def relieff_weights(rows: Matrix, labels: Indices, k: int) -> Vector:
     weights = np.zeros(rows.shape[1])
     for label, (count, end) in enumerate(zip(counts, counts.cumsum(), strict=True)):
         reach = min(k, count)
-        for some in np.array_split(np.arange(len(rows)), -(-len(rows) // 256)):
-            within = distances[some[0] : some[-1] + 1, end - count : end]
-            nearest = within.argpartition(reach - 1)[:, :reach] + end - count
-            hit = -1 / max(min(k, count - 1), 1)
-            miss = count / np.maximum(len(rows) - counts[labels[some]], 1) / reach
-            pull = np.where(labels[some] == label, hit, miss)
-            weights += weighted_gaps(rows, some.repeat(reach), nearest.ravel(), pull.repeat(reach))
+        neighbours = nearest(distances[:, end - count : end], reach) + end - count
+        hit, miss = -1 / max(min(k, count - 1), 1), count / np.maximum(len(rows) - counts[labels], 1) / reach
+        pulls = np.where(labels == label, hit, miss).repeat(reach)
+        weights += weighted_gaps(rows, np.arange(len(rows)).repeat(reach), neighbours.ravel(), pulls)
     return weights / len(rows)
