@@ -2,7 +2,7 @@
 
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, Literal
@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from featurestore.arrays import Array
+from featurestore.errors import UsageError
 from featurestore.machine import cache_folder
 
 from .caching import staged
@@ -49,10 +50,18 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Quantisation:
+    scales: Literal["static", "dynamic"]
+    """Fixed on sample images, or taken from the input of each matrix product."""
+    nodes: str = ""
+    """A pattern in the names of the graph's nodes that may be quantised."""
+
+
+@dataclass(frozen=True)
 class Catalogue:
     aliases: dict[str, str]
     networks: dict[str, dict[str, Any]]
-    int8: dict[str, Literal["static", "dynamic"]] = field(default_factory=dict)
+    int8: dict[str, Quantisation]
 
     @classmethod
     def load(cls) -> "Catalogue":
@@ -63,6 +72,11 @@ class Catalogue:
             return msgspec.convert({"architecture": name, **self.networks[name]}, Card)
         found = _timm_cards().get(self.aliases.get(name, name))
         return msgspec.json.decode(found, type=Card) if found else None
+
+    def quantisation(self, card: Card) -> Quantisation:
+        if not (found := self.int8.get(card.architecture) or self.int8.get(card.family)):
+            raise UsageError(f"int8 is offered for {', '.join(self.int8)}. Use float32 for {card.family}.")
+        return found
 
     def names(self) -> list[str]:
         return [*self.networks, *self.aliases, *_timm_cards()]

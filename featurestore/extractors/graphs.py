@@ -92,7 +92,7 @@ def _quantised(recipe: Recipe, card: Card) -> Graph:
     if not (exact := _cached(spec, card) or _exported(recipe, card)):
         raise FstoreError(f"{spec.short_name} does not export faithfully to ONNX. Use float32.")
     with staged(path) as draft:
-        quantise(_folder(spec) / _GRAPH, draft, Catalogue.load().int8[card.family], exact, spec.size)
+        quantise(_folder(spec) / _GRAPH, draft, Catalogue.load().quantisation(card), exact, spec.size)
     return _unsaturated(path, card, spec.size)
 
 

@@ -38,6 +38,9 @@ class Network(Extractor):
             "bicubic resize",
             f"mean {card.mean}, std {card.std}",
         ]
+        if self.precision == "int8":
+            how = Catalogue.load().quantisation(card)
+            steps.append(f"int8 with {how.scales} scales in {how.nodes or 'all nodes'}")
         if weights == RANDOM:
             # With no digest to pin them, seeded weights are named by the code that draws them.
             steps += [f"{each} {version(each).partition('+')[0]}" for each in ("torch", card.library)]
@@ -56,8 +59,6 @@ class Network(Extractor):
             raise UsageError(
                 f"{card.family} is a fixed graph: it takes size {card.size}, and no random weights."
             )
-        if self.precision == "int8" and card.family not in (offered := Catalogue.load().int8):
-            raise UsageError(f"int8 is offered for {' and '.join(offered)}. Use float32 for {card.family}.")
         if self.precision == "float16" and card.library == "onnx":
             raise UsageError(f"{card.family} runs on the CPU, in float32. Leave out the precision.")
 

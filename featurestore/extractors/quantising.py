@@ -1,6 +1,7 @@
 """A float32 graph to 8-bit integers. No range is ever taken from the user's other images."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -8,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from PIL import Image
 from skimage import data
 
 from featurestore.arrays import Array
 
+from .cards import Quantisation
 from .runtime import Graph
 
 # isort: split
@@ -22,11 +25,14 @@ _SAMPLES = ("astronaut", "brick", "camera", "cell", "chelsea", "coffee", "coins"
 """Lossless images that ship inside scikit-image."""
 
 
-def quantise(source: Path, target: Path, method: str, graph: Graph, size: int) -> None:
-    """`dynamic` scales each matrix product by its own input; `static` fixes all scales on sample images."""
+def quantise(source: Path, target: Path, how: Quantisation, graph: Graph, size: int) -> None:
+    nodes = [node.name for node in onnx.load(source).graph.node]
+    spared = [name for name in nodes if not re.search(how.nodes, name)]
     with _silence():
-        if method == "dynamic":
-            quantization.quantize_dynamic(source, target, ["MatMul"], per_channel=True)
+        if how.scales == "dynamic":
+            quantization.quantize_dynamic(
+                source, target, ["MatMul"], per_channel=True, nodes_to_exclude=spared
+            )
             return
         samples = (Image.fromarray(getattr(data, name)()).resize((size, size)) for name in _SAMPLES)
         feeds = [graph.feed(np.asarray(sample)) for sample in samples]
@@ -35,6 +41,7 @@ def quantise(source: Path, target: Path, method: str, graph: Graph, size: int) -
             target,
             _Reader(feeds[:1]),
             op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+            nodes_to_exclude=spared,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             extra_options={"TensorQuantOverrides": _ranges(source, target, feeds)},
