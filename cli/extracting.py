@@ -1,3 +1,5 @@
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +50,7 @@ def extract(
     from featurestore.extraction import extracting
     from featurestore.storage.store import Store
 
+    _spare_the_collector()
     request = ExtractRequest(
         backbone,
         images=images,
@@ -102,6 +105,7 @@ def train(
     from featurestore.extraction import training
     from featurestore.storage.store import Store
 
+    _spare_the_collector()
     request = TrainRequest(
         network,
         size=size,
@@ -122,6 +126,12 @@ def train(
         groups=not no_groups,
     )
     present(training.train(Store(store), request), as_json)
+
+
+def _spare_the_collector() -> None:
+    """Importing torch makes a million lasting objects. Searching them for garbage would take a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _sizes(texts: list[str]) -> list[int]:
