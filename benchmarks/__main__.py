@@ -21,8 +21,6 @@ with tempfile.TemporaryDirectory() as temporary:
     bench = Bench(arguments.data.resolve(), (arguments.scratch or Path(temporary)).resolve())
     bench.scratch.mkdir(parents=True, exist_ok=True)
     for module in MODULES:
-        if not (Path(__file__).parent / f"{module}.py").exists():
-            continue
         for case in import_module(f"benchmarks.{module}").cases(bench):
             if any(name in f"{module}.{case.__name__}" for name in arguments.names or [""]):
                 case()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from featurestore.datasets.added import Added
     from featurestore.evaluation.run import Run
     from featurestore.extraction.extracted import Extracted
-    from featurestore.extraction.training import Trained
+    from featurestore.extraction.trained import Trained
     from featurestore.studies.study import Study
 
 _P = ParamSpec("_P")

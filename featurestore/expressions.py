@@ -107,7 +107,7 @@ class _Parser:
         return text
 
     def chains(self, joiner: str) -> list[tuple[Term, ...]]:
-        chains = []
+        chains: list[tuple[Term, ...]] = []
         while not chains or self.take(","):
             chain = [self.term(0)]
             while self.take(re.escape(joiner)):

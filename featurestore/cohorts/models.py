@@ -101,9 +101,8 @@ def save_plan(store: Store, plan: Plan) -> None:
 def load_plan(store: Store, model: str) -> Plan:
     record = store.models.load(f"{model}/plan")
     arrays = np.load(BytesIO(record.read("folds.npz")))
-    folds = (
-        Fold(*place, roles) for place, roles in zip(arrays["fold"].tolist(), arrays["role"], strict=True)
-    )  # type: ignore[call-arg,misc,unused-ignore]
+    places = zip(arrays["fold"].tolist(), arrays["role"], strict=True)
+    folds = (Fold(repeat, number, roles) for (repeat, number), roles in places)
     hashes = arrays["hash"].astype(str).astype(object)
     return Plan(msgspec.convert(record.meta, Recipe), hashes, arrays["label"], tuple(folds))
 

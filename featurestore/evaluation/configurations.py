@@ -81,7 +81,7 @@ def _selection(chain: tuple[Term, ...], terms: list[Term]) -> tuple[str, tuple[S
     stages: list[Stage] = []
     for step in chain:
         selector, on = registry.selector(step)
-        limited = on and frozenset(place for place, term in enumerate(terms) if _covers(on, term))
+        limited = frozenset(place for place, term in enumerate(terms) if _covers(on, term)) if on else None
         if on and not limited:
             raise step.error(f"on={on} is none of the features: {', '.join(map(str, terms))}.", at="on=")
         if on and any(stage.on is None for stage in stages):

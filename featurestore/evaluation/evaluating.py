@@ -18,7 +18,7 @@ from featurestore.errors import UsageError, unknown
 from featurestore.evaluation import trained
 from featurestore.evaluation.configurations import Configuration, configurations, group_names
 from featurestore.evaluation.fold_work import Cut, Outcome
-from featurestore.evaluation.results import Failure
+from featurestore.evaluation.results import Failure, Result
 from featurestore.evaluation.run import Findings, Run, tally_of
 from featurestore.evaluation.scoring import score
 from featurestore.evaluation.sources import Source, find
@@ -169,7 +169,7 @@ def _assemble(trial: Trial, outcomes: list[list[Outcome | str]], notes: list[str
             failures.append(Failure(str(configuration), reasons[0]))
         else:
             done.append((configuration, [each for each in own if isinstance(each, Outcome)]))
-    arrays, results, winner = _arrays(trial, [own for _, own in done]), [], None
+    arrays, results, winner = _arrays(trial, [own for _, own in done]), list[Result](), None
     if done:
         tally = tally_of(arrays).by_group() if request.score_by == "group" else tally_of(arrays)
         by, facts = cohort.rows[request.by] if request.by else None, [_facts(*each) for each in done]

@@ -33,16 +33,18 @@ class Tally:
         return int(self.scores.shape[2])
 
     def take(self, entries: Indices | Mask) -> "Tally":
-        own = (values[entries] for values in (self.rows, self.labels, self.groups, self.repeats, self.folds))
-        return Tally(*own, self.predicted[:, entries], self.scores[:, entries])  # type: ignore[call-arg,unused-ignore]
+        rows, labels, groups = self.rows[entries], self.labels[entries], self.groups[entries]
+        repeats, folds = self.repeats[entries], self.folds[entries]
+        return Tally(rows, labels, groups, repeats, folds, self.predicted[:, entries], self.scores[:, entries])
 
     def by_group(self) -> "Tally":
         """One entry per group and true label in each fold: its images' majority, a tie going by their mean score."""
         keys = np.column_stack([self.folds, self.groups, self.labels])
         _, firsts, units, sizes = np.unique(keys, True, True, True, axis=0)
         votes, scores = np.zeros((2, len(self.scores), len(firsts), self.classes))
-        np.add.at(votes, (np.arange(len(votes))[:, None], units, self.predicted), 1)
-        np.add.at(scores, (slice(None), units), self.scores / sizes[units, None])
+        places = np.arange(len(votes))[:, None], units
+        np.add.at(votes, (*places, self.predicted), 1)
+        np.add.at(scores, places, self.scores / sizes[units, None])
         predicted = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
         return replace(self.take(firsts), predicted=predicted, scores=scores)
 
@@ -120,7 +122,7 @@ def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str,
         "auc": class_means["auc"],
         "baseline": _baseline(labels),
         "per_class": {
-            classes[c]: {k: float(v[c]) for k, v in per_class.items()} for c in np.flatnonzero(tested)
+            classes[c]: {k: float(v[c]) for k, v in per_class.items()} for c in np.flatnonzero(tested).tolist()
         },
         "class_means": class_means,
         "confusion": metrics.confusion(labels, predicted, len(classes)).tolist(),
@@ -133,7 +135,7 @@ def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str,
 
 def _slices(tally: Tally, column: Texts | None, seed: int) -> list[dict[str, Slice]]:
     slices: list[dict[str, Slice]] = [{} for _ in tally.predicted]
-    values = [] if column is None else column[tally.rows]
+    values = np.empty(0, object) if column is None else column[tally.rows]
     for value in sorted(set(values)):
         part = tally.take(values == value)
         bootstrap = Bootstrap(part.labels, part.groups, part.classes, seed)

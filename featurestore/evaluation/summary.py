@@ -87,7 +87,7 @@ def verdict(findings: "Findings") -> list[str]:
 
 
 def per_class(result: Result) -> Table:
-    rows = [
+    rows: list[tuple[Cell, ...]] = [
         (name, *(figure(metric, value) for metric, value in scores.items()))
         for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
     ]

@@ -86,7 +86,8 @@ def _places(hashes: Texts, plan: Plan) -> Indices:
             f"{plan.recipe.dataset!r}. Train it again, or choose the rows and dataset version that it had."
         )
     occurrence = np.arange(len(hashes)) - hashes.searchsorted(hashes)
-    return plan.hashes.searchsorted(hashes) + np.minimum(occurrence, [copies[each] - 1 for each in hashes])
+    places: Indices = plan.hashes.searchsorted(hashes) + np.minimum(occurrence, [copies[each] - 1 for each in hashes])
+    return places
 
 
 def _links(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan) -> tuple[Indices, Indices]:

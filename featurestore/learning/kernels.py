@@ -27,7 +27,7 @@ class KernelClassifier(Classifier):
     balanced: bool = False
 
     def memory(self, shape: Shape) -> int:
-        return (4 * shape.groups + 8 + 8 * (self.kernel in ("sigmoid", "wavelet"))) * shape.n**2
+        return (4 * shape.groups + 8 + 8 * (self.kernel in ("poly", "sigmoid", "wavelet"))) * shape.n**2
 
     def scaling(self) -> Scaling:
         return self.scale if self.kernel in ("linear", "poly", "sigmoid") else super().scaling()
@@ -45,11 +45,7 @@ class KernelClassifier(Classifier):
         if self.kernel in ("poly", "sigmoid"):
             kernel /= width
             kernel += self.offset
-            return (
-                np.power(kernel, self.degree, out=kernel)
-                if self.kernel == "poly"
-                else np.tanh(kernel, kernel)
-            )
+            return np.asarray(kernel**self.degree if self.kernel == "poly" else np.tanh(kernel))
         rows = design.queries(test) if test else design.rows()
         kernel *= -2
         kernel += np.vecdot(rows, rows)[:, None]
@@ -65,4 +61,5 @@ class KernelClassifier(Classifier):
 
 def _decay(distances: Matrix, width: float) -> Matrix:
     distances *= -1 / width
-    return np.exp(distances, out=distances)
+    np.exp(distances, out=distances)
+    return distances

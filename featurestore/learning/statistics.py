@@ -45,7 +45,7 @@ class Part(Sharing):
     @shared
     def norms(self) -> Vector:
         """Squared lengths (n,)."""
-        return np.vecdot(self.rows, self.rows)
+        return np.asarray(np.vecdot(self.rows, self.rows))
 
     @shared
     def class_moments(self) -> tuple[Matrix, Matrix]:

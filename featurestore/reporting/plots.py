@@ -4,9 +4,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from textwrap import fill
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, cycler, rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -31,7 +32,7 @@ def render(plot: Plot, kind: str) -> bytes:
         "axes.titlesize": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": cycler(color=_COLOURS),
+        "axes.prop_cycle": f"cycler(color={_COLOURS})",
         "legend.frameon": False,
     }
     with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type,unused-ignore]
@@ -68,7 +69,7 @@ def grid(
             )
             axes.set_yticks(range(len(rows)), rows)
             for (row, column), text in np.ndenumerate(texts):
-                dark = image.norm(values[row, column]) > 0.6
+                dark = values[row, column] > np.interp(0.6, (0, 1), image.get_clim())
                 axes.text(column, row, text, ha="center", va="center", color="white" if dark else "black")
 
     width = 1.5 + 0.075 * max(map(len, rows)) + 0.65 * min(len(columns), 14)
@@ -152,7 +153,7 @@ def boxes(title: str, rows: Matrix, labels: Indices, classes: Sequence[str]) -> 
     return Plot(title, draw, (9, 0.8 + 1.7 * len(classes)))
 
 
-def lines(title: str, series: Mapping[str, Mapping[object, float]], x: str, y: str = "accuracy") -> Plot:
+def lines(title: str, series: Mapping[str, Mapping[Any, float]], x: str, y: str = "accuracy") -> Plot:
     """A line for each name through its points, which share one axis of categories."""
     steps = list(dict.fromkeys(step for points in series.values() for step in points))
 

@@ -10,7 +10,7 @@ from featurestore.evaluation import summary
 from featurestore.reporting import plots
 from featurestore.reporting.document import Item
 from featurestore.reporting.subject import Subject
-from featurestore.tables import Share, Table
+from featurestore.tables import Cell, Share, Table
 
 _MOST_FOLDS, _MOST_BOXES = 12, 15
 
@@ -48,7 +48,7 @@ def confusion(subject: Subject) -> Iterator[Item]:
         yield plots.grid(
             f"Confusion: {result.name}", shares, counts.astype(str), classes, classes, ("predicted", "true")
         )
-    rows = [(name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)]
+    rows: list[tuple[Cell, ...]] = [(name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)]
     caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
     yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
 
@@ -73,7 +73,7 @@ def spread(subject: Subject) -> Iterator[Item]:
         if (count := len(spreads[0].values)) == 1:
             continue
         shown = count * (count <= _MOST_FOLDS)
-        rows = [
+        rows: list[tuple[Cell, ...]] = [
             (
                 result.name,
                 *map(Share, (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])),

@@ -130,7 +130,7 @@ def _overridden(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings after `--set`, and the split options that it forces on every step."""
     forceable = [name for name in _SPLIT if name != "groups"]
-    settings, forced = dict(settings), {}
+    settings, forced = dict(settings), dict[str, Any]()
     for key, value in overrides.items():
         if key not in settings and key not in forceable:
             raise UsageError(unknown("setting", key, {*settings, *forceable}))

@@ -20,7 +20,7 @@ def copied(make_images, tmp_path):
     for number, path in enumerate(originals):
         (folder := tmp_path / "copied" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         with Image.open(shutil.copy(path, folder)) as image:
-            image.resize((70, 70)).save(folder / f"{number}-resized.png")
+            image.resize((128, 80)).save(folder / f"{number}-resized.png")
             image.save(folder / f"{number}-resaved.jpg", quality=70)
             ImageOps.mirror(image).save(folder / f"{number}-mirrored.png")
     return surveyed(tmp_path / "copied", fs.Store(tmp_path / "store"))

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import scale
 
 import featurestore as fs
 from featurestore.errors import DataError, UsageError
@@ -39,18 +41,22 @@ def test_a_foreign_classifier_must_be_named_again(stocked, new):
     assert len(fs.predict(stocked, run.id, new, clf=Mine()).to_pandas()) == 12
 
 
-def test_similar_finds_the_image_itself_and_then_its_class(stocked, stock, fstore, tmp_path):
+def test_similar_finds_the_image_itself_and_then_scikit_learns_neighbours(stocked, stock, fstore, tmp_path):
     original = next(stock.glob("pictures/train/b/*"))
     found = json.loads(
-        fstore("similar", shutil.copy(original, tmp_path), "--features", "hog", "--json").stdout
+        fstore("similar", shutil.copy(original, tmp_path), "--features", "lbp", "--json").stdout
     )
     assert found["neighbours"][0] == {"path": f"train/b/{original.name}", "label": "b", "distance": 0}
-    assert {each["label"] for each in found["neighbours"]} == {"b"}
+    stored = fs.export(stocked, "lbp")
+    rows = scale(stored.X.astype(float))
+    _, (nearest,) = NearestNeighbors().fit(rows).kneighbors(rows[stored.rows["path"] == found["neighbours"][0]["path"]], 10)
+    assert [each["path"] for each in found["neighbours"]] == stored.rows["path"][nearest].tolist()
 
 
 class TestTrainedFeatures:
     @pytest.fixture(scope="class")
-    def trained(self, stock, tmp_path_factory):
+    @classmethod
+    def trained(cls, stock, tmp_path_factory):
         store = fs.Store(shutil.copytree(stock / "store", tmp_path_factory.mktemp("trained") / "store"))
         fs.train(store, "rescnn", cv=3, seed=2, epochs=3)
         return store

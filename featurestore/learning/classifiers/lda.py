@@ -55,7 +55,7 @@ def _by_gram(design: Design, balanced: bool, keep: float, ridge: float, means: M
     roots = np.sqrt(keep * row_weights(design.labels, balanced) / design.n)[:, None]
 
     def centred(rows: Matrix) -> Matrix:
-        return rows - members @ (averages @ rows)
+        return np.asarray(rows - members @ (averages @ rows))
 
     inner = roots * centred((roots * centred(design.gram())).T)
     inner[np.diag_indices(design.n)] += ridge

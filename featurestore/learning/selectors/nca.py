@@ -65,7 +65,8 @@ def fit_full(rows: Matrix, labels: Indices, penalty: float) -> Vector:
     """|w| (p,) by L-BFGS from w = 1, in rounds between which the dead columns are dropped."""
     from scipy.optimize import minimize
 
-    weights, live = np.ones(rows.shape[1]), np.arange(rows.shape[1])
+    live: Indices = np.arange(rows.shape[1])
+    weights = np.ones(len(live))
     options: Any = {"maxiter": _ROUND, "ftol": 10 * float(np.finfo(rows.dtype).eps)}
     for _ in range(_ROUNDS):
         found = minimize(objective, weights[live], (rows, labels, penalty), "L-BFGS-B", True, options=options)
@@ -84,7 +85,8 @@ def fit_minibatches(rows: Matrix, labels: Indices, penalty: float, seed: int) ->
     """
     from featurestore.learning.pairwise import manhattan
 
-    random, live, power = np.random.RandomState(seed), np.arange(rows.shape[1]), 0.0
+    live: Indices = np.arange(rows.shape[1])
+    random, power = np.random.RandomState(seed), 0.0
     spread = float(manhattan(rows[random.permutation(len(rows))[:_BATCH]]).std())
     weights = np.full(len(live), 2 / (spread or 4) ** 0.5)
     for step in range(_STEPS):
