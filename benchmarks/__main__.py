@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from featurestore.reporting.terminal import as_text
+from featurestore.terminal import as_text
 
 from .harness import Bench
 

@@ -81,6 +81,13 @@ def cases(bench):
             shutil.copytree(stores.made(bench, 60_000, 512, 10).location, bench.fresh("copy"))
 
         twins("compact, 60,000 x 512", fs.Store(copy), ["compact"], "fs.compact(store)", {}, scattered)
-        twins("rm, 60,000 x 512", fs.Store(copy), ["rm", "made@1", "--yes"], "fs.rm(store, 'made@1', yes=True)", {}, scattered)
+        twins(
+            "rm, 60,000 x 512",
+            fs.Store(copy),
+            ["rm", "made@1", "--yes"],
+            "fs.rm(store, 'made@1', yes=True)",
+            {},
+            scattered,
+        )
 
     return [start_up, export, audit, report, new_images, upkeep]

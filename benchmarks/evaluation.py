@@ -45,7 +45,9 @@ def cases(bench):
         facts = [dict.fromkeys(("features", "select", "clf", "chosen", "columns", "seconds"))] * len(run.results)
         grouping = min(timeit.repeat(lambda: cohort.link(store, [dataset]), number=1, repeat=3))
         classes = run.findings.classes
-        scores = min(timeit.repeat(lambda: scoring.score(run.tally, facts, classes, "accuracy", None, 0), number=1, repeat=3))
+        scores = min(
+            timeit.repeat(lambda: scoring.score(run.tally, facts, classes, "accuracy", None, 0), number=1, repeat=3)
+        )
         bench.fact(
             f"Grouping takes {grouping:.2f} s and all scores with their intervals {scores:.2f} s: "
             f"{(grouping + scores) / whole.seconds:.1%} of that sweep"
@@ -81,18 +83,24 @@ def cases(bench):
         ours, theirs = fs.estimators.ReliefF(), ReliefF(n_neighbors=10, backend="cpu", n_jobs=-1)
         seconds = [min(timeit.repeat(lambda each=each: each.fit(X, y), number=1, repeat=3)) for each in (ours, theirs)]
         bench.record("ReliefF, 4,000 x 1,280", {"fit": Timing(seconds[0], 0)}, {"fast-select": Timing(seconds[1], 0)})
-        bench.fact(f"ReliefF's weights differ by {np.abs(ours.weights_ - theirs.feature_importances_).max():.1e} at most")
+        bench.fact(
+            f"ReliefF's weights differ by {np.abs(ours.weights_ - theirs.feature_importances_).max():.1e} at most"
+        )
 
     def nca():
         store = stores.kermany(bench)
         for rows, options in {"4,672": {}, "1,000": {"per_class": 500}}.items():
             selections = ["nca", "none"] + ["nca(full=1)"] * bool(options)
             for each in fs.evaluate(store, "hog@64", "lda,knn", select=selections, cv="holdout:0.8", **options).results:
-                bench.fact(f"{each.name} on {rows} rows: {each.columns:.0f} columns, {each.accuracy:.2%}, {each.seconds:.1f} s")
+                bench.fact(
+                    f"{each.name} {rows} rows: {each.columns:.0f} kept, {each.accuracy:.2%}, {each.seconds:.1f} s"
+                )
         start = time.perf_counter()
         command = fstore("evaluate", "--features", "hog@64", "--select", "nca", "--json", "--store", store.location)
         (result,) = json.loads(measure(command).output)["results"]
-        bench.fact(f"NCA in 5 folds: {result['seconds'] / 5:.1f} s a fold on one core, {time.perf_counter() - start:.0f} s in all")
+        bench.fact(
+            f"NCA in 5 folds: {result['seconds'] / 5:.1f} s a fold on one core, {time.perf_counter() - start:.0f} s in all"
+        )
 
     def near_copies():
         """Blends of real thumbnails, so that the fingerprints are as alike as X-rays' are."""

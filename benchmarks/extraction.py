@@ -46,9 +46,7 @@ class Runs:
         self.warm(",".join(groups.values()))
         peers, images = self.scripts(folder, name), sum(path.is_file() for path in folder.rglob("*"))
         if find_spec("openvino"):
-            graph = max(
-                self.cache.glob(f"graphs/{name}.*-224-*/graph.onnx"), key=lambda path: path.stat().st_mtime
-            )
+            graph = max(self.cache.glob(f"graphs/{name}.*-224-*/graph.onnx"), key=lambda path: path.stat().st_mtime)
             peers["OpenVINO"] = peer("extract_openvino.py", folder, graph, "f32", self.out)
             if "int8" in precisions:
                 peers["OpenVINO bfloat16"] = peer("extract_openvino.py", folder, graph, "bf16", self.out)
@@ -118,11 +116,7 @@ def cases(bench):
 
     def precision():
         for folder in bench.data / "raikote-640" / "train", inputs.sample(bench, 5):
-            groups = [
-                f"{name}(precision={each})@224"
-                for name in ("resnet50", DINOV2)
-                for each in ("float32", "int8")
-            ]
+            groups = [f"{name}(precision={each})@224" for name in ("resnet50", DINOV2) for each in ("float32", "int8")]
             runs.reset()
             measure(runs.extract(folder, ",".join(groups)), {"FSTORE_CACHE": str(runs.cache)})
             for group in groups:
@@ -143,13 +137,9 @@ def cases(bench):
     def descriptors():
         runs.warm("lbp@256,hog@256")
         ours = {"extract": runs.extract(kermany, "lbp@256,hog@256")}
-        runs.compare(
-            "lbp@256 and hog@256", ours, {"scikit-image": peer("extract_skimage.py", kermany, runs.out)}
-        )
+        runs.compare("lbp@256 and hog@256", ours, {"scikit-image": peer("extract_skimage.py", kermany, runs.out)})
         fast, plain = descriptors_alone(inputs.sample(bench, 117))
-        bench.fact(
-            f"LBP and HOG alone: {fast * 1e3:.2f} ms against {plain * 1e3:.1f} ms, {plain / fast:.0f}x"
-        )
+        bench.fact(f"LBP and HOG alone: {fast * 1e3:.2f} ms against {plain * 1e3:.1f} ms, {plain / fast:.0f}x")
 
     def formats():
         runs.warm("efficientnet_b0")
@@ -161,9 +151,7 @@ def cases(bench):
         }.items():
             folder = inputs.made(bench, write)
             ours = {"extract": runs.extract(folder, "efficientnet_b0")}
-            runs.compare(
-                f"efficientnet_b0, {inputs.COUNT} {work}", ours, runs.scripts(folder, "efficientnet_b0")
-            )
+            runs.compare(f"efficientnet_b0, {inputs.COUNT} {work}", ours, runs.scripts(folder, "efficientnet_b0"))
 
     def first_runs():
         def forget():
@@ -176,9 +164,7 @@ def cases(bench):
             ours, scripts = runs.extract(folder, "efficientnet_b0"), runs.scripts(folder, "efficientnet_b0")
             warm = runs.compare(work, {"extract": ours}, {}, repeats=2)["extract"]
             cold = bench.compare(f"{work}, cold caches", {"extract": ours}, scripts, forget, 2, runs.env)
-            bench.fact(
-                f"{work}: {cold['usual'].seconds / warm.seconds:.1f}x the usual script with warm caches"
-            )
+            bench.fact(f"{work}: {cold['usual'].seconds / warm.seconds:.1f}x the usual script with warm caches")
 
     def training():
         folder, folds, epochs = inputs.sample(bench, 5), 4, 10

@@ -42,9 +42,7 @@ def large_jpegs(source, stem, random):
 
 
 def deep_pngs(source, stem, random):
-    Image.fromarray(_enlarged(source, 1024, 65535, random).astype(np.uint16)).save(
-        f"{stem}.png", compress_level=1
-    )
+    Image.fromarray(_enlarged(source, 1024, 65535, random).astype(np.uint16)).save(f"{stem}.png", compress_level=1)
 
 
 def dicoms(source, stem, random):

@@ -13,8 +13,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from featurestore.reporting.terminal import as_text
 from featurestore.tables import Table
+from featurestore.terminal import as_text
 
 PEERS = Path(__file__).parent / "peers"
 
@@ -72,7 +72,7 @@ class Bench:
         return self.scratch / name
 
     def compare(self, work, ours, peers, before=None, repeats=1, env=None):
-        """Time each command of the mappings `ours` and `peers`, best of `repeats`, calling `before` ahead of each run."""
+        """Time each command in `ours` and `peers`, best of `repeats`, calling `before` ahead of each run."""
 
         def best(command):
             timings = []
@@ -91,9 +91,7 @@ class Bench:
         first = len(self.rows)
         for name, timing in ours.items():
             for peer_name, other in peers.items() or [("", None)]:
-                theirs = (
-                    (other.seconds, round(other.megabytes), other.seconds / timing.seconds) if other else ()
-                )
+                theirs = (other.seconds, round(other.megabytes), other.seconds / timing.seconds) if other else ()
                 row = (work, name, timing.seconds, round(timing.megabytes), peer_name, *theirs)
                 self.rows.append((*row, None, None, None)[:8])
         print(as_text(self.table(self.rows[first:])), end="\n\n", file=sys.stderr, flush=True)

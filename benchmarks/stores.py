@@ -38,8 +38,13 @@ def made(bench, rows, width, classes):
         values = (centres[labels[part]] + random.normal(size=(len(part), 64))) @ layer
         values = np.maximum(values + 0.3 * random.normal(size=values.shape), 0).astype(np.float32)
         store.features[spec].append(hashes[part], {"pool": values}, "benchmark")
-        noise = {name: random.integers(256, size=(len(part), size), dtype=np.uint8) for name, size in (("thumbnail", 1024), ("fingerprint", 32))}
-        store.features[SURVEY].append(hashes[part], noise | {"facts": np.zeros((len(part), 5), np.float32)}, "benchmark")
+        noise = {
+            name: random.integers(256, size=(len(part), size), dtype=np.uint8)
+            for name, size in (("thumbnail", 1024), ("fingerprint", 32))
+        }
+        store.features[SURVEY].append(
+            hashes[part], noise | {"facts": np.zeros((len(part), 5), np.float32)}, "benchmark"
+        )
     texts = {"path": [f"{row:06}.png" for row in range(rows)], "label": [f"class {each}" for each in labels]}
     columns = {name: np.array(texts.get(name, [""] * rows), object) for name in CORE_COLUMNS}
     store.datasets.save(Dataset("made", columns | {"hash": hashes}))

@@ -1,5 +1,7 @@
 """The entry point. Commands import the library inside their bodies, which keeps `--help` instant."""
 
+import atexit
+import gc
 import sys
 from io import TextIOWrapper
 
@@ -20,12 +22,15 @@ for module in adding, extracting, evaluating, studying, upkeep:
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects. Searching them for garbage would take a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):  # a label that the terminal cannot show is spelt out
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (FstoreError, OSError) as error:
-        from featurestore.reporting.terminal import printable
+        from featurestore.terminal import printable
 
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

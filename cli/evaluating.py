@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from . import options as o
+from . import options
 from .output import present
 
 app = Typer()
@@ -25,12 +25,12 @@ def evaluate(
     select: Annotated[
         list[str] | None, Option(metavar="EXPR", help="relieff, nca, anova, pca or none; > chains them.")
     ] = None,
-    cv: o.Cv = None,
-    seed: o.Seed = None,
-    repeats: o.Repeats = None,
-    where: o.Where = None,
-    relabel: o.Relabel = None,
-    no_groups: o.NoGroups = False,
+    cv: options.Cv = None,
+    seed: options.Seed = None,
+    repeats: options.Repeats = None,
+    where: options.Where = None,
+    relabel: options.Relabel = None,
+    no_groups: options.NoGroups = False,
     views: Annotated[list[str] | None, Option(help="Also train on the stored views: flip, rotate.")] = None,
     per_class: Annotated[int | None, Option(help="Train on this many rows of each class, at most.")] = None,
     test_dataset: Annotated[str | None, Option(metavar="NAME", help="Test on another dataset.")] = None,
@@ -39,14 +39,12 @@ def evaluate(
     ] = "accuracy",
     score_by: Annotated[str, Option(metavar="image|group", help="Score images, or patients.")] = "image",
     by: Annotated[str | None, Option(metavar="COLUMN", help="Break the score down by a column.")] = None,
-    predictions: Annotated[
-        Path | None, Option(metavar="FILE", help="Write them as .csv or .parquet.")
-    ] = None,
-    report: o.Report = None,
-    scheduler: o.Scheduler = None,
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.DatasetName = None,
-    as_json: o.AsJson = False,
+    predictions: Annotated[Path | None, Option(metavar="FILE", help="Write them as .csv or .parquet.")] = None,
+    report: options.Report = None,
+    scheduler: options.Scheduler = None,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Cross-validate classifiers on stored features."""
     import featurestore as fs
@@ -73,9 +71,9 @@ def evaluate(
 @app.command()
 def audit(
     against: Annotated[str | None, Option(metavar="DATASET", help="Look for overlap with this one.")] = None,
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.DatasetName = None,
-    as_json: o.AsJson = False,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Look for copies, leaks and shortcuts that would flatter a score."""
     import featurestore as fs
@@ -86,14 +84,12 @@ def audit(
 @app.command()
 def report(
     run: Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")],
-    out: Annotated[Path, Option(metavar="FILE", help=o.REPORT_HELP)],
+    out: Annotated[Path, Option(metavar="FILE", help=options.REPORT_HELP)],
     pictures: Annotated[bool, Option("--pictures", help="Show the mistaken images.")] = False,
-    images: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Where they are, if they have moved.")
-    ] = None,
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.UnusedDataset = None,
-    as_json: o.AsJson = False,
+    images: Annotated[Path | None, Option(metavar="FOLDER", help="Where they are, if they have moved.")] = None,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.UnusedDataset = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Write a run's tables and figures."""
     import featurestore as fs
@@ -105,9 +101,9 @@ def report(
 def export(
     features: Annotated[str, Option(metavar="EXPR", help="Feature groups; + concatenates.")],
     out: Annotated[Path, Option(metavar="FILE", help=".npz, .parquet, .csv or .mat.")],
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.DatasetName = None,
-    as_json: o.AsJson = False,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Write a dataset's features to a file, one row per image file."""
     import featurestore as fs

@@ -1,12 +1,12 @@
-import atexit
-import gc
+"""Stage one's commands: extract and train."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from featurestore.errors import UsageError
-from featurestore.requests import ExtractRequest, TrainRequest, listed
+from featurestore.requests import TrainRequest, listed
 
 from . import options
 from .output import present
@@ -25,9 +25,7 @@ def extract(
     ],
     images: Annotated[Path | None, Argument(help="A folder of images to add first.")] = None,
     size: Annotated[list[str] | None, Option(metavar="N", help="For the groups that name no size.")] = None,
-    weights: Annotated[
-        str | None, Option(metavar="FILE|random", help="Your own weights; needs --name.")
-    ] = None,
+    weights: Annotated[str | None, Option(metavar="FILE|random", help="Your own weights; needs --name.")] = None,
     name: Annotated[str | None, Option(help="What to call the features of --weights.")] = None,
     normalise: options.Normalise = None,
     views: Annotated[list[str] | None, Option(metavar="V", help="Also store flip or rotate views.")] = None,
@@ -47,40 +45,22 @@ def extract(
     as_json: options.AsJson = False,
 ) -> None:
     """Compute and store the features that a dataset lacks."""
-    from featurestore.extraction import extracting
-    from featurestore.storage.store import Store
+    import featurestore as fs
 
-    _spare_the_collector()
-    request = ExtractRequest(
-        backbone,
-        images=images,
-        dataset=dataset,
-        size=_sizes(size or []),
-        weights=weights,
-        name=name,
-        normalise=normalise,
-        views=views or (),
-        precision=precision,
-        device=device,
-        strict=strict,
-        scheduler=scheduler,
-        labels=labels,
-        path_column=path_column,
-        label_column=label_column,
-        group_column=group_column,
-        keep_column=keep_column or (),
-        pattern=pattern,
-        exclude=exclude or (),
-    )
-    present(extracting.extract(Store(store), request), as_json)
+    extracted = fs.extract(
+        fs.Store(store), backbone, images=images, dataset=dataset, size=_sizes(size or []),
+        weights=weights, name=name, normalise=normalise, views=views or (), precision=precision,
+        device=device, strict=strict, scheduler=scheduler,
+        labels=labels, path_column=path_column, label_column=label_column, group_column=group_column,
+        keep_column=keep_column or (), pattern=pattern, exclude=exclude or (),
+    )  # fmt: skip
+    present(extracted, as_json)
 
 
 @app.command()
 def train(
     network: Annotated[str, Argument(help="rescnn, or a timm network to fine-tune.")],
-    size: Annotated[
-        int | None, Option(metavar="N", help="By default the network's own; 32 for rescnn.")
-    ] = None,
+    size: Annotated[int | None, Option(metavar="N", help="By default the network's own; 32 for rescnn.")] = None,
     epochs: Annotated[int | None, Option(help="10 for rescnn, 5 for fine-tuning.")] = None,
     batch: Annotated[int | None, Option(help="Images per step; 16 by default.")] = None,
     rate: Annotated[float | None, Option(help="The learning rate.")] = None,
@@ -102,36 +82,14 @@ def train(
     as_json: options.AsJson = False,
 ) -> None:
     """Train a network once per fold, and store its weights and features."""
-    from featurestore.extraction import training
-    from featurestore.storage.store import Store
+    import featurestore as fs
 
-    _spare_the_collector()
-    request = TrainRequest(
-        network,
-        size=size,
-        epochs=epochs,
-        batch=batch,
-        rate=rate,
-        validation=validation,
-        final=final,
-        name=name,
-        normalise=normalise,
-        device=device,
-        dataset=dataset,
-        cv=cv,
-        seed=seed,
-        repeats=repeats,
-        where=where or (),
-        relabel=relabel or (),
-        groups=not no_groups,
-    )
-    present(training.train(Store(store), request), as_json)
-
-
-def _spare_the_collector() -> None:
-    """Importing torch makes a million lasting objects. Searching them for garbage would take a second."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    trained = fs.train(
+        fs.Store(store), network, dataset=dataset, size=size, epochs=epochs, batch=batch, rate=rate,
+        validation=validation, final=final, name=name, normalise=normalise, device=device,
+        cv=cv, seed=seed, repeats=repeats, where=where or (), relabel=relabel or (), groups=not no_groups,
+    )  # fmt: skip
+    present(trained, as_json)
 
 
 def _sizes(texts: list[str]) -> list[int]:

@@ -20,9 +20,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a dask.
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Normalise = Annotated[str | None, Option(metavar="minmax", help="Stretch each image to the full range.")]
 
-Labels = Annotated[
-    Path | None, Option(metavar="TABLE", help="CSV, TSV, Excel or Parquet.", rich_help_panel=_LABELS)
-]
+Labels = Annotated[Path | None, Option(metavar="TABLE", help="CSV, TSV, Excel or Parquet.", rich_help_panel=_LABELS)]
 PathColumn = Annotated[str | None, Option(help="The column that names files.", rich_help_panel=_LABELS)]
 LabelColumn = Annotated[str | None, Option(help="The column of classes.", rich_help_panel=_LABELS)]
 GroupColumn = Annotated[str | None, Option(help="The column of patients.", rich_help_panel=_LABELS)]
@@ -43,15 +41,11 @@ Cv = Annotated[
 ]
 Seed = Annotated[int | None, Option(help="Shuffles the folds; 0 by default.", rich_help_panel=_SPLIT)]
 Repeats = Annotated[int | None, Option(help="Repeat with new shuffles.", rich_help_panel=_SPLIT)]
-Where = Annotated[
-    list[str] | None, Option(metavar="C=V|C!=V", help="Use matching rows only.", rich_help_panel=_SPLIT)
-]
+Where = Annotated[list[str] | None, Option(metavar="C=V|C!=V", help="Use matching rows only.", rich_help_panel=_SPLIT)]
 Relabel = Annotated[
     list[str] | None, Option(metavar="OLD=NEW", help="Rename or merge classes.", rich_help_panel=_SPLIT)
 ]
-NoGroups = Annotated[
-    bool, Option("--no-groups", help="Let copies and patients cross folds.", rich_help_panel=_SPLIT)
-]
+NoGroups = Annotated[bool, Option("--no-groups", help="Let copies and patients cross folds.", rich_help_panel=_SPLIT)]
 
 REPORT_HELP = ".html for all of it; .md, .csv or .tex for the tables; .svg or .png for the figures."
 Report = Annotated[Path | None, Option(metavar="FILE", help=f"Write a report: {REPORT_HELP}")]

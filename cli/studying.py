@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from featurestore.errors import UsageError
 
-from . import options as o
+from . import options
 from .output import present
 
 app = Typer()
@@ -17,7 +17,7 @@ app = Typer()
 def demo(
     store: Annotated[str | None, Option(envvar="FSTORE_STORE", help="By default fstore-demo/store.")] = None,
     dataset: Annotated[str, Option(help="What to call the demo's dataset.")] = "demo",
-    as_json: o.AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """See the whole job done on 200 small pictures."""
     import featurestore as fs
@@ -29,31 +29,25 @@ def demo(
 def run(
     pipeline: Annotated[
         str,
-        Argument(
-            metavar="PIPELINE", help="recommended, ensemble, concatenation, res-kelm, shufflenet, or a file."
-        ),
+        Argument(metavar="PIPELINE", help="recommended, ensemble, concatenation, res-kelm, shufflenet, or a file."),
     ],
-    images: Annotated[
-        Path | None, Argument(metavar="[IMAGES]", help="Leave out for a stored dataset.")
-    ] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")
-    ] = None,
+    images: Annotated[Path | None, Argument(metavar="[IMAGES]", help="Leave out for a stored dataset.")] = None,
+    overrides: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
     as_published: Annotated[bool, Option("--as-published", help="Also score as the papers did.")] = False,
     report: Annotated[
-        Path | None, Option(metavar="FILE", help=f"By default PIPELINE-report.html. {o.REPORT_HELP}")
+        Path | None, Option(metavar="FILE", help=f"By default PIPELINE-report.html. {options.REPORT_HELP}")
     ] = None,
-    labels: o.Labels = None,
-    path_column: o.PathColumn = None,
-    label_column: o.LabelColumn = None,
-    group_column: o.GroupColumn = None,
-    keep_column: o.KeepColumn = None,
-    pattern: o.Pattern = None,
-    exclude: o.Exclude = None,
-    device: o.Device = "auto",
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.DatasetName = None,
-    as_json: o.AsJson = False,
+    labels: options.Labels = None,
+    path_column: options.PathColumn = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
+    keep_column: options.KeepColumn = None,
+    pattern: options.Pattern = None,
+    exclude: options.Exclude = None,
+    device: options.Device = "auto",
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run a whole study, from images to a report."""
     import featurestore as fs
@@ -74,13 +68,11 @@ def predict(
     run: Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")],
     images: Annotated[Path, Argument(metavar="IMAGES", help="An image or a folder.")],
     config: Annotated[int, Option(metavar="N", help="A number from the run's table.")] = 1,
-    clf: Annotated[
-        str | None, Option(help="Name a classifier that is not fstore's or scikit-learn's again.")
-    ] = None,
+    clf: Annotated[str | None, Option(help="Name a classifier that is not fstore's or scikit-learn's again.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help=".csv or .parquet.")] = None,
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.UnusedDataset = None,
-    as_json: o.AsJson = False,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.UnusedDataset = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Label new images with a run's winner, refitted on all its rows."""
     import featurestore as fs
@@ -93,9 +85,9 @@ def similar(
     image: Annotated[Path, Argument(metavar="IMAGE")],
     features: Annotated[str, Option(metavar="EXPR", help="Feature groups; + concatenates.")],
     top: Annotated[int, Option(help="How many to list.")] = 10,
-    store: o.StoreLocation = o.DEFAULT_STORE,
-    dataset: o.DatasetName = None,
-    as_json: o.AsJson = False,
+    store: options.StoreLocation = options.DEFAULT_STORE,
+    dataset: options.DatasetName = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """List the stored images that are nearest to one."""
     import featurestore as fs

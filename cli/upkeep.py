@@ -23,9 +23,7 @@ def ls(store: StoreLocation = DEFAULT_STORE, dataset: DatasetName = None, as_jso
 
 
 @app.command()
-def verify(
-    store: StoreLocation = DEFAULT_STORE, dataset: DatasetName = None, as_json: AsJson = False
-) -> None:
+def verify(store: StoreLocation = DEFAULT_STORE, dataset: DatasetName = None, as_json: AsJson = False) -> None:
     """Check every digest, and say how to heal any damage."""
     import featurestore as fs
 
@@ -36,9 +34,7 @@ def verify(
 
 @app.command()
 def compact(
-    prune: Annotated[
-        bool, Option("--prune", help="Also clear healed damage, and leftovers over a day old.")
-    ] = False,
+    prune: Annotated[bool, Option("--prune", help="Also clear healed damage, and leftovers over a day old.")] = False,
     store: StoreLocation = DEFAULT_STORE,
     dataset: DatasetName = None,
     as_json: AsJson = False,

@@ -1,18 +1,29 @@
 """The connection to a dask.distributed cluster, for either stage."""
 
-from distributed import Client
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 
-from featurestore.errors import FstoreError
+from distributed import Client, KilledWorker
+
+from featurestore.errors import FstoreError, UsageError
 from featurestore.feedback import note
 
 
-def connect(address: str) -> Client:
+@contextmanager
+def connected(address: str) -> Iterator[Client]:
     try:
         client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise FstoreError(
-            f"No dask scheduler answers at {address}: {error}\nStart one with `dask scheduler`, or leave out --scheduler."
-        ) from None
-    if not client.nthreads():
-        note(f"The cluster has no workers yet, so this waits for one: dask worker {address}")
-    return client
+    except ValueError as error:
+        raise UsageError(f"--scheduler takes an address such as tcp://host:8786, not {address!r}.") from error
+    except OSError as error:
+        raise FstoreError(f"No dask scheduler answers at {address}. Start one, or check the address.") from error
+    with client:
+        if not client.nthreads():
+            note(f"Waiting for a worker to join {address}.")
+        try:
+            yield client
+        except (KilledWorker, CancelledError) as error:
+            raise FstoreError(
+                f"The cluster gave up: {error}\nWhat was stored is kept. Check its logs, then run the command again."
+            ) from error

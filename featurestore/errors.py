@@ -1,6 +1,6 @@
 """Every exception that fstore raises on purpose. Each message names the cause and the cure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -21,7 +21,11 @@ class UnreadableImageError(DataError):
 
 
 class MissingFeaturesError(FstoreError):
-    """Some images have no sound stored vector."""
+    """Some images have no sound stored vector. `missing` has their hashes, where the store raises this."""
+
+    def __init__(self, message: str, missing: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.missing = list(missing)
 
 
 class WeightsError(FstoreError):
@@ -30,6 +34,21 @@ class WeightsError(FstoreError):
 
 class StoreError(FstoreError):
     """The store cannot be opened, read or written."""
+
+
+class AccessError(StoreError):
+    """This user may not read or write there."""
+
+
+class DamageError(StoreError):
+    """A stored file is missing or fails its digest."""
+
+    def __init__(self, problem: str, cure: str = "") -> None:
+        super().__init__(problem, cure)
+        self.problem, self.cure = problem, cure
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.cure}".rstrip()
 
 
 class TooLargeError(FstoreError):

@@ -85,7 +85,6 @@ class TrainRequest(Split):
     """Whether to train one more network, on all rows, for `predict` and external tests."""
     name: str | None = None
     normalise: str | None = None
-    images: str | None = None
     device: str = "auto"
 
 

@@ -63,9 +63,7 @@ class Spec:
         # A hash finds a set that was made with other weights; a plain name is clearer where it will do.
         own = self.model or "weights" in self.custom
         backbone = (
-            f"{self.name}@{self.size}#{(self.model or replace(self, view='').digest)[:8]}"
-            if own
-            else self.short_name
+            f"{self.name}@{self.size}#{(self.model or replace(self, view='').digest)[:8]}" if own else self.short_name
         )
         views = [choice for choice, stored in VIEWS.items() if self.view in stored]
         return extract_command(dataset, self.name if self == SURVEY else backbone, *views)

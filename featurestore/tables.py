@@ -84,16 +84,14 @@ class Summarised(ABC):
         return self
 
     def __str__(self) -> str:
-        from featurestore.reporting.terminal import as_text, printable
+        from featurestore.terminal import as_text, printable
 
         parts = filter(None, self.summary())
         return "\n\n".join(as_text(part) if isinstance(part, Table) else printable(part) for part in parts)
 
     def _repr_html_(self) -> str:
         return "".join(
-            part._repr_html_()
-            if isinstance(part, Table)
-            else f'<p style="white-space:pre-line">{escape(part)}</p>'
+            part._repr_html_() if isinstance(part, Table) else f'<p style="white-space:pre-line">{escape(part)}</p>'
             for part in filter(None, self.summary())
         )
 

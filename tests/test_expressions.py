@@ -6,9 +6,7 @@ from featurestore.errors import UsageError
 from featurestore.expressions import Term, parse_chains, parse_terms
 
 names = st.from_regex(r"[a-z][a-z0-9_.]{0,6}", fullmatch=True)
-values = st.lists(
-    st.sampled_from(["1", "0.5", "1e+3", "-2", "rbf", "hog@64", "(10,10)"]), min_size=1, max_size=3
-)
+values = st.lists(st.sampled_from(["1", "0.5", "1e+3", "-2", "rbf", "hog@64", "(10,10)"]), min_size=1, max_size=3)
 terms = st.recursive(
     st.builds(Term, names),
     lambda inner: st.builds(

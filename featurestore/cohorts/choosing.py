@@ -28,9 +28,7 @@ def choose(dataset: Dataset, where: Several, ignoring: Collection[str] = (), che
             continue
         present = set(dataset[column])
         # A value may hold a comma, so `view=PA,AP` is a list only where no row has that very text.
-        values = {
-            value.strip() for text in texts for value in ([text] if text in present else text.split(","))
-        }
+        values = {value.strip() for text in texts for value in ([text] if text in present else text.split(","))}
         for value in sorted(values - present - {""}) if checked else ():
             raise UsageError(unknown(f"value of {column}", value, present - {""}))
         chosen &= np.array([(value in values) == equal for value in dataset[column]], bool)

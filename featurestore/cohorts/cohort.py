@@ -98,9 +98,7 @@ def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
 def not_extracted(what: str, dataset: Dataset, missing: Collection[str], cure: str) -> MissingFeaturesError:
     total = len(set(dataset["hash"]))
     counts = f"{total - len(set(missing))} of {total} images"
-    return MissingFeaturesError(
-        f"{what} has not been extracted for {dataset.name!r} ({counts}).\nRun: {cure}"
-    )
+    return MissingFeaturesError(f"{what} has not been extracted for {dataset.name!r} ({counts}).\nRun: {cure}")
 
 
 def readable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:

@@ -79,7 +79,9 @@ def with_defaults(split: _Split) -> _Split:
         raise UsageError(f"--seed runs from 0 to {2**31 - 1}, and --repeats from 1 to {MAX_REPEATS}.")
     if Scheme.parse(cv).kind not in ("folds", "holdout") and repeats > 1:
         raise UsageError(f"--cv {cv} gives the same folds every time. Leave out --repeats.")
-    return replace(split, cv=cv, seed=seed, repeats=repeats)
+    # One spelling for a text and a list of it, since a trained model's id depends on these.
+    where, relabel = ((each,) if isinstance(each, str) else tuple(each) for each in (split.where, split.relabel))
+    return replace(split, cv=cv, seed=seed, repeats=repeats, where=where, relabel=relabel)
 
 
 def make_folds(cohort: Cohort, split: Split) -> list[Fold]:
@@ -102,9 +104,7 @@ def fold_of(cohort: Cohort, train: Mask, test: Mask, repeat: int = 0, number: in
             "can be scored. Choose another split; `fstore audit` lists the links."
         )
     if len(np.unique(cohort.labels[train])) < 2:
-        raise DataError(
-            f"The training rows of fold {number + 1} have fewer than two classes. Choose another --cv."
-        )
+        raise DataError(f"The training rows of fold {number + 1} have fewer than two classes. Choose another --cv.")
     roles = np.select([leaked, test, train], [Role.LEAKED, Role.TEST, Role.TRAIN], Role.UNUSED)
     return Fold(repeat, number, roles.astype(np.uint8))
 
@@ -136,9 +136,7 @@ def _own_split(cohort: Cohort) -> tuple[Mask, Mask]:
     train, test = splits == "train", splits == ("test" if "test" in splits else "val")
     if not train.any() or not test.any():
         found = ", ".join(sorted(set(splits) - {""})) or "none"
-        raise DataError(
-            f"--cv split needs a train split and a test or val split; the chosen rows have {found}."
-        )
+        raise DataError(f"--cv split needs a train split and a test or val split; the chosen rows have {found}.")
     return train, test
 
 
@@ -169,6 +167,4 @@ def _require(cohort: Cohort, parts: int, what: str) -> None:
             f"Use fewer folds (--cv), merge classes (--relabel OLD=NEW) or drop them: {drop}"
         )
     if (groups := len(np.unique(cohort.groups))) < parts:
-        raise DataError(
-            f"The images form {groups} groups of copies or patients, too few for {what}. Lower --cv."
-        )
+        raise DataError(f"The images form {groups} groups of copies or patients, too few for {what}. Lower --cv.")

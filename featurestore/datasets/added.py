@@ -30,9 +30,7 @@ class Added(Summarised):
             self._classes(),
             _paths_table("Changes", "change", self.changes),
             _paths_table("Left out", "why", self.left_out),
-            _paths_table(
-                "Damaged: extract will try these, and skip what it cannot read", "why", self.damaged, 20
-            ),
+            _paths_table("Damaged: extract will try these, and skip what it cannot read", "why", self.damaged, 20),
             "\n".join(self.notes),
         ]
         return [part for part in parts if part]
@@ -61,9 +59,7 @@ class Added(Summarised):
         text = f"{dataset.name}: {counted(len(dataset), 'image')}"
         if patients:
             unknown = int((dataset["group"] == "").sum())
-            text += f" of {counted(len(patients), 'patient')}" + (
-                f" ({unknown:,} of none known)" if unknown else ""
-            )
+            text += f" of {counted(len(patients), 'patient')}" + (f" ({unknown:,} of none known)" if unknown else "")
         if copies:
             text += f", {copies:,} of them {'an exact copy' if copies == 1 else 'exact copies'}"
         return f"{text}. Version {dataset.version}{'' if self.is_new_version else ', unchanged'}."

@@ -19,9 +19,7 @@ def check_options(how: Labelling) -> None:
     """Refuse a wrong call before any file is read."""
     if how.pattern:
         compile_pattern(how.pattern)
-    if not how.labels and (
-        how.path_column or how.label_column or how.group_column or listed(how.keep_column)
-    ):
+    if not how.labels and (how.path_column or how.label_column or how.group_column or listed(how.keep_column)):
         raise UsageError("Columns come from a label table. Pass it with --labels TABLE.")
 
 
@@ -51,9 +49,7 @@ def _given_columns(root: Path, paths: list[str], how: Labelling) -> tuple[dict[s
     if how.pattern:
         columns, unmatched = match_paths(compile_pattern(how.pattern), paths)
         if unmatched:
-            notes.append(
-                f"--pattern does not match {counted(len(unmatched), 'file')}: {examples(unmatched)}."
-            )
+            notes.append(f"--pattern does not match {counted(len(unmatched), 'file')}: {examples(unmatched)}.")
     if how.labels:
         from .joining import join_table
 
@@ -66,9 +62,7 @@ def _splits(values: list[str], paths: list[str]) -> list[str]:
     splits = {value: split_named(value) for value in set(values)}
     for value, path in zip(values, paths, strict=True):
         if value and not splits[value]:
-            raise DataError(
-                f"The split of {path} is {value!r}, not train, val or test. Give that column another name."
-            )
+            raise DataError(f"The split of {path} is {value!r}, not train, val or test. Give that column another name.")
     return [splits[value] for value in values]
 
 

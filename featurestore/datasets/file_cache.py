@@ -34,9 +34,7 @@ def stamp(paths: Sequence[str]) -> Array:
     for path in paths:
         try:
             state = os.stat(path)  # noqa: PTH116
-            packed.append(
-                pack(state.st_dev, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
-            )
+            packed.append(pack(state.st_dev, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns))
         except (OSError, struct.error):
             packed.append(bytes(_STAMP.itemsize))
     return np.frombuffer(b"".join(packed), _STAMP)

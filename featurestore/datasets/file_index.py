@@ -48,9 +48,7 @@ class FileIndex:
 
     def _within_root(self, key: str) -> list[int]:
         exact = self._whole.get(key) or self._tails.get(key)
-        return exact or self._first(
-            tail for tail in _tails(key) if f"/{key}".endswith(f"/{self._root_name}/{tail}")
-        )
+        return exact or self._first(tail for tail in _tails(key) if f"/{key}".endswith(f"/{self._root_name}/{tail}"))
 
     def _within_any_folder(self, key: str) -> list[int]:
         return self._first(_tails(key))

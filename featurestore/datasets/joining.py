@@ -20,9 +20,7 @@ class Joined:
     notes: list[str]
 
 
-def join_table(
-    file: Path, root: Path, paths: Sequence[str], how: Labelling, filled: Collection[str]
-) -> Joined:
+def join_table(file: Path, root: Path, paths: Sequence[str], how: Labelling, filled: Collection[str]) -> Joined:
     """The columns that `how` names. Labels and patients are guessed, unless they are `filled` already."""
     index, named = FileIndex(root, paths), _named_columns(how, filled)
     table = read_label_table(file, [how.path_column or "", *(name for name, _ in named.values())], index)
@@ -128,9 +126,7 @@ def _values(table: LabelTable, column: int, rows: list[list[int]], paths: Sequen
     for path, own in zip(paths, rows, strict=True):
         if len(own) > 1 and len({word_key(cells[row]) for row in own} - {""}) > 1:
             claims = examples([f"{cells[row]!r} in row {table.numbers[row]}" for row in own], 10)
-            raise DataError(
-                f"{table.name} gives {path} more than one {table.header[column]!r}: {claims}. Keep one."
-            )
+            raise DataError(f"{table.name} gives {path} more than one {table.header[column]!r}: {claims}. Keep one.")
     return [max(map(cells.__getitem__, own), default="") for own in rows]
 
 

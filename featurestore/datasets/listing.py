@@ -15,9 +15,7 @@ from .layout import IMAGES_FOLDER
 from .spelling import path_key
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir", "@eadir", "$recycle.bin"}
-_MASKS_FOLDER = re.compile(
-    r"(.*[ _-])?(masks?|segmentations?|annotations?|labels?|ground[ _-]?truth|gt)", re.I
-)
+_MASKS_FOLDER = re.compile(r"(.*[ _-])?(masks?|segmentations?|annotations?|labels?|ground[ _-]?truth|gt)", re.I)
 _MASK_FILE = re.compile(r"(.+)[ _-]mask(?:[ _-]?\d+)?\.\w+", re.I)
 
 
@@ -52,9 +50,7 @@ def _walk(folder: Path, prefix: str, ancestors: set[Path], listing: Listing) -> 
     try:
         files, folders, others = _entries(folder)
     except OSError as error:
-        raise DataError(
-            f"Cannot list {folder}: {error.strerror}. Make it readable, or move it away."
-        ) from error
+        raise DataError(f"Cannot list {folder}: {error.strerror}. Make it readable, or move it away.") from error
     if prefix and "zarr.json" in files:
         listing.left_out["a feature store"].append(prefix)
         return

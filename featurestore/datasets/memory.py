@@ -28,9 +28,7 @@ def recall(asked: Labelling, root: Path, heads: Sequence[Dataset]) -> Labelling:
             found = _find_table(str(value), root, head) if name == "labels" else value
             if name in _OPTIONS and name not in given and remembered.setdefault(name, found) != found:
                 option = f"--{name.replace('_', '-')}"
-                raise UsageError(
-                    f"Two versions of {head.name!r} were added with different {option}. Pass it."
-                )
+                raise UsageError(f"Two versions of {head.name!r} were added with different {option}. Pass it.")
     return Labelling(**remembered | given)
 
 
@@ -46,16 +44,12 @@ def has_lost_table(asked: Labelling, how: Labelling) -> bool:
     return bool(how.labels and not asked.labels and not Path(how.labels).is_file())
 
 
-def carry_over(
-    files: Dataset, asked: Labelling, table: str | Path | None, heads: Sequence[Dataset]
-) -> Dataset:
+def carry_over(files: Dataset, asked: Labelling, table: str | Path | None, heads: Sequence[Dataset]) -> Dataset:
     """The files with the columns that they had before, where nothing calls for the table itself."""
     old = heads[0]
     by_file = {file: row for row, file in enumerate(zip(old["hash"], old["path"], strict=True))}
     by_hash = {digest: row for (digest, _), row in by_file.items()}
-    rows = [
-        by_file.get(file, by_hash.get(file[0], -1)) for file in zip(files["hash"], files["path"], strict=True)
-    ]
+    rows = [by_file.get(file, by_hash.get(file[0], -1)) for file in zip(files["hash"], files["path"], strict=True)]
     new = [path for path, row in zip(files["path"], rows, strict=True) if row < 0]
     if new or len(heads) > 1 or _given(asked).keys() - {"exclude"}:
         need = f" to label {examples(new)}" if new else ""

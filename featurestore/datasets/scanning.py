@@ -69,9 +69,7 @@ def scan(images: str | Path, exclude: Several) -> Scan:
     return Scan(Dataset(name_after(root), columns, str(root)), left_out, damaged, findings.patients[kept])
 
 
-def _paths_by_reason(
-    paths: list[str], findings: Findings, reasons: dict[Verdict, str]
-) -> dict[str, list[str]]:
+def _paths_by_reason(paths: list[str], findings: Findings, reasons: dict[Verdict, str]) -> dict[str, list[str]]:
     rows = {reason: np.flatnonzero(findings.verdicts == verdict) for verdict, reason in reasons.items()}
     return {reason: [paths[row] for row in own] for reason, own in rows.items() if len(own)}
 

@@ -49,9 +49,7 @@ def _text_rows(data: bytes, file: Path) -> list[list[str]]:
         raise _unreadable(file, "it is not text in a known encoding")
     delimiter = max(_DELIMITERS, key=lambda delimiter: _regular_rows(text[:_SAMPLE], delimiter))
     try:
-        for row in csv.reader(
-            StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-        ):
+        for row in csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True):
             rows.append(row)
     except csv.Error as error:
         raise _unreadable(file, f"row {len(rows) + 1} has a stray quotation mark ({error})") from error

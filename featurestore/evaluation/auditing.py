@@ -97,9 +97,7 @@ class Audit(Summarised):
             # Rare pairs of labels come first: they are the likely mislabellings.
             pairs = Counter((each.labels[0], each.other_labels[0]) for each in self.overlap)
             ordered = sorted(self.overlap, key=lambda each: pairs[each.labels[0], each.other_labels[0]])
-            rows = [
-                (each.paths[0], each.labels[0], each.other_paths[0], each.other_labels[0]) for each in ordered
-            ]
+            rows = [(each.paths[0], each.labels[0], each.other_paths[0], each.other_labels[0]) for each in ordered]
             yield _excerpt(("image", "label", "twin", "its label"), rows)
 
 
@@ -143,9 +141,7 @@ def _overlap(store: Store, rows: Dataset, other: Dataset) -> list[Overlap]:
     for members in _members(link(store, [rows, other], patients=False)):
         own, twins = [i for i in members if i < len(rows)], [i - len(rows) for i in members if i >= len(rows)]
         if own and twins:
-            sides = (
-                part[name][at] for part, at in ((rows, own), (other, twins)) for name in ("path", "label")
-            )
+            sides = (part[name][at] for part, at in ((rows, own), (other, twins)) for name in ("path", "label"))
             found.append(Overlap(*map(list, sides)))
     return sorted(found, key=lambda each: each.paths)
 
@@ -163,9 +159,7 @@ def _sets(sets: list[list[str]], none: str, some: str) -> Iterator[Table | str]:
         yield none
         return
     yield f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'} {some}"
-    yield _excerpt(
-        ("image", "with"), [(each[0], ", ".join(each[1:4]) + ", ..." * (len(each) > 4)) for each in sets]
-    )
+    yield _excerpt(("image", "with"), [(each[0], ", ".join(each[1:4]) + ", ..." * (len(each) > 4)) for each in sets])
 
 
 def _excerpt(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
@@ -174,9 +168,7 @@ def _excerpt(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
 
 
 def _shortcut_sentence(shortcut: Shortcut) -> str:
-    cue = {"file facts": "file's format, mode, dimensions and size", "border": "image's border"}[
-        shortcut.probe
-    ]
+    cue = {"file facts": "file's format, mode, dimensions and size", "border": "image's border"}[shortcut.probe]
     scores = f"{shortcut.balanced_accuracy:.0%} balanced accuracy, where chance is {shortcut.chance:.0%}"
     if shortcut.warning:
         return (

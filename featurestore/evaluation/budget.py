@@ -22,11 +22,7 @@ def folds_at_once(
         for kind, need in _needs(configuration, widths, train).items():
             needs[kind] = max(needs.get(kind, 0), need)
             if stored + need > free:
-                cure = (
-                    "lda, nb, logreg, knn or a linear svm, and anova or pca to select"
-                    if need > stored
-                    else ""
-                )
+                cure = "lda, nb, logreg, knn or a linear svm, and anova or pca to select" if need > stored else ""
                 raise TooLargeError(
                     f"{configuration} would need about {(2 * stored + need) / 2**30:.1f} GB for {train:,} training "
                     f"rows, and this machine can spare {SHARE * memory / 2**30:.1f} GB. "

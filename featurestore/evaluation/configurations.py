@@ -38,15 +38,9 @@ def configurations(request: EvaluateRequest, trusted: bool = True) -> tuple[list
     terms = list({str(term): term for terms in sums for term in terms}.values())
     selections = dict(_selection(chain, terms) for chain in parse_chains(request.select or "none", ">"))
     classifiers = registry.classifiers(request.clf, trusted)
-    count = (
-        sum(2 ** len(each) - 1 if request.combine else 1 for each in sums)
-        * len(selections)
-        * len(classifiers)
-    )
+    count = sum(2 ** len(each) - 1 if request.combine else 1 for each in sums) * len(selections) * len(classifiers)
     if not 0 < count <= MAX_CONFIGURATIONS:
-        raise UsageError(
-            f"That makes {count:,} configurations; a sweep takes from 1 to {MAX_CONFIGURATIONS:,}."
-        )
+        raise UsageError(f"That makes {count:,} configurations; a sweep takes from 1 to {MAX_CONFIGURATIONS:,}.")
     names = group_names(terms)
     subsets: dict[frozenset[int], tuple[int, ...]] = {}
     for each in sums:

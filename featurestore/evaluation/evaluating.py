@@ -65,9 +65,7 @@ def _resolve(store: Store, request: EvaluateRequest) -> Trial:
     dataset = store.datasets.load(request.dataset)
     external = store.datasets.load(request.test_dataset) if request.test_dataset else None
     sources = find(store, terms, dataset)
-    plans = {
-        source.spec.model: load_plan(store, source.spec.model) for source in sources if source.spec.model
-    }
+    plans = {source.spec.model: load_plan(store, source.spec.model) for source in sources if source.spec.model}
     models = list(plans.values())
     request = with_defaults(trained.adopt_split(request, models))
     cohort = gather(store, dataset, request, external)
@@ -98,12 +96,8 @@ def _sweep(store: Store, trial: Trial) -> Sweep:
     networks = [ALL] if request.test_dataset else [str(place) for place in range(len(trial.folds))]
     views = stored_views(listed(request.views))
     specs = store.features.specs() if any(source.spec.model for source in sources) else []
-    cuts = [
-        Cut.of(trial.cohort, fold, len(views), request.per_class, request.seed or 0) for fold in trial.folds
-    ]
-    by_fold = [
-        {group: source.of_network(name, specs) for group, source in enumerate(sources)} for name in networks
-    ]
+    cuts = [Cut.of(trial.cohort, fold, len(views), request.per_class, request.seed or 0) for fold in trial.folds]
+    by_fold = [{group: source.of_network(name, specs) for group, source in enumerate(sources)} for name in networks]
     return Sweep(store, trial.cohort.parts, views, cuts, by_fold, trial.configurations)
 
 
@@ -124,9 +118,7 @@ def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
     return configurations(request)
 
 
-def _check_argmax(
-    chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan], cohort: Cohort
-) -> None:
+def _check_argmax(chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan], cohort: Cohort) -> None:
     for each in chosen:
         classifier = each.classifier.classifier
         if any(isinstance(member, Argmax) for member in getattr(classifier, "members", [classifier])):
@@ -144,15 +136,11 @@ def _notes(trial: Trial) -> list[str]:
     request, notes = trial.request, list(trial.cohort.notes)
     splits = sorted(set(trial.cohort.rows["split"]) - {""})
     if len(splits) > 1 and request.cv not in ("split", "by:split") and not request.test_dataset:
-        notes.append(
-            f"The dataset's own splits ({', '.join(splits)}) are pooled. --cv split keeps them apart."
-        )
+        notes.append(f"The dataset's own splits ({', '.join(splits)}) are pooled. --cv split keeps them apart.")
     if unused := int(np.all([fold.roles == Role.UNUSED for fold in trial.folds], axis=0).sum()):
         notes.append(f"{unused:,} images have no part in --cv {request.cv}.")
     if leaked := _left_out(trial):
-        notes.append(
-            f"{leaked:,} test images have a copy or a patient in training, and are left out of the score."
-        )
+        notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
     untrained = [name for name, source in trial.sources.items() if source.spec.weights == "random"]
     return notes + [f"{name} has random, untrained weights." for name in untrained]
 
@@ -205,9 +193,9 @@ def _arrays(trial: Trial, outcomes: list[list[Outcome]]) -> dict[str, Array]:
         "role": np.array([fold.roles for fold in folds]),
         "repeat": np.array([fold.repeat for fold in folds]),
         "fold": np.array([fold.number for fold in folds]),
-        "predicted": np.array(
-            [np.hstack([each.predicted for each in own]) for own in outcomes], np.int32
-        ).reshape(shape),
+        "predicted": np.array([np.hstack([each.predicted for each in own]) for own in outcomes], np.int32).reshape(
+            shape
+        ),
         "scores": np.array([np.vstack([each.scores for each in own]) for own in outcomes]).reshape(
             *shape, len(cohort.classes)
         ),
@@ -220,9 +208,7 @@ def _facts(configuration: Configuration, outcomes: list[Outcome]) -> dict[str, A
         "features": configuration.features,
         "select": configuration.select,
         "clf": configuration.classifier.name,
-        "chosen": tuple(tuple(choices[place] for place in each.chosen) for each in outcomes)
-        if choices
-        else (),
+        "chosen": tuple(tuple(choices[place] for place in each.chosen) for each in outcomes) if choices else (),
         "columns": float(np.mean([each.columns for each in outcomes])),
         "seconds": sum(each.seconds for each in outcomes),
     }

@@ -97,9 +97,7 @@ class FoldWork(Sharing):
             try:
                 outcomes.append(self._outcome(configuration))
             except Exception as error:
-                outcomes.append(
-                    str(error) if isinstance(error, FstoreError) else f"{type(error).__name__}: {error}"
-                )
+                outcomes.append(str(error) if isinstance(error, FstoreError) else f"{type(error).__name__}: {error}")
         return outcomes
 
     def _outcome(self, configuration: Configuration) -> Outcome:
@@ -110,9 +108,7 @@ class FoldWork(Sharing):
         labels, found = test.predicted(model)
         if not np.isfinite(found).all():
             raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
-        scores = np.full(
-            (len(labels), self.cut.classes), min(found.min(), 0.0)
-        )  # for classes not in training
+        scores = np.full((len(labels), self.cut.classes), min(found.min(), 0.0))  # for classes not in training
         scores[:, self.target.classes] = found
         kept = np.vstack([each.origin[: len(each.origin) * each.selected] for each in columns])
         return Outcome(
@@ -129,9 +125,7 @@ class FoldWork(Sharing):
         for selector, on in configuration.stages:
             if taken := [each for each in columns if on is None or each.groups & on]:
                 selected = self._select(selector, *taken)
-                columns = [
-                    selected if each is taken[0] else each for each in columns if each not in taken[1:]
-                ]
+                columns = [selected if each is taken[0] else each for each in columns if each not in taken[1:]]
         return columns
 
     @shared

@@ -19,9 +19,7 @@ class Spread:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Spread":
-        return cls(
-            fmean(values), stdev(values) if len(values) > 1 else 0.0, min(values), max(values), tuple(values)
-        )
+        return cls(fmean(values), stdev(values) if len(values) > 1 else 0.0, min(values), max(values), tuple(values))
 
 
 @dataclass(frozen=True)

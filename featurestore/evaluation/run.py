@@ -49,12 +49,7 @@ class Findings:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(Tabular):
-    """`arrays` holds, for n rows, f folds, c configurations in ranked order and e scored predictions:
-
-    hash, path, label, group (n,); role (f, n) as in `folds.Role`; repeat, fold (f,); predicted (c, e);
-    scores (c, e, classes); and kept (k, 4): the configuration, fold, feature group and column of each selected
-    column, listed under the first configuration that has its features and selection.
-    """
+    """The scores, and the rows, folds and predictions behind them. docs/store-format.md lists the `arrays`."""
 
     findings: Findings
     arrays: Mapping[str, Array]
@@ -74,9 +69,7 @@ class Run(Tabular):
 
     def result(self, rank: int = 1) -> Result:
         if not 1 <= rank <= len(self.results):
-            raise UsageError(
-                f"Run {self.id} has {len(self.results)} scored configurations; there is no number {rank}."
-            )
+            raise UsageError(f"Run {self.id} has {len(self.results)} scored configurations; there is no number {rank}.")
         return self.results[rank - 1]
 
     @cached_property
@@ -103,9 +96,7 @@ class Run(Tabular):
         columns["label"] = classes.take(self.arrays["label"][rows])
         columns |= {name: self.arrays[name][folds] for name in ("repeat", "fold")}
         for name in "features", "select", "clf":
-            columns[name] = pa.array([getattr(each, name) for each in self.results], pa.string()).take(
-                configurations
-            )
+            columns[name] = pa.array([getattr(each, name) for each in self.results], pa.string()).take(configurations)
         columns["predicted"] = classes.take(tally.predicted.ravel())
         return pa.table(columns | score_columns(self.findings.classes, tally.scores))
 

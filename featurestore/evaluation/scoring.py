@@ -66,16 +66,12 @@ def score(
     order = sorted(range(len(facts)), key=lambda place: -points[place][metric])
 
     def resample(name: str, left_out: bool = False) -> Matrix:
-        return np.array(
-            [bootstrap.scores(name, tally.predicted[i], tally.scores[i], left_out) for i in order]
-        )
+        return np.array([bootstrap.scores(name, tally.predicted[i], tally.scores[i], left_out) for i in order])
 
     ranking, slices, results = resample(metric), _slices(tally, by, seed), []
     for resampled, place in zip(ranking, order, strict=True):
         counts = bootstrap.counts(tally.predicted[place])
-        samples = {name: measure(counts) for name, measure in metrics.FROM_COUNTS.items()} | {
-            metric: resampled
-        }
+        samples = {name: measure(counts) for name, measure in metrics.FROM_COUNTS.items()} | {metric: resampled}
         intervals = {name: bootstrap.interval(values, -(name == "mcc")) for name, values in samples.items()}
         behind = central(ranking[0] - resampled)
         results.append(
@@ -111,9 +107,7 @@ def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str,
     labels, predicted, scores = tally.labels, tally.predicted[place], tally.scores[place]
     by_repeat = Counts.of(labels, predicted, len(classes), tally.repeats)
     repeats = np.split(np.arange(len(labels)), np.flatnonzero(np.diff(tally.repeats)) + 1)
-    areas, exist = np.concatenate(
-        [metrics.class_aucs(labels[each], scores[each]) for each in repeats], axis=1
-    )
+    areas, exist = np.concatenate([metrics.class_aucs(labels[each], scores[each]) for each in repeats], axis=1)
     tested, ranked = by_repeat.actual.any(axis=0), exist.any(axis=0)
     per_class = {name: values.mean(axis=0) for name, values in metrics.per_class(by_repeat).items()}
     per_class["auc"] = np.where(ranked, areas.sum(axis=0) / np.maximum(exist.sum(axis=0), 1), 0.5)
@@ -126,9 +120,7 @@ def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str,
         },
         "class_means": class_means,
         "confusion": metrics.confusion(labels, predicted, len(classes)).tolist(),
-        "folds": Spread.of(
-            metrics.accuracy(Counts.of(labels, predicted, len(classes), tally.folds)).tolist()
-        ),
+        "folds": Spread.of(metrics.accuracy(Counts.of(labels, predicted, len(classes), tally.folds)).tolist()),
         "repeats": Spread.of(metrics.accuracy(by_repeat).tolist()),
     }
 

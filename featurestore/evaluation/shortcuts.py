@@ -54,7 +54,5 @@ def _forest(name: str, rows: Matrix | Bytes, labels: Indices) -> Shortcut:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes for the rows
         predicted = forest.fit(rows, labels).oob_decision_function_.argmax(axis=1)
     classes = int(labels.max()) + 1
-    score = float(
-        metrics.balanced_accuracy(metrics.Counts.of(labels, predicted, classes, np.zeros_like(labels)))[0]
-    )
+    score = float(metrics.balanced_accuracy(metrics.Counts.of(labels, predicted, classes, np.zeros_like(labels)))[0])
     return Shortcut(name, score, 1 / classes, (score - 1 / classes) / (1 - 1 / classes) > WARNING_LEVEL)

@@ -23,11 +23,7 @@ class Source:
     def name(self) -> str:
         """The name that finds this very group again, whatever is stored later."""
         spec = self.spec
-        return (
-            f"{spec.name}@{spec.size}:{self.layer}#{spec.model[:8]}"
-            if spec.model
-            else spec.full_name(self.layer)
-        )
+        return f"{spec.name}@{spec.size}:{self.layer}#{spec.model[:8]}" if spec.model else spec.full_name(self.layer)
 
     def of_network(self, network: str, specs: Sequence[Spec]) -> "Source":
         """The features that one network of a trained model gave; any other source is the same in every fold."""
@@ -47,9 +43,7 @@ class Source:
 
     def read(self, store: Store, parts: Sequence[Dataset], views: Sequence[str] = ()) -> Matrix:
         """The rows of each part in turn, then the first part's again in each view."""
-        pieces = [(self.spec, part) for part in parts] + [
-            (replace(self.spec, view=v), parts[0]) for v in views
-        ]
+        pieces = [(self.spec, part) for part in parts] + [(replace(self.spec, view=v), parts[0]) for v in views]
         sizes = [len(part) for _, part in pieces]
         matrix = np.empty((sum(sizes), self.width(store, parts[0])), np.float32)
         for (spec, part), out in zip(pieces, np.split(matrix, np.cumsum(sizes)), strict=False):

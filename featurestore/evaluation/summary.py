@@ -41,9 +41,7 @@ def ranking(findings: "Findings", brief: bool = False) -> Table:
     request, results = findings.request, findings.results
     metric = request.rank_by
     others = [
-        each
-        for each in (("accuracy", "balanced_accuracy", "macro_f1", "auc") if brief else TITLES)
-        if each != metric
+        each for each in (("accuracy", "balanced_accuracy", "macro_f1", "auc") if brief else TITLES) if each != metric
     ]
     columns: dict[str, list[Cell]] = {
         "#": list(range(1, len(results) + 1)),

@@ -41,9 +41,7 @@ class Sweep:
         # On a cluster a fold is one task, since its statistics cost more to send than to compute.
         batches = [list(range(len(self.configurations)))] if scheduler else self._by_classifier()
         graph, keys = self._graph(batches, whole_folds=bool(scheduler))
-        results = iter(
-            self._on_cluster(graph, keys, scheduler) if scheduler else self._on_threads(graph, keys)
-        )
+        results = iter(self._on_cluster(graph, keys, scheduler) if scheduler else self._on_threads(graph, keys))
         outcomes: list[list[Outcome | str]] = [[] for _ in self.configurations]
         for _ in self.cuts:
             for batch in batches:
@@ -70,9 +68,7 @@ class Sweep:
             for source in fixed.values():
                 key = reads.setdefault(source, (f"read-{token}", len(reads)))
                 graph[key] = (partial(source.read, self.store, self.parts, self.views),)
-            own = {
-                group: partial(s.read, self.store, self.parts) for group, s in sources.items() if s.spec.model
-            }
+            own = {group: partial(s.read, self.store, self.parts) for group, s in sources.items() if s.spec.model}
             start = partial(_start, cut, self.configurations, own, list(fixed))
             fold: Key = (f"fold-{token}", number)
             inputs = [reads[source] for source in fixed.values()]
@@ -110,9 +106,9 @@ class Sweep:
     def _on_cluster(self, graph: Graph, keys: list[Key], scheduler: str) -> Any:
         from distributed import as_completed
 
-        from featurestore.cluster import connect
+        from featurestore.cluster import connected
 
-        with connect(scheduler) as client, progress("Evaluating", len(keys), "folds") as bar:
+        with connected(scheduler) as client, progress("Evaluating", len(keys), "folds") as bar:
             futures = client.get(graph, keys, sync=False)
             for future in as_completed(futures, loop=client.loop):
                 future.result()
@@ -127,9 +123,7 @@ def _start(
     fixed: list[int],
     *matrices: Matrix,
 ) -> FoldWork:
-    work = FoldWork(
-        cut, dict(zip(fixed, matrices, strict=True)) | {group: read() for group, read in own.items()}
-    )
+    work = FoldWork(cut, dict(zip(fixed, matrices, strict=True)) | {group: read() for group, read in own.items()})
     work.prepare(configurations)
     return work
 
@@ -138,7 +132,5 @@ def _classify(configurations: Sequence[Configuration], work: FoldWork, *_: objec
     return work.run(configurations)
 
 
-def _whole(
-    start: partial[FoldWork], configurations: Sequence[Configuration], *matrices: Matrix
-) -> list[Outcome | str]:
+def _whole(start: partial[FoldWork], configurations: Sequence[Configuration], *matrices: Matrix) -> list[Outcome | str]:
     return start(*matrices).run(configurations)

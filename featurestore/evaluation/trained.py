@@ -22,9 +22,7 @@ def adopt_split(request: EvaluateRequest, plans: Sequence[Plan]) -> EvaluateRequ
         name, split = plan.recipe.name, plan.recipe.split
         if request.views:
             raise UsageError(f"{name} is a trained network, which has no stored views. Leave out --views.")
-        request = replace(
-            request, where=request.where or split.where, relabel=request.relabel or split.relabel
-        )
+        request = replace(request, where=request.where or split.where, relabel=request.relabel or split.relabel)
         if request.test_dataset:
             continue
         for option in "cv", "seed", "repeats":
@@ -38,9 +36,7 @@ def adopt_split(request: EvaluateRequest, plans: Sequence[Plan]) -> EvaluateRequ
     return request
 
 
-def stored_folds(
-    store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool
-) -> list[Fold]:
+def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool) -> list[Fold]:
     """The plans' folds over the cohort's rows, once it is sure that no network has seen what it is scored on."""
     hashes, folds = cohort.rows["hash"], []
     places = [_places(hashes, plan) for plan in plans]
@@ -48,22 +44,16 @@ def stored_folds(
         roles = np.array([plan.folds[number].roles[at] for plan, at in zip(plans, places, strict=True)])
         if (roles != roles[0]).any():
             names = " and ".join(plan.recipe.name for plan in plans)
-            raise DataError(
-                f"{names} were trained on different folds. Train them with the same rows and split."
-            )
+            raise DataError(f"{names} were trained on different folds. Train them with the same rows and split.")
         folds.append(Fold(stored.repeat, stored.number, roles[0]))
         if not len(folds[-1].test):
-            raise DataError(
-                f"--where leaves fold {stored.number + 1} of {plans[0].recipe.name} no test image."
-            )
+            raise DataError(f"--where leaves fold {stored.number + 1} of {plans[0].recipe.name} no test image.")
     for plan in plans if grouped else ():
         _refuse_leaks(store, dataset, cohort, plan, folds)
     return folds
 
 
-def external_fold(
-    store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool
-) -> Fold:
+def external_fold(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool) -> Fold:
     """Train on the dataset and test on the external one, less what the classifier or any network has seen."""
     own = np.arange(len(cohort)) < len(cohort.parts[0])
     fold = fold_of(cohort, own, ~own)
@@ -71,9 +61,7 @@ def external_fold(
         groups, seen = _links(store, dataset, cohort, plan)
         fold.roles[~own & np.isin(groups, seen)] = Role.LEAKED
     if not len(fold.test):
-        raise DataError(
-            "The network has seen every image of the test set, or its twin, so none can be scored."
-        )
+        raise DataError("The network has seen every image of the test set, or its twin, so none can be scored.")
     return fold
 
 

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import lru_cache
 from threading import Lock
 
-from distributed import Client, KilledWorker, as_completed
+from distributed import as_completed
 
-from featurestore.errors import FstoreError, UsageError
+from featurestore.cluster import connected
 from featurestore.extractors import registry
 from featurestore.extractors.extractor import Engine, Recipe
-from featurestore.feedback import note
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
 
@@ -33,33 +31,16 @@ def compute_on_cluster(
 ) -> Outcome:
     """A task that is run again, as its worker died, finds what was committed and does the rest."""
     outcome = Outcome()
-    with _connect(address) as client:
-        if not (threads := sum(client.nthreads().values())):
-            note(f"Waiting for a worker to join {address}.")
+    with connected(address) as client:
+        threads = sum(client.nthreads().values())
         step = min(math.ceil(len(blocks) / max(threads, 1) / 4), _MOST_BLOCKS_PER_TASK)
         parts = [blocks[start : start + step] for start in range(0, len(blocks), step)]
         tasks = (_Task(store, part, tuple(workload.items()), device) for part in parts)
         sizes = {client.submit(task.run, pure=False): count_images(task.blocks) for task in tasks}
-        try:
-            for future in as_completed(sizes, loop=client.loop):
-                outcome.update(future.result())
-                advance(sizes[future])
-        except (KilledWorker, CancelledError) as error:
-            raise FstoreError(
-                f"The cluster gave up: {error}\nCommitted work is kept. Check its logs, then extract again."
-            ) from error
+        for future in as_completed(sizes, loop=client.loop):
+            outcome.update(future.result())
+            advance(sizes[future])
     return outcome
-
-
-def _connect(address: str) -> Client:
-    try:
-        return Client(address, timeout=10, set_as_default=False)
-    except ValueError as error:
-        raise UsageError(f"--scheduler takes an address such as tcp://host:8786, not {address!r}.") from error
-    except OSError as error:
-        raise FstoreError(
-            f"No dask scheduler answers at {address}. Start one, or check the address."
-        ) from error
 
 
 @dataclass(frozen=True)

@@ -60,9 +60,7 @@ class Pending:
     def _append(self, spec: Spec, batches: Sequence[Rows]) -> None:
         layers = map(np.concatenate, zip(*(batch.layers for batch in batches), strict=True))
         hashes = [image for batch in batches for image in batch.hashes]
-        self._store.features[spec].append(
-            hashes, dict(zip(spec.layers, layers, strict=True)), batches[0].engine
-        )
+        self._store.features[spec].append(hashes, dict(zip(spec.layers, layers, strict=True)), batches[0].engine)
 
     def _is_due(self) -> bool:
         return self._bytes > _COMMIT_BYTES or time.monotonic() - self._since > COMMIT_SECONDS

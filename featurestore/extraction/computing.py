@@ -91,7 +91,5 @@ class _Streams:
 def _computed(spec: Spec, engine: Engine, inputs: Mapping[str, Any]) -> Rows:
     layers = engine.compute(list(inputs.values()))
     if not all(np.isfinite(layer).all() for layer in layers):
-        raise DataError(
-            f"{spec.short_name} gave values that are not finite. Check its weights, and use float32."
-        )
+        raise DataError(f"{spec.short_name} gave values that are not finite. Check its weights, and use float32.")
     return Rows(list(inputs), layers, engine.name)

@@ -20,9 +20,7 @@ def check_folder(dataset: Dataset) -> None:
         found = scan(dataset.root, dataset.options.get("exclude", ())).dataset
     except DataError:  # a teammate needs no images while nothing is missing
         return
-    changes = changes_between(
-        replace(dataset, columns={name: dataset[name] for name in found.columns}), found
-    )
+    changes = changes_between(replace(dataset, columns={name: dataset[name] for name in found.columns}), found)
     kinds = "; ".join(f"{len(paths):,} {kind} ({examples(paths)})" for kind, paths in changes.items())
     message = f"The files of {dataset.name!r} have changed since they were added: {kinds}.\n{_cure(dataset)}"
     if "edited" in changes:
@@ -42,8 +40,7 @@ def require_folder(dataset: Dataset) -> None:
 def lost_files(dataset: Dataset, hashes: set[str]) -> DataError:
     paths = [path for image, path in zip(dataset["hash"], dataset["path"], strict=True) if image in hashes]
     return DataError(
-        f"{counted(len(paths), 'file')} changed, went or cannot be opened: {examples(paths)}.\n"
-        f"{_cure(dataset)}"
+        f"{counted(len(paths), 'file')} changed, went or cannot be opened: {examples(paths)}.\n{_cure(dataset)}"
     )
 
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from shlex import quote
 
-from featurestore.errors import UsageError, WeightsError
+from featurestore.errors import MissingFeaturesError, UsageError, WeightsError
 from featurestore.expressions import Term, parse_chains
 from featurestore.extractors import registry
 from featurestore.extractors.extractor import Recipe
 from featurestore.extractors.weights import RANDOM, OwnWeights
 from featurestore.requests import ExtractRequest, listed
 from featurestore.specs import SURVEY, Spec, stored_views
-from featurestore.storage.errors import MissingRowsError
 from featurestore.storage.store import Store
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -83,9 +82,7 @@ def _sized(term: Term, sizes: Sequence[int]) -> list[Term]:
 
 def _check_own_weights(request: ExtractRequest, terms: Sequence[Term]) -> None:
     if (request.weights is None) != (request.name is None):
-        raise UsageError(
-            "--weights and --name go together: the name is what you will evaluate those weights by."
-        )
+        raise UsageError("--weights and --name go together: the name is what you will evaluate those weights by.")
     if request.name is not None:
         check_name(request.name)
         if len({term.name for term in terms if registry.is_network(term.name)}) != 1:
@@ -98,7 +95,7 @@ def _stored_spec(store: Store, term: Term) -> Spec | None:
         return None
     try:
         spec = store.features.find(term)[0]
-    except MissingRowsError:
+    except MissingFeaturesError:
         if term.digest:
             raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
         return None

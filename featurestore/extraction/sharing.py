@@ -11,9 +11,7 @@ from .work import Block, Job
 class Share:
     """This process's part of some blocks. A claim lasts until all of its block is committed."""
 
-    def __init__(
-        self, store: Store, blocks: Sequence[Block], on_done_by_others: Callable[[int], object]
-    ) -> None:
+    def __init__(self, store: Store, blocks: Sequence[Block], on_done_by_others: Callable[[int], object]) -> None:
         self.waiting = list(blocks)
         """The blocks that are not known to be finished."""
         self._on_done_by_others = on_done_by_others

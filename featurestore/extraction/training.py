@@ -21,7 +21,7 @@ from featurestore.extractors.network import Network, check_device, choose_device
 from featurestore.extractors.regime import Regime
 from featurestore.feedback import progress
 from featurestore.machine import cache_folder, cores, memory
-from featurestore.requests import Several, TrainRequest
+from featurestore.requests import TrainRequest
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
 
@@ -39,11 +39,11 @@ _LOADED_BYTES = 2**27
 def train(store: Store, request: TrainRequest) -> Trained:
     """Train the networks that the store lacks, then compute the features that it lacks."""
     check_device(request.device)
-    request = replace(with_defaults(request), where=_texts(request.where), relabel=_texts(request.relabel))
+    request = with_defaults(request)
     extractor, regime = _regime(request)
     family = regime.card.family
     name = check_name(request.name or (f"{family}-tuned" if regime.weights else family))
-    dataset = dataset_for(store, request.dataset, request.images)
+    dataset = dataset_for(store, request.dataset, None)
     fill(store, dataset, [])
     cohort = gather(store, dataset, request)
     plan = make_plan(cohort, request, name, regime.settings() | {"normalise": extractor.normalise})
@@ -58,11 +58,6 @@ def train(store: Store, request: TrainRequest) -> Trained:
     reports = [model.report(network, network in stored) for network in folds + final]
     features, notes = f"{name}@{regime.size}#{plan.id}", (*cohort.notes, cohort.grouping)
     return Trained(dataset.name, plan.id, features, reports, notes)
-
-
-def _texts(option: Several) -> tuple[str, ...]:
-    """One spelling for a text and a list of it, as the model's id depends on it."""
-    return (option,) if isinstance(option, str) else tuple(option)
 
 
 def _regime(request: TrainRequest) -> tuple[Network, Regime]:

@@ -36,9 +36,7 @@ class Eager:
         reference = network.layers(probe)
         eager = cls(network, spec.size, device, half)
         if not agrees(eager(probe), reference):
-            raise FstoreError(
-                f"{device} does not give the CPU's vectors for {spec.short_name}. Use --device cpu."
-            )
+            raise FstoreError(f"{device} does not give the CPU's vectors for {spec.short_name}. Use --device cpu.")
         return eager
 
     def __call__(self, images: Sequence[Bytes]) -> list[Array]:

@@ -95,11 +95,3 @@ class Descriptor(Extractor):
             Preparation(spec.size, True, self.normalise),
             lambda images: [np.array([describe(image) for image in images], np.float32)],
         )
-
-
-def compiled(kernel: Callable[..., Array]) -> Callable[..., Array]:
-    """The function as machine code that frees the GIL, compiled at its first call and kept on disk."""
-    import numba
-
-    fast: Callable[..., Array] = numba.njit(cache=True, nogil=True, error_model="numpy")(kernel)
-    return fast

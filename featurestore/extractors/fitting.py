@@ -26,9 +26,7 @@ _Schedule = tuple[Optimizer, Callable[[float], float]]
 class Trainee:
     """With no dropout it never draws on the shared generator, so several can learn at once, reproducibly."""
 
-    def __init__(
-        self, regime: Regime, classes: int, seed: tuple[int, ...], device: str, threads: int
-    ) -> None:
+    def __init__(self, regime: Regime, classes: int, seed: tuple[int, ...], device: str, threads: int) -> None:
         torch.set_num_threads(threads)
         self._regime, self._random = regime, np.random.default_rng(seed)
         network = build(regime.card, regime.size, classes, regime.weights, int(self._random.integers(2**31)))

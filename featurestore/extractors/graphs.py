@@ -108,9 +108,7 @@ def _published_graph(recipe: Recipe, card: Card) -> Graph:
 
     weights = weights_of(recipe, card)
     try:
-        model = onnx.load_model_from_string(
-            weights.read_bytes() if isinstance(weights, Path) else weights or b""
-        )
+        model = onnx.load_model_from_string(weights.read_bytes() if isinstance(weights, Path) else weights or b"")
         head = [node for node in model.graph.node if node.op_type == "Gemm"][-1]
         del model.graph.output[:]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (head.input[0], head.output[0]))

@@ -8,9 +8,10 @@ import numpy as np
 from msgspec import Meta
 
 from featurestore.arrays import Array, Bytes, Matrix, Vector
+from featurestore.compiling import compiled
 from featurestore.errors import UsageError
 
-from .extractor import Descriptor, compiled
+from .extractor import Descriptor
 
 _EPSILON = 1e-5
 
@@ -34,11 +35,9 @@ class Hog(Descriptor):
         return max(self.cells, 3)
 
     def describer(self, size: int) -> Callable[[Bytes], Vector]:
-        histograms, table, cell = compiled(_cell_histograms), self._bin_of_gradient(), size // self.cells
+        histograms, table, cell = compiled()(_cell_histograms), self._bin_of_gradient(), size // self.cells
         places = np.arange((size // cell) ** 2).reshape(size // cell, -1)
-        blocks = np.lib.stride_tricks.sliding_window_view(places, (self.block,) * 2).reshape(
-            -1, self.block**2
-        )
+        blocks = np.lib.stride_tricks.sliding_window_view(places, (self.block,) * 2).reshape(-1, self.block**2)
 
         def describe(image: Bytes) -> Vector:
             cells = histograms(image, cell, self.orientations, table)

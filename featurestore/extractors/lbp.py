@@ -9,9 +9,10 @@ import numpy as np
 from msgspec import Meta
 
 from featurestore.arrays import Array, Bytes, Indices, Vector
+from featurestore.compiling import compiled
 from featurestore.errors import UsageError
 
-from .extractor import Descriptor, compiled
+from .extractor import Descriptor
 
 _TABLE_POINTS = 16
 """The most points for which an array with an entry per pattern is small."""
@@ -29,9 +30,7 @@ class Lbp(Descriptor):
 
     def __post_init__(self) -> None:
         if "uniform" not in self.method and self.points > _TABLE_POINTS:
-            raise UsageError(
-                f"lbp(method={self.method}) has 2^points bins: use {_TABLE_POINTS} points at most."
-            )
+            raise UsageError(f"lbp(method={self.method}) has 2^points bins: use {_TABLE_POINTS} points at most.")
 
     @property
     def border(self) -> int:
@@ -65,17 +64,13 @@ class Lbp(Descriptor):
     def _fast_counter(self) -> Callable[[Bytes], Indices]:
         angles = 2 * np.pi * np.arange(self.points) / self.points
         down, right = np.round([-self.radius * np.sin(angles), self.radius * np.cos(angles)], 5)
-        kernel, table, border = compiled(_count_patterns), self._bin_of_pattern(), self.border
+        kernel, table, border = compiled()(_count_patterns), self._bin_of_pattern(), self.border
         return lambda image: kernel(image, down, right, border, table)
 
     def _bin_of_pattern(self) -> Bytes:
         """All zeros, then each run of ones by its length and rotation, then all ones, then the rest."""
         points, full = self.points, (1 << self.points) - 1
-        runs = [
-            ((1 << ones) - 1) * (full + 2) >> turn & full
-            for ones in range(1, points)
-            for turn in range(points)
-        ]
+        runs = [((1 << ones) - 1) * (full + 2) >> turn & full for ones in range(1, points) for turn in range(points)]
         table = np.full(full + 1, self.bins - 1, np.uint8)
         table[[0, *runs, full]] = np.arange(self.bins - 1)
         return table

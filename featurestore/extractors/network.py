@@ -56,9 +56,7 @@ class Network(Extractor):
         if card.library == "fstore":
             raise UsageError(f"{card.family} is trained on your images. Run: fstore train {card.family}")
         if card.library == "onnx" and (size not in (None, card.size) or weights == RANDOM):
-            raise UsageError(
-                f"{card.family} is a fixed graph: it takes size {card.size}, and no random weights."
-            )
+            raise UsageError(f"{card.family} is a fixed graph: it takes size {card.size}, and no random weights.")
         if self.precision == "float16" and card.library == "onnx":
             raise UsageError(f"{card.family} runs on the CPU, in float32. Leave out the precision.")
 
@@ -82,9 +80,7 @@ class Network(Extractor):
 
 def card_of(spec: Spec) -> Card:
     if (card := Catalogue.load().card(spec.extractor)) is None:
-        raise WeightsError(
-            f"{spec.name} is a {spec.extractor}, which is unknown here. Upgrade fstore and timm."
-        )
+        raise WeightsError(f"{spec.name} is a {spec.extractor}, which is unknown here. Upgrade fstore and timm.")
     return card
 
 

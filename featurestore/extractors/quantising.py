@@ -30,9 +30,7 @@ def quantise(source: Path, target: Path, how: Quantisation, graph: Graph, size: 
     spared = [name for name in nodes if not re.search(how.nodes, name)]
     with _silence():
         if how.scales == "dynamic":
-            quantization.quantize_dynamic(
-                source, target, ["MatMul"], per_channel=True, nodes_to_exclude=spared
-            )
+            quantization.quantize_dynamic(source, target, ["MatMul"], per_channel=True, nodes_to_exclude=spared)
             return
         samples = (Image.fromarray(getattr(data, name)()).resize((size, size)) for name in _SAMPLES)
         feeds = [graph.feed(np.asarray(sample)) for sample in samples]
@@ -54,10 +52,7 @@ def _ranges(source: Path, scratch: Path, feeds: list[dict[str, Array]]) -> dict[
     calibrator.collect_data(_Reader(feeds))
     return {
         name: [
-            {
-                key: np.float32(f"{end.item():.2g}")
-                for key, end in zip(("rmin", "rmax"), seen.range_value, strict=True)
-            }
+            {key: np.float32(f"{end.item():.2g}") for key, end in zip(("rmin", "rmax"), seen.range_value, strict=True)}
         ]
         for name, seen in calibrator.compute_data().items()
     }

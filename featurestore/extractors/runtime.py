@@ -23,9 +23,7 @@ class Graph:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
-        self._session = onnxruntime.InferenceSession(
-            model, options, ["CPUExecutionProvider"], enable_fallback=0
-        )
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
         self._input = self._session.get_inputs()[0].name
         self._scale, self._shift = card.scaling()
 

@@ -29,9 +29,7 @@ class Picture:
 
     def facts(self) -> Vector:
         """float32 (5,), in the order of `specs.FACTS`."""
-        return np.array(
-            [_code(self.format), _code(self.mode), self.width, self.height, self.bytes], np.float32
-        )
+        return np.array([_code(self.format), _code(self.mode), self.width, self.height, self.bytes], np.float32)
 
 
 def _code(name: str) -> int:

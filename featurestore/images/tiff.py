@@ -30,9 +30,7 @@ def read_deep_tiff(data: bytes) -> tuple[Image.Image, str] | None:
             return None
         photometric = PHOTOMETRIC(page.photometric)
         if page.samplesperpixel not in _CHANNELS.get(photometric, ()) or page.imagedepth > 1:
-            raise UnreadableImageError(
-                f"deep {photometric.name} samples of shape {page.shape} are not a picture"
-            )
+            raise UnreadableImageError(f"deep {photometric.name} samples of shape {page.shape} are not a picture")
         samples = page.asarray(maxworkers=1)
         pixels = channels_to_8_bits(np.moveaxis(samples, 0, -1) if page.axes == "SYX" else samples)
         image = Image.fromarray(255 - pixels if photometric == PHOTOMETRIC.MINISWHITE else pixels)

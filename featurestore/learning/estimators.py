@@ -30,9 +30,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         for key in (each.name for each in fields(self)):
             value = getattr(self, key)
             try:
-                values[key] = msgspec.convert(
-                    value.item() if isinstance(value, np.generic) else value, hints[key]
-                )
+                values[key] = msgspec.convert(value.item() if isinstance(value, np.generic) else value, hints[key])
             except msgspec.ValidationError as error:
                 raise UsageError(f"{key}={value!r} does not suit {type(self).__name__}: {error}.") from None
         X, y = validate_data(self, X, y, dtype=_FLOATS, order="C")

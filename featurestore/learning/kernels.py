@@ -39,7 +39,7 @@ class KernelClassifier(Classifier):
 
             distances = manhattan(design.queries(test), design.rows()) if test else manhattan(design.rows())
             return _decay(distances.astype(np.float64), width)
-        kernel = design.products(test).astype(np.float64) if test else design.gram()
+        kernel: Matrix = design.products(test).astype(np.float64) if test else design.gram()
         if self.kernel == "linear":
             return kernel
         if self.kernel in ("poly", "sigmoid"):

@@ -98,14 +98,10 @@ class Training(Sharing):
         truth, predicted = [], []
         for train, held in self._inner_folds(folds):
             labels = self.target.labels
-            inner = Training(
-                [b.take(train) for b in self.blocks], Target(labels[train]), self.guard.take(train)
-            )
+            inner = Training([b.take(train) for b in self.blocks], Target(labels[train]), self.guard.take(train))
             test = Rows(self.blocks).take(held)
             truth.append(labels[held])
-            predicted.append(
-                [inner.target.classes[test.predicted(inner.model(c)).labels] for c in classifiers]
-            )
+            predicted.append([inner.target.classes[test.predicted(inner.model(c)).labels] for c in classifiers])
         if not truth:
             raise DataError("There are too few training rows to set some aside and choose between settings.")
         return np.concatenate(truth), np.hstack(predicted)

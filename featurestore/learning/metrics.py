@@ -89,9 +89,7 @@ def roc(positive: Mask, scores: Vector, weights: Matrix | None = None) -> tuple[
 def class_aucs(labels: Indices, scores: Matrix, weights: Matrix | None = None) -> tuple[Matrix, Mask]:
     """One-against-rest areas (w, classes), and where they exist: for a class with rows in it and outside it."""
     curves = (roc(labels == label, scores[:, label], weights) for label in range(scores.shape[1]))
-    areas, pairs = np.stack(
-        [(np.trapezoid(true, false), false[:, -1] * true[:, -1]) for false, true in curves], -1
-    )
+    areas, pairs = np.stack([(np.trapezoid(true, false), false[:, -1] * true[:, -1]) for false, true in curves], -1)
     return _ratio(areas, pairs), pairs > 0
 
 

@@ -25,9 +25,7 @@ def manhattan(a: Matrix, b: Matrix | None = None) -> Matrix:
         list(map(band, tops))
     else:
         # The limit on BLAS threads is this fold's share of the machine.
-        with ThreadPoolExecutor(
-            min((pool["num_threads"] for pool in threadpool_info()), default=1)
-        ) as threads:
+        with ThreadPoolExecutor(min((pool["num_threads"] for pool in threadpool_info()), default=1)) as threads:
             list(threads.map(band, tops))
     return distances
 

@@ -96,8 +96,7 @@ def _vote(term: Term, trusted: bool) -> Named:
     vote = best.build(Vote)
     # Any other setting, such as balanced=true, is for the members.
     terms = [
-        replace(each, settings={**settings, **each.settings})
-        for each in term.arguments or parse_terms(DEFAULT_VOTERS)
+        replace(each, settings={**settings, **each.settings}) for each in term.arguments or parse_terms(DEFAULT_VOTERS)
     ]
     members = [classifier(each, trusted) for each in terms]
     if vote.best and not 0 < comb(len(members), vote.best) <= MAX_ALTERNATIVES:

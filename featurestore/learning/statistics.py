@@ -163,9 +163,7 @@ class Design:
     def scatter(self, balanced: bool) -> Matrix:
         """The upper triangle of the pooled covariance (p, p), as a new array."""
         scatter = np.zeros((self.p, self.p), self.dtype)
-        for (a, rows), (b, columns) in combinations_with_replacement(
-            zip(self.parts, self.columns, strict=True), 2
-        ):
+        for (a, rows), (b, columns) in combinations_with_replacement(zip(self.parts, self.columns, strict=True), 2):
             scatter[rows, columns] = a.scatter(b, balanced)
         return scatter
 
@@ -179,18 +177,14 @@ class Design:
 
     def products(self, test: Sequence[Block]) -> Matrix:
         """Q Xᵀ (m, n), as a new array."""
-        return _total(
-            [block.products(part) for block, part in zip(test, self.parts, strict=True)], self.dtype
-        )
+        return _total([block.products(part) for block, part in zip(test, self.parts, strict=True)], self.dtype)
 
     def _scaled(self, test: Sequence[Block]) -> list[Matrix]:
         return [block.scaled_like(part) for block, part in zip(test, self.parts, strict=True)]
 
     def _times(self, pieces: list[Matrix], weights: Matrix) -> Matrix:
         weights = weights.astype(self.dtype)
-        return _total(
-            [piece @ weights[at] for piece, at in zip(pieces, self.columns, strict=True)], np.float64
-        )
+        return _total([piece @ weights[at] for piece, at in zip(pieces, self.columns, strict=True)], np.float64)
 
 
 def class_weights(labels: Indices, balanced: bool) -> Vector:

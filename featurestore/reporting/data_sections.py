@@ -26,9 +26,7 @@ _MOST_POINTS, _MOST_COLUMNS, _MOST_PANELS, _MOST_MISTAKES = 1500, 100, 6, 12
 
 def selected(subject: Subject) -> Iterator[Item]:
     run = subject.run
-    rank = next(
-        (rank for rank in (subject.rank, *range(1, len(run.results) + 1)) if len(run.selected(rank))), 0
-    )
+    rank = next((rank for rank in (subject.rank, *range(1, len(run.results) + 1)) if len(run.selected(rank))), 0)
     if not rank:
         return
     names, folds = list(run.findings.groups), len(run.arrays["fold"])
@@ -85,15 +83,11 @@ def mistakes(subject: Subject) -> Iterator[Item]:
     for entry, lead in zip(wrong[np.argsort(-leads, kind="stable")], np.sort(leads)[::-1], strict=True):
         if len(worst) < _MOST_MISTAKES:
             row = tally.rows[entry]
-            worst.setdefault(
-                row, (paths[row], classes[tally.labels[entry]], classes[predicted[entry]], float(lead))
-            )
+            worst.setdefault(row, (paths[row], classes[tally.labels[entry]], classes[predicted[entry]], float(lead)))
     if not worst:
         yield f"{subject.result.name} made no mistake."
         return
-    caption = (
-        "The lead is the predicted class's score less the true class's. Wrong labels tend to show up here."
-    )
+    caption = "The lead is the predicted class's score less the true class's. Wrong labels tend to show up here."
     yield Table(
         f"Most confident mistakes: {subject.result.name}",
         ("image", "label", "predicted", "lead"),

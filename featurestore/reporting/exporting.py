@@ -63,14 +63,10 @@ class Exported(Summarised):
         if kind in ROW_FORMATS:
             return write_rows(self.to_arrow(), path)
         if kind == ".mat" and self.X.nbytes > _LARGEST_MAT:
-            raise UsageError(
-                "A .mat file holds a matrix of 2 GB at most. Export to .parquet, which MATLAB reads too."
-            )
+            raise UsageError("A .mat file holds a matrix of 2 GB at most. Export to .parquet, which MATLAB reads too.")
         with replacing(path) as draft:
             if kind == ".npz":
-                np.savez(
-                    draft, X=self.X, **{name: values.astype(str) for name, values in self._texts().items()}
-                )
+                np.savez(draft, X=self.X, **{name: values.astype(str) for name, values in self._texts().items()})
             else:
                 from scipy.io import savemat
 
@@ -81,9 +77,7 @@ class Exported(Summarised):
         return {name: self.rows[name] for name in ("path", "hash", "label", "group", "split")}
 
 
-def export(
-    store: Store, features: str, out: str | Path | None = None, dataset: str | None = None
-) -> Exported:
+def export(store: Store, features: str, out: str | Path | None = None, dataset: str | None = None) -> Exported:
     """The features of a `+` expression, written to `out` (.npz, .mat, .parquet or .csv) if it is given."""
     if out:
         format_of(out, FORMATS)
@@ -92,9 +86,7 @@ def export(
     sources = [source.of_network(ALL, specs) for source in find(store, terms, rows)]
     matrices = [source.read(store, [rows]) for source in sources]
     fitted = [
-        f"{s.spec.name} was trained on these labels: do not cross-validate on it."
-        for s in sources
-        if s.spec.model
+        f"{s.spec.name} was trained on these labels: do not cross-validate on it." for s in sources if s.spec.model
     ]
     for text in notes + fitted:
         note(text)

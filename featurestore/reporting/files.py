@@ -45,9 +45,7 @@ def write_rows(table: "pa.Table", path: str | Path) -> None:
             parquet.write_table(table, draft)
             return
         columns = [
-            pa.array([text and inert(text) for text in column.to_pylist()])
-            if column.type == pa.string()
-            else column
+            pa.array([text and inert(text) for text in column.to_pylist()]) if column.type == pa.string() else column
             for column in table.columns
         ]
         csv.write_csv(pa.table(columns, [inert(name) for name in table.column_names]), draft)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from io import StringIO
 
 from featurestore.reporting.files import inert
-from featurestore.reporting.terminal import printable
 from featurestore.tables import Cell, Table, cell_text
+from featurestore.terminal import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -29,9 +29,7 @@ def as_markdown(table: Table) -> str:
     head, *body = (f"| {' | '.join(row)} |" for row in _escaped(table, escape))
     rule = "|" + "".join("---:|" if table.is_numeric(i) else "---|" for i in range(len(table.columns)))
     title, caption = (escape(_line(text)) for text in (table.title, table.caption))
-    return (
-        "\n\n".join(filter(None, [title and f"### {title}", "\n".join([head, rule, *body]), caption])) + "\n"
-    )
+    return "\n\n".join(filter(None, [title and f"### {title}", "\n".join([head, rule, *body]), caption])) + "\n"
 
 
 def as_latex(table: Table) -> str:
@@ -44,17 +42,12 @@ def as_latex(table: Table) -> str:
     sides = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
     caption = escape(_line(". ".join(filter(None, [table.title, table.caption]))))
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{sides}}}"]
-    return "\n".join(
-        [*lines, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", "\\end{table}\n"]
-    )
+    return "\n".join([*lines, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", "\\end{table}\n"])
 
 
 def as_csv(table: Table) -> str:
     """With scores as unrounded fractions."""
-    rows = (
-        [inert(cell) if isinstance(cell, str) else cell for cell in row]
-        for row in (table.columns, *table.rows)
-    )
+    rows = ([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in (table.columns, *table.rows))
     csv.writer(text := StringIO(), lineterminator="\r\n").writerows(rows)
     return text.getvalue()
 

@@ -27,7 +27,8 @@ def methods(subject: Subject) -> Iterator[Item]:
         *findings.notes,
         "Scaling, feature selection and any choice of settings used each fold's training rows alone.",
         f"Intervals are the central 95% of {RESAMPLES:,} bootstrap resamples of the test predictions, by "
-        f"{'group' if request.groups else 'image'} (Wilson's for a perfect score), and leave out the variance of training.",
+        f"{'group' if request.groups else 'image'} (Wilson's for a perfect score).",
+        "They leave out the variance of training.",
         f"The best of {tried} configurations by {TITLES[request.rank_by]} was corrected for having been picked, by "
         "bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)." * (tried > 1),
         f"Software: {', '.join(f'{name} {version}' for name, version in findings.versions.items())}.",
@@ -43,9 +44,7 @@ def command(findings: Findings) -> str:
     pinned = dict(zip(terms, parse_terms(findings.groups.values()), strict=True))
     options: dict[str, Several | int | None] = {
         "dataset": request.dataset,
-        "features": [
-            "+".join(str(pinned[term]) for term in chain) for chain in parse_chains(request.features, "+")
-        ],
+        "features": ["+".join(str(pinned[term]) for term in chain) for chain in parse_chains(request.features, "+")],
         "clf": request.clf,
         "select": request.select,
         **({"test-dataset": request.test_dataset} if request.test_dataset else {"cv": request.cv}),
@@ -69,9 +68,7 @@ def command(findings: Findings) -> str:
 def _recipe(spec: Spec) -> str:
     if spec.model:
         return "a network trained anew for each fold"
-    weights = (
-        "random weights" if spec.weights == "random" else spec.weights and f"weights {spec.weights[:12]}"
-    )
+    weights = "random weights" if spec.weights == "random" else spec.weights and f"weights {spec.weights[:12]}"
     return ", ".join(filter(None, [f"{spec.size} x {spec.size} pixels", weights]))
 
 
@@ -87,6 +84,4 @@ def _scheme(findings: Findings) -> str:
         "split": "the dataset's own training and test split",
         "by": "leaving out one value of {} at a time",
     }
-    return words[scheme.kind].format(scheme.value) + f", repeated {request.repeats} times" * (
-        request.repeats != 1
-    )
+    return words[scheme.kind].format(scheme.value) + f", repeated {request.repeats} times" * (request.repeats != 1)

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from featurestore.arrays import Array, Indices, Matrix
 from featurestore.learning import metrics
 from featurestore.reporting.document import Plot
-from featurestore.reporting.terminal import printable
+from featurestore.terminal import printable
 
 MAX_LEGEND = 12
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555"]
@@ -36,9 +36,7 @@ def render(plot: Plot, kind: str) -> bytes:
         "legend.frameon": False,
     }
     with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type,unused-ignore]
-        warnings.filterwarnings(
-            "ignore", "Glyph|Matplotlib currently does not support"
-        )  # a browser has the fonts
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # a browser has the fonts
         figure, file = Figure(plot.inches, layout="constrained"), BytesIO()
         plot.draw(figure)
         figure.suptitle(fill(printable(plot.title), int(plot.inches[0] * 12)), fontweight="bold", fontsize=10)
@@ -59,14 +57,13 @@ def grid(
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        image = axes.imshow(values, cmap=colormaps["Blues"].with_extremes(bad="#f4f4f4"), aspect="auto")
+        lowest = min(np.nanmin(values), np.nanmax(values) - 0.2)  # so that a trifling gap does not look large
+        image = axes.imshow(values, colormaps["Blues"].with_extremes(bad="#f4f4f4"), aspect="auto", vmin=lowest)
         axes.set(xlabel=axes_names[0], ylabel=axes_names[1])
         axes.spines[:].set_visible(False)
         if len(rows) <= 60 and len(columns) <= 24:
             slanted = max(map(len, columns)) > 9
-            axes.set_xticks(
-                range(len(columns)), columns, rotation=35 * slanted, ha="right" if slanted else "center"
-            )
+            axes.set_xticks(range(len(columns)), columns, rotation=35 * slanted, ha="right" if slanted else "center")
             axes.set_yticks(range(len(rows)), rows)
             for (row, column), text in np.ndenumerate(texts):
                 dark = values[row, column] > np.interp(0.6, (0, 1), image.get_clim())
@@ -80,9 +77,7 @@ def grid(
     )
 
 
-def roc_curves(
-    title: str, labels: Indices, scores: Matrix, classes: Sequence[str], areas: Mapping[str, float]
-) -> Plot:
+def roc_curves(title: str, labels: Indices, scores: Matrix, classes: Sequence[str], areas: Mapping[str, float]) -> Plot:
     def draw(figure: Figure) -> None:
         axes, names = figure.subplots(), []
         for place, name in enumerate(classes):
@@ -103,13 +98,9 @@ def spreads(title: str, values: Mapping[str, Sequence[float]]) -> Plot:
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        axes.boxplot(
-            list(values.values()), orientation="horizontal", tick_labels=names, showfliers=False, widths=0.6
-        )
+        axes.boxplot(list(values.values()), orientation="horizontal", tick_labels=names, showfliers=False, widths=0.6)
         for place, own in enumerate(values.values(), 1):
-            axes.plot(
-                own[:200], place + np.linspace(-0.15, 0.15, len(own[:200])), ".", color=_COLOURS[0], alpha=0.5
-            )
+            axes.plot(own[:200], place + np.linspace(-0.15, 0.15, len(own[:200])), ".", color=_COLOURS[0], alpha=0.5)
         axes.invert_yaxis()
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set_xlabel("accuracy")
@@ -117,9 +108,7 @@ def spreads(title: str, values: Mapping[str, Sequence[float]]) -> Plot:
     return Plot(title, draw, (5 + 0.075 * max(map(len, names)), 1.4 + 0.32 * len(names)))
 
 
-def scatter(
-    title: str, points: Matrix, labels: Indices, classes: Sequence[str], axes_names: Sequence[str]
-) -> Plot:
+def scatter(title: str, points: Matrix, labels: Indices, classes: Sequence[str], axes_names: Sequence[str]) -> Plot:
     def draw(figure: Figure) -> None:
         axes, size = figure.subplots(), float(np.clip(90 / len(points) ** 0.5, 2.5, 6))
         for place in range(len(classes)):
@@ -143,9 +132,7 @@ def boxes(title: str, rows: Matrix, labels: Indices, classes: Sequence[str]) -> 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(classes), sharex=True, sharey=True, squeeze=False)[:, 0]
         for place, (axes, name) in enumerate(zip(panels, _labels(classes), strict=True)):
-            axes.boxplot(
-                rows[labels == place], showfliers=False, showcaps=False, manage_ticks=False, widths=0.7
-            )
+            axes.boxplot(rows[labels == place], showfliers=False, showcaps=False, manage_ticks=False, widths=0.7)
             axes.set(title=name, ylabel="value")
         panels[-1].set_xlabel("column, the most often kept first")
         panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -26,17 +26,12 @@ def ranking(subject: Subject) -> Iterator[Item]:
 
 def heatmap(subject: Subject) -> Iterator[Item]:
     metric = subject.run.findings.request.rank_by
-    cells = {
-        (f"{each.features} {each.select}".strip(), each.clf): each.score(metric)
-        for each in subject.run.results
-    }
+    cells = {(f"{each.features} {each.select}".strip(), each.clf): each.score(metric) for each in subject.run.results}
     if len(cells) > 1:
         rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
         values = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
         texts = np.where(np.isnan(values), "", np.char.mod("%.1f", 100 * values))
-        yield plots.grid(
-            f"Features by classifier: {summary.TITLES[metric]} x 100", values, texts, rows, columns
-        )
+        yield plots.grid(f"Features by classifier: {summary.TITLES[metric]} x 100", values, texts, rows, columns)
 
 
 def confusion(subject: Subject) -> Iterator[Item]:
@@ -48,7 +43,9 @@ def confusion(subject: Subject) -> Iterator[Item]:
         yield plots.grid(
             f"Confusion: {result.name}", shares, counts.astype(str), classes, classes, ("predicted", "true")
         )
-    rows: list[tuple[Cell, ...]] = [(name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)]
+    rows: list[tuple[Cell, ...]] = [
+        (name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)
+    ]
     caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
     yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
 
@@ -107,19 +104,12 @@ def choices(subject: Subject) -> Iterator[Item]:
 
 def training(subject: Subject) -> Iterator[Item]:
     folds = [ALL] if subject.external else list(map(str, range(len(subject.run.arrays["fold"]))))
-    models = {
-        source.spec.model: source.spec.short_name for source in subject.sources.values() if source.spec.model
-    }
+    models = {source.spec.model: source.spec.short_name for source in subject.sources.values() if source.spec.model}
     for model, name in models.items():
         histories = [load_history(subject.store, model, network) for network in folds]
-        rows = [
-            (n, Share(each.accuracy[-1]), each.loss[-1], each.seconds) for n, each in enumerate(histories, 1)
-        ]
+        rows = [(n, Share(each.accuracy[-1]), each.loss[-1], each.seconds) for n, each in enumerate(histories, 1)]
         caption = "Accuracy and loss are on the training rows, as the last epoch went."
         yield Table(f"Training of {name}", ("fold", "training accuracy", "loss", "seconds"), rows, caption)
         if len(histories[0].loss) > 1:
-            curves = {
-                f"fold {n}": dict(enumerate(each.loss, 1))
-                for n, each in enumerate(histories[:_MOST_FOLDS], 1)
-            }
+            curves = {f"fold {n}": dict(enumerate(each.loss, 1)) for n, each in enumerate(histories[:_MOST_FOLDS], 1)}
             yield plots.lines(f"Learning curves of {name}", curves, "epoch", "training loss")

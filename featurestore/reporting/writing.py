@@ -57,9 +57,7 @@ def write(document: Document, out: str | Path) -> Written:
 
 
 def _page(document: Document) -> Files:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
-    )
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
     environment.filters |= {
         "svg": lambda plot: plots.render(plot, "svg"),
         "base64": lambda data: b64encode(data).decode(),

@@ -67,9 +67,7 @@ class Bucket:
 
     def walk(self, folder: str) -> dict[str, float]:
         with _translated():
-            return {
-                file["path"]: file["last_modified"].timestamp() for file in self._s3.list(folder).collect()
-            }
+            return {file["path"]: file["last_modified"].timestamp() for file in self._s3.list(folder).collect()}
 
     def delete(self, key: str) -> None:
         keys = list(self.walk(key)) or [key]

@@ -7,8 +7,9 @@ from contextlib import suppress
 import msgspec
 import psutil
 
+from featurestore.errors import AccessError
+
 from .documents import as_json, digest_of
-from .errors import AccessError
 from .root import Root
 
 LEASE_SECONDS = 90

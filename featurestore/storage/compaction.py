@@ -4,12 +4,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from featurestore.errors import StoreError
+from featurestore.errors import MissingFeaturesError, StoreError
 from featurestore.feedback import progress
 from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
-from .errors import MissingRowsError
 from .feature_set import FeatureSet
 from .hashes import Packed, packed, unpacked
 from .leftovers import leftovers
@@ -104,15 +103,13 @@ def _replace(features: FeatureSet, batch: _Batch) -> bool:
     images = list(dict.fromkeys(image for _, hashes in batch for image in unpacked(hashes)))
     try:
         layers = features.read_layers(images)
-    except MissingRowsError:
+    except MissingFeaturesError:
         return False
     engines = tuple(sorted({engine for segment in inputs for engine in segment.manifest.engines}))
     merged = features.commit(packed(images), layers, engines, min(segment.rank for segment in inputs))
     if not merged.is_sound():
         if is_committed(features.root, merged.key):
-            raise StoreError(
-                f"{merged.key} did not read back as written; nothing was deleted. Check the disk."
-            )
+            raise StoreError(f"{merged.key} did not read back as written; nothing was deleted. Check the disk.")
         return False  # another compaction has already merged it further
     features.root.map(features.root.delete, [segment.key for segment in inputs])
     return True

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from featurestore.datasets.dataset import Dataset
-from featurestore.errors import DataError, UsageError, unknown
+from featurestore.errors import DamageError, DataError, UsageError, unknown
 from featurestore.feedback import note
 
 from . import parquet
 from .documents import as_json, digest_of
-from .errors import DamageError
 from .root import Root, checked_name
 
 _SUFFIX = ".parquet"

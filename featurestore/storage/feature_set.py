@@ -8,12 +8,11 @@ from itertools import compress
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask
-from featurestore.errors import StoreError, UsageError, unknown
+from featurestore.errors import DamageError, MissingFeaturesError, StoreError, UsageError, unknown
 from featurestore.feedback import note
 from featurestore.specs import Spec
 
 from .documents import MARKER, group
-from .errors import DamageError, MissingRowsError
 from .hashes import Hashes, Packed, Wanted, count_distinct, packed, unpacked
 from .root import Root, checked_name
 from .segments import Layout, Segment, is_committed, open_segment, write_segment
@@ -87,7 +86,7 @@ class FeatureSet:
         if not served.all():
             missing = list(dict.fromkeys(compress(hashes, ~served)))
             counts = f"{len(missing):,} of {len(set(hashes)):,} images"
-            raise MissingRowsError(f"{self.spec.short_name} has no sound vector for {counts}.", missing)
+            raise MissingFeaturesError(f"{self.spec.short_name} has no sound vector for {counts}.", missing)
         repeats = np.flatnonzero(wanted.places != np.arange(len(hashes)))
         out[repeats] = out[wanted.places[repeats]]
         return out
@@ -100,9 +99,7 @@ class FeatureSet:
         if len(hashes):
             self.commit(packed(hashes), layers, (engine,))
 
-    def commit(
-        self, hashes: Packed, layers: Mapping[str, Array], engines: tuple[str, ...], rank: str = ""
-    ) -> Segment:
+    def commit(self, hashes: Packed, layers: Mapping[str, Array], engines: tuple[str, ...], rank: str = "") -> Segment:
         if set(layers) != set(self.spec.layers) or any(len(rows) != len(hashes) for rows in layers.values()):
             needed = ", ".join(self.spec.layers)
             raise UsageError(f"{self.spec.short_name} needs one row per hash in each of: {needed}.")

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import msgspec
 
-from featurestore.errors import UsageError, unknown
+from featurestore.errors import MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
 from featurestore.specs import Setting, Spec
 
 from .documents import MARKER, attributes, group
-from .errors import MissingRowsError
 from .feature_set import FeatureSet, folder_of
 from .root import Root
 
@@ -46,7 +45,7 @@ class Features:
         """The spec and layer that a term names: the only match, else the one with default settings."""
         candidates = list({_family(spec): spec for spec in self.specs() if _matches(spec, term)}.values())
         if not candidates:
-            raise MissingRowsError(f"{term} has not been extracted.")
+            raise MissingFeaturesError(f"{term} has not been extracted.")
         spec = candidates[0] if len(candidates) == 1 else _default(candidates, term)
         if term.layer not in (None, *spec.layers):
             raise term.error(unknown(f"{spec.name} layer", str(term.layer), spec.layers), at=":")

@@ -8,11 +8,10 @@ from typing import Any
 
 import msgspec
 
-from featurestore.errors import UsageError, unknown
+from featurestore.errors import DamageError, UsageError, unknown
 from featurestore.feedback import note
 
 from .documents import MARKER, as_json, attributes, digest_of, group
-from .errors import DamageError
 from .root import Root, checked_name
 
 

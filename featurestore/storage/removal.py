@@ -78,9 +78,7 @@ def _dataset(store: Store, what: str) -> Iterator[Item]:
     with suppress(UsageError):
         name, version = store.datasets.resolve(what)
         if version and what.rpartition("@")[2]:
-            yield Item(
-                "dataset version", f"{name}@{version}", "", store.location, store.datasets.key(name, version)
-            )
+            yield Item("dataset version", f"{name}@{version}", "", store.location, store.datasets.key(name, version))
         elif what == name:
             detail = f"all versions ({len(store.datasets.versions(name))}); its features and runs stay"
             yield Item("dataset", name, detail, store.location, f"datasets/{name}")

@@ -10,10 +10,9 @@ from typing import TypeVar
 
 import msgspec
 
-from featurestore.errors import StoreError, UsageError
+from featurestore.errors import AccessError, DamageError, StoreError, UsageError
 
 from .documents import MARKER, attributes, digest_of, group
-from .errors import AccessError, DamageError
 from .files import Files
 from .folder import TEMPORARY, Folder
 

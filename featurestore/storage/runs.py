@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from featurestore.errors import UsageError, unknown
+from featurestore.errors import AccessError, UsageError, unknown
 from featurestore.feedback import note
 from featurestore.machine import cache_folder
 
 from .documents import digest_of
-from .errors import AccessError
 from .folder import Folder
 from .records import Record, Records
 from .root import Root

@@ -13,10 +13,9 @@ import msgspec
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask
-from featurestore.errors import UsageError
+from featurestore.errors import DamageError, UsageError
 
 from .documents import MARKER, as_json, attributes, digest_of, group
-from .errors import DamageError
 from .hashes import Packed
 from .root import Root
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
-from featurestore.errors import UsageError
+from featurestore.errors import DamageError, MissingFeaturesError, UsageError
 from featurestore.expressions import parse_chains
 from featurestore.feedback import note, progress
 from featurestore.requests import Several
@@ -13,7 +13,6 @@ from featurestore.specs import SURVEY, Spec
 from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
-from .errors import DamageError, MissingRowsError
 from .feature_set import FeatureSet
 from .hashes import packed
 from .records import Record, Records
@@ -81,9 +80,7 @@ def sync(
     items += [_copy_dataset(source, target, name) for name in names]
     if not features:
         runs = source.runs.shared
-        run_ids = (
-            [run.id for run in runs.sound(runs.ids()) if run.dataset in names] if dataset else runs.ids()
-        )
+        run_ids = [run.id for run in runs.sound(runs.ids()) if run.dataset in names] if dataset else runs.ids()
         items.append(_copy_records("runs", runs, target.runs.shared, run_ids))
     items = [item for item in items if item.copied or item.present or item.damaged]
     return Transfer(source.location, target.location, items, not any(item.damaged for item in items))
@@ -122,7 +119,7 @@ def _copy_batch(source: FeatureSet, target: FeatureSet, images: list[str], engin
         try:
             target.commit(packed(images), source.read_layers(images), engines)
             break
-        except MissingRowsError as error:
+        except MissingFeaturesError as error:
             spoilt = set(error.missing)
             images = [image for image in images if image not in spoilt]
     return len(images)

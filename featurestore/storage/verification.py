@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from featurestore.datasets.dataset import Dataset
-from featurestore.errors import UsageError
+from featurestore.errors import DamageError, UsageError
 from featurestore.feedback import progress
 from featurestore.specs import Spec
 from featurestore.tables import Summarised, Table
 
 from .datasets import images_of
 from .documents import MARKER
-from .errors import DamageError
 from .feature_set import FeatureSet
 from .hashes import unpacked
 from .leftovers import leftovers
@@ -66,9 +65,7 @@ def verify(store: Store, *, dataset: str | None = None) -> Verification:
     only = names[0] if dataset else None
     checks: dict[str, list[_Check]] = {
         "dataset versions": [
-            partial(_check_version, store, name, version)
-            for name in names
-            for version in store.datasets.versions(name)
+            partial(_check_version, store, name, version) for name in names for version in store.datasets.versions(name)
         ],
         "segments": list(_segment_checks(store, heads, images_of(heads) if dataset else None)),
         "model records": [partial(_check_record, store.models, id, only) for id in store.models.ids()],

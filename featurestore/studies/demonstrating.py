@@ -8,9 +8,11 @@ import numpy as np
 from PIL import Image
 from skimage.data import lfw_subset
 
-from featurestore import api
+from featurestore.evaluation.evaluating import evaluate
 from featurestore.evaluation.run import Run
+from featurestore.extraction.extracting import extract
 from featurestore.feedback import note
+from featurestore.requests import EvaluateRequest, ExtractRequest
 from featurestore.storage.store import Store
 from featurestore.tables import Summarised, Table
 
@@ -46,6 +48,6 @@ def demo(store: Store | None = None, dataset: str | None = None) -> Demo:
         Image.fromarray(np.round(255 * crop).astype(np.uint8)).save(path)
     location = store.location if store else str(FOLDER / "store")
     note(f"Extracting {_NETWORK} and LBP from the 200 pictures in {images}.")
-    api.extract(Store(location), [_NETWORK, "lbp@32"], images=images, dataset=name)
-    run = api.evaluate(Store(location), f"{_NETWORK}+lbp@32", "lda,svm,knn", combine=True, dataset=name)
+    extract(Store(location), ExtractRequest([_NETWORK, "lbp@32"], images=images, dataset=name))
+    run = evaluate(Store(location), EvaluateRequest(f"{_NETWORK}+lbp@32", "lda,svm,knn", combine=True, dataset=name))
     return Demo(run, location)

@@ -23,9 +23,7 @@ MAX_BYTES, MAX_STEPS, _MAX_NESTING = 100_000, 500, 4
 _T = TypeVar("_T")
 _SPLIT = [each.name for each in fields(Split) if each.name != "dataset"]
 _EVALUATE = [each.name for each in fields(EvaluateRequest) if each.name not in ("dataset", "scheduler")]
-_TRAIN = [
-    each.name for each in fields(TrainRequest) if each.name not in (*_SPLIT, "dataset", "images", "device")
-]
+_TRAIN = [each.name for each in fields(TrainRequest) if each.name not in (*_SPLIT, "dataset", "device")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +123,7 @@ class _Place:
             raise self.error(f"{error}.".replace("`$.", "`"), key[1] if key else "") from None
 
 
-def _overridden(
-    settings: dict[str, Any], overrides: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def _overridden(settings: dict[str, Any], overrides: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings after `--set`, and the split options that it forces on every step."""
     forceable = [name for name in _SPLIT if name != "groups"]
     settings, forced = dict(settings), dict[str, Any]()
@@ -187,9 +183,7 @@ def _filled(key: str, entry: Any, settings: Mapping[str, Any], place: _Place) ->
 
 def _check(step: Step, place: _Place) -> None:
     if (TRAINED in str(step.request.features)) != bool(step.train):
-        raise place.error(
-            f"A step that has `train` names its network as {TRAINED} in `features`, and no other does."
-        )
+        raise place.error(f"A step that has `train` names its network as {TRAINED} in `features`, and no other does.")
     try:
         _, chosen = check(bound(step.request, "trained"))
     except UsageError as error:

@@ -73,9 +73,7 @@ def predict(
         format_of(out, ROW_FORMATS)
     run = load_run(store, run)
     result, request = run.result(config), run.findings.request
-    _, offered = configurations(
-        replace(request, clf=result.clf if clf is None else clf), trusted=clf is not None
-    )
+    _, offered = configurations(replace(request, clf=result.clf if clf is None else clf), trusted=clf is not None)
     chosen = [each for each in offered if (each.features, each.select) == (result.features, result.select)]
     if len(chosen) > 1:
         raise UsageError("predict takes one classifier.")
@@ -85,9 +83,7 @@ def predict(
         store.features.specs(),
     )
     found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
-    sources = {
-        group: source.of_network(ALL, specs) for group, source in zip(chosen[0].groups, found, strict=True)
-    }
+    sources = {group: source.of_network(ALL, specs) for group, source in zip(chosen[0].groups, found, strict=True)}
     cohort = gather(store, dataset, request)
     rows, skipped = admit(store, images, sources.values())
     roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])

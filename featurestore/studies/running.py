@@ -3,18 +3,18 @@
 import time
 from dataclasses import fields, replace
 
-from featurestore import api
 from featurestore.cohorts.models import load_history
 from featurestore.errors import DataError, TooLargeError
 from featurestore.evaluation.configurations import configurations
 from featurestore.evaluation.evaluating import evaluate
 from featurestore.evaluation.run import Run
 from featurestore.expressions import Term, parse_terms
+from featurestore.extraction.extracting import extract
 from featurestore.extraction.recipes import check
 from featurestore.feedback import note, without_repeats
 from featurestore.reporting.files import REPORT_FORMATS, format_of
 from featurestore.reporting.writing import write
-from featurestore.requests import Labelling, RunRequest, listed
+from featurestore.requests import ExtractRequest, Labelling, RunRequest, listed
 from featurestore.storage.store import Store
 from featurestore.studies import pipeline as pipelines
 from featurestore.studies.pipeline import Step
@@ -48,11 +48,7 @@ def run(store: Store, request: RunRequest) -> Study:
             f"{failures[0]}\nA pipeline takes such options as settings: --set cv=3 --set 'where=label!=NAME'"
         )
     study = Study(pipeline, dataset, results, failures, extracted, time.perf_counter() - start)
-    return (
-        replace(study, files=tuple(write(document(store, study), request.report).files))
-        if request.report
-        else study
-    )
+    return replace(study, files=tuple(write(document(store, study), request.report).files)) if request.report else study
 
 
 def _check_weights(store: Store, steps: list[Step]) -> None:
@@ -73,17 +69,14 @@ def _extract(store: Store, request: RunRequest, steps: list[Step]) -> str:
     """Add the images and store what the steps lack, in one pass for each set of views. Returns the dataset's name."""
     wanted: dict[frozenset[str], dict[str, None]] = {frozenset(): {"survey": None}}
     for step in steps:
-        wanted.setdefault(frozenset(listed(step.request.views)), {}).update(
-            dict.fromkeys(map(str, _groups(step)))
-        )
+        wanted.setdefault(frozenset(listed(step.request.views)), {}).update(dict.fromkeys(map(str, _groups(step))))
     dataset, adding = request.dataset, {each.name: getattr(request, each.name) for each in fields(Labelling)}
     adding["images"] = request.images
     for views in sorted(filter(wanted.get, wanted), key=len, reverse=True):
-        backbones = list(wanted[views])
-        dataset = api.extract(
-            store, backbones, views=sorted(views), dataset=dataset, device=request.device, **adding
-        ).dataset
-        adding = {}
+        asked = ExtractRequest(
+            list(wanted[views]), views=sorted(views), dataset=dataset, device=request.device, **adding
+        )
+        dataset, adding = extract(store, asked).dataset, {}
     return str(dataset)
 
 
@@ -99,9 +92,7 @@ def _run_step(store: Store, request: RunRequest, step: Step, dataset: str) -> St
             )
             evaluation = pipelines.bound(evaluation, trained.features)
             networks = [id.rpartition("/")[2] for id in store.models.ids(f"{trained.model}/")]
-            seconds = sum(
-                load_history(store, trained.model, each).seconds for each in networks if each.isdigit()
-            )
+            seconds = sum(load_history(store, trained.model, each).seconds for each in networks if each.isdigit())
         found = evaluate(store, evaluation)
         if not found.results:
             raise DataError(found.findings.failures[0].reason)

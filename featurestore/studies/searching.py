@@ -35,9 +35,7 @@ class Similar(Tabular):
         return Table(f"Nearest to {self.image} in {self.dataset}", ("path", "label", "distance"), rows)
 
 
-def similar(
-    store: Store, image: str | Path, features: str, *, dataset: str | None = None, top: int = 10
-) -> Similar:
+def similar(store: Store, image: str | Path, features: str, *, dataset: str | None = None, top: int = 10) -> Similar:
     """The `top` images of a dataset that are nearest to a file, in the distance that `knn` uses."""
     if Path(image).is_dir() or top < 1:
         raise UsageError("similar takes one image file, and a --top of 1 or more.")

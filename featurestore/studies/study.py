@@ -49,9 +49,7 @@ class StepResult:
 
     def _candidates(self) -> list[int]:
         headline, results = self.step.outline.headline.replace(" ", ""), self.run.results
-        return [place for place, each in enumerate(results) if each.clf == headline] or list(
-            range(len(results))
-        )
+        return [place for place, each in enumerate(results) if each.clf == headline] or list(range(len(results)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,12 +68,8 @@ class Study(Tabular):
         rows: list[list[Cell]] = []
         for each in self.steps:
             (score, interval), optimistic = each.honest, each.optimistic
-            rows.append(
-                [each.step.name, each.result.name, figure(each.metric, score), span(interval, each.metric)]
-            )
-            rows[-1] += [optimistic and figure(each.metric, optimistic)] * published + [
-                Share(each.result.baseline)
-            ]
+            rows.append([each.step.name, each.result.name, figure(each.metric, score), span(interval, each.metric)])
+            rows[-1] += [optimistic and figure(each.metric, optimistic)] * published + [Share(each.result.baseline)]
         columns = [
             "step",
             "configuration",

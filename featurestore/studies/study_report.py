@@ -79,10 +79,7 @@ def _error_table(title: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[
 
 def _times(study: Study) -> Table:
     rows: list[tuple[Cell, ...]] = [("Extraction", study.extraction_seconds, None, None)]
-    rows += [
-        (each.step.name, None, each.training_seconds or None, each.run.findings.seconds)
-        for each in study.steps
-    ]
+    rows += [(each.step.name, None, each.training_seconds or None, each.run.findings.seconds) for each in study.steps]
     caption = (
         f"The whole study took {study.seconds:,.1f} s. Training is summed over the folds' networks, which may have "
         "run side by side or in an earlier study; steps that share a network show its time again."
@@ -93,9 +90,7 @@ def _times(study: Study) -> Table:
 def _side_by_side(each: StepResult) -> Iterator[Item]:
     if each.as_published:
         metric = each.metric
-        optimistic = {
-            result.name: figure(metric, result.score(metric)) for result in each.as_published.results
-        }
+        optimistic = {result.name: figure(metric, result.score(metric)) for result in each.as_published.results}
         rows = [
             (
                 result.name,
@@ -105,6 +100,4 @@ def _side_by_side(each: StepResult) -> Iterator[Item]:
             )
             for result in each.run.results
         ]
-        yield Table(
-            "Grouped and ungrouped folds", ("configuration", TITLES[metric], "95% interval", OPTIMISTIC), rows
-        )
+        yield Table("Grouped and ungrouped folds", ("configuration", TITLES[metric], "95% interval", OPTIMISTIC), rows)

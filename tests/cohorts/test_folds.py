@@ -14,9 +14,7 @@ from featurestore.requests import Split
 def table(**columns):
     count = len(next(iter(columns.values())))
     columns = {"hash": range(count), "path": [f"{row:04}" for row in range(count)]} | columns
-    return Dataset(
-        "made", {name: np.array(list(map(str, values)), object) for name, values in columns.items()}
-    )
+    return Dataset("made", {name: np.array(list(map(str, values)), object) for name, values in columns.items()})
 
 
 def cohort(labels, groups=None, **columns):
@@ -49,9 +47,7 @@ def test_no_group_lies_on_both_sides_and_no_fold_is_empty(rows, cv, seed):
 @given(st.lists(st.integers(7, 60), min_size=2, max_size=4), st.integers(2, 7), st.integers(0, 9))
 def test_folds_of_unrelated_images_are_as_even_as_can_be(counts, k, seed):
     labels = np.repeat(range(len(counts)), counts)
-    sizes = np.array(
-        [np.bincount(labels[fold.test]) for fold in make_folds(cohort(labels), Split(cv=k, seed=seed))]
-    )
+    sizes = np.array([np.bincount(labels[fold.test]) for fold in make_folds(cohort(labels), Split(cv=k, seed=seed))])
     assert np.ptp(sizes, axis=0).max() <= 1
     assert np.ptp(sizes.sum(axis=1)) <= 2
 

@@ -11,9 +11,7 @@ from featurestore.cohorts import links
 def test_links_merge_transitively(pairs):
     first, second = np.array(pairs).T
     groups = links.merge(links.merge(np.arange(30), first[::2], second[::2]), first[1::2], second[1::2])
-    _, expected = connected_components(
-        coo_array((np.ones(len(pairs)), (first, second)), (30, 30)), directed=False
-    )
+    _, expected = connected_components(coo_array((np.ones(len(pairs)), (first, second)), (30, 30)), directed=False)
     assert (groups == np.unique(expected, return_index=True)[1][expected]).all()
 
 

@@ -92,9 +92,7 @@ def test_links_are_followed_and_loops_end(folder, tmp_path):
 
 
 def test_names_in_any_script_and_spelling_give_one_class_each(folder):
-    root = folder(
-        "train/Pneumonía/1 a.jpg", "train/Pneumonía/2.jpg", "test/pneumoni\u0301a /3.jpg", "test/肺炎/胸.jpg"
-    )
+    root = folder("train/Pneumonía/1 a.jpg", "train/Pneumonía/2.jpg", "test/pneumoni\u0301a /3.jpg", "test/肺炎/胸.jpg")
     dataset = scan_images(root)
     assert dataset["label"].tolist() == ["Pneumonía", "肺炎", "Pneumonía", "Pneumonía"]
     assert all((root / path).exists() for path in dataset["path"])
@@ -116,9 +114,7 @@ def test_exclude_takes_names_folders_and_paths(glob, left, folder):
 
 def test_a_pattern_gives_columns_and_an_unmatched_file_has_none(folder):
     root = folder("p1_sick_PA_Valid.jpg", "p1_well_AP_train.jpg", "p2_well_AP_train.jpg", "x.jpg")
-    dataset = scan_images(
-        root, Labelling(pattern=r"(?P<group>p\d)_(?P<label>\w+)_(?P<view>..)_(?P<split>\w+)")
-    )
+    dataset = scan_images(root, Labelling(pattern=r"(?P<group>p\d)_(?P<label>\w+)_(?P<view>..)_(?P<split>\w+)"))
     hashes = dataset["hash"]
     assert dataset["group"].tolist() == [min(hashes[:2]), min(hashes[:2]), hashes[2], ""]
     assert dataset["label"].tolist() == ["sick", "well", "well", ""]

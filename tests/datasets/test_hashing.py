@@ -20,9 +20,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def opened(monkeypatch):
     paths, real = [], os.open
-    monkeypatch.setattr(
-        os, "open", lambda path, *rest, **more: paths.append(path) or real(path, *rest, **more)
-    )
+    monkeypatch.setattr(os, "open", lambda path, *rest, **more: paths.append(path) or real(path, *rest, **more))
     return paths
 
 
@@ -31,9 +29,7 @@ def write(folder, sizes):
     contents = [np.random.default_rng(size).bytes(size) for size in sizes]
     for size, content in zip(sizes, contents, strict=True):
         (folder / str(size)).write_bytes(content)
-    return [str(folder / str(size)) for size in sizes], [
-        hashlib.sha256(each).hexdigest() for each in contents
-    ]
+    return [str(folder / str(size)) for size in sizes], [hashlib.sha256(each).hexdigest() for each in contents]
 
 
 def test_hashes_are_sha256_and_empty_for_what_cannot_be_read(tmp_path):
@@ -99,8 +95,6 @@ def test_several_processes_share_the_cache(tmp_path):
         "import sys; from featurestore.datasets.hashing import hash_files;"
         "print(*[hash_files([path])[0] for path in sys.argv[1:]])"
     )
-    runs = [
-        subprocess.Popen([sys.executable, "-c", script, *paths], stdout=subprocess.PIPE) for _ in range(3)
-    ]
+    runs = [subprocess.Popen([sys.executable, "-c", script, *paths], stdout=subprocess.PIPE) for _ in range(3)]
     assert [run.communicate()[0].decode().split() for run in runs] == [expected] * 3
     assert hash_files(paths) == expected

@@ -28,9 +28,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
     "unnamed last column": CLEAN.replace("\n", ",\n").encode(),
     "stray spaces": CLEAN.replace(",", " ,\u00a0").encode(),
-    "letter case": CLEAN.replace("file,label,patient", "File,LABEL,Patient ID")
-    .replace("jpg", "JPG")
-    .encode(),
+    "letter case": CLEAN.replace("file,label,patient", "File,LABEL,Patient ID").replace("jpg", "JPG").encode(),
     "two files joined": (CLEAN + CLEAN).encode(),
     "an absent image first": CLEAN.replace("\n", "\nc/9.jpg,NA,1\n", 1).encode(),
 }
@@ -149,9 +147,7 @@ def test_only_named_columns_are_kept(labelled):
 
 
 def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
-    dataset = labelled(
-        "file,who,split\n1.jpg,p,test\n2.jpg,P,test\n", "a/1.jpg", "b/2.jpg", group_column="who"
-    )
+    dataset = labelled("file,who,split\n1.jpg,p,test\n2.jpg,P,test\n", "a/1.jpg", "b/2.jpg", group_column="who")
     assert dataset["label"].tolist() == ["a", "b"]
     assert set(dataset["group"]) == {min(dataset["hash"])}
 
@@ -180,9 +176,7 @@ def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
         ("file,y\n2.jpg,x", {"label_column": "y", "pattern": "(?P<label>.)"}, UsageError, "Both --pattern"),
     ],
 )
-def test_an_ambiguous_or_broken_table_is_an_error_that_names_the_cause(
-    table, options, error, message, labelled
-):
+def test_an_ambiguous_or_broken_table_is_an_error_that_names_the_cause(table, options, error, message, labelled):
     with pytest.raises(error, match=message):
         labelled(table, "a/1.jpg", "b/1.jpg", "b/2.jpg", "b/3.jpg", **options)
 

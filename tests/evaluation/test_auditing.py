@@ -27,9 +27,7 @@ def copied(make_images, tmp_path):
 
 
 def test_altered_copies_cannot_inflate_a_score(copied):
-    honest, leaky = (
-        fs.evaluate(copied, "pixels", "knn(k=1)", groups=flag).results[0] for flag in (True, False)
-    )
+    honest, leaky = (fs.evaluate(copied, "pixels", "knn(k=1)", groups=flag).results[0] for flag in (True, False))
     assert 0.38 < honest.accuracy < 0.62
     assert leaky.accuracy > 0.8
 
@@ -48,12 +46,7 @@ def test_the_audit_names_conflicts_leaks_and_shortcuts(make_images, tmp_path, fs
     surveyed(tmp_path / "set", fs.Store(tmp_path / "store"))
     shutil.rmtree(tmp_path / "set")
     found = json.loads(fstore("audit", "--json").stdout)
-    assert (
-        found["duplicates"]
-        == found["conflicts"]
-        == found["leaks"]
-        == [["test/b/twin.png", "train/a/0-003.png"]]
-    )
+    assert found["duplicates"] == found["conflicts"] == found["leaks"] == [["test/b/twin.png", "train/a/0-003.png"]]
     assert found["shortcuts"][0] | {"chance": 0} == {
         "probe": "file facts",
         "balanced_accuracy": pytest.approx(1, abs=0.05),

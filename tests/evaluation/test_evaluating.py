@@ -33,9 +33,7 @@ def noisy(stocked, put_features):
         np.random.default_rng(0),
     )
     for name, width in {"x": 12, "y": 25, "z": 60}.items():
-        put_features(
-            stocked, name, random.normal(size=(90, width)) + 0.35 * random.normal(size=(3, width))[labels]
-        )
+        put_features(stocked, name, random.normal(size=(90, width)) + 0.35 * random.normal(size=(3, width))[labels])
     return stocked
 
 
@@ -139,13 +137,9 @@ def test_scores_are_those_of_the_predictions(noisy):
     rows, (result,) = run.predictions().to_pandas(), run.results
     assert result.accuracy == pytest.approx(metrics.accuracy_score(rows.label, rows.predicted))
     assert result.macro_f1 == pytest.approx(metrics.f1_score(rows.label, rows.predicted, average="macro"))
-    assert result.auc == pytest.approx(
-        metrics.roc_auc_score(rows.label, rows.filter(like="score_"), multi_class="ovr")
-    )
+    assert result.auc == pytest.approx(metrics.roc_auc_score(rows.label, rows.filter(like="score_"), multi_class="ovr"))
     assert result.confusion == metrics.confusion_matrix(rows.label, rows.predicted).tolist()
-    assert result.folds.values == pytest.approx(
-        (rows.label == rows.predicted).groupby(rows.fold).mean().tolist()
-    )
+    assert result.folds.values == pytest.approx((rows.label == rows.predicted).groupby(rows.fold).mean().tolist())
     assert result.accuracy_interval[0] < result.accuracy < result.accuracy_interval[1]
     assert result.baseline == pytest.approx(1 / 3)
     site = rows[rows.path.str.contains("site1")]
@@ -279,14 +273,10 @@ def test_a_wrong_call_is_refused_before_the_store_is_opened(tmp_path, ask, messa
 
 
 def test_missing_features_are_an_error_that_gives_the_command(stocked, make_images, tmp_path):
-    with pytest.raises(
-        MissingFeaturesError, match="Run: fstore extract --dataset pictures --backbone xception"
-    ):
+    with pytest.raises(MissingFeaturesError, match="Run: fstore extract --dataset pictures --backbone xception"):
         fs.evaluate(stocked, "lbp+xception:logits")
     fs.extract(stocked, "pixels@8", images=make_images(tmp_path / "more", seed=7))
-    with pytest.raises(
-        MissingFeaturesError, match=r"lbp@32 has not been extracted for 'more' \(0 of 20 images"
-    ):
+    with pytest.raises(MissingFeaturesError, match=r"lbp@32 has not been extracted for 'more' \(0 of 20 images"):
         fs.evaluate(stocked, "lbp", dataset="more")
 
 
@@ -308,8 +298,6 @@ def test_a_method_that_cannot_fit_is_refused_and_another_named(noisy, monkeypatc
 def test_evaluating_loads_no_engine_and_nothing_slow(stocked):
     code = f"import sys, featurestore as fs; fs.evaluate(fs.Store({stocked.location!r}), 'lbp'); print(*sys.modules)"
     loaded = set(
-        subprocess.run(
-            [sys.executable, "-c", code], capture_output=True, text=True, check=True
-        ).stdout.split()
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     )
     assert not loaded & {"torch", "timm", "onnxruntime", "sklearn", "numba", "pandas", "distributed", "zarr"}

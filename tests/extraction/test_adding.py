@@ -108,9 +108,7 @@ def test_an_unrelated_folder_of_the_same_name_is_refused_unless_named(store, fir
 
 
 def test_adding_settles_two_heads_once_their_options_agree(store, images, first):
-    rival = store.datasets.save(
-        replace(first.take(slice(2)), options={**first.options, "group_column": "view"})
-    )
+    rival = store.datasets.save(replace(first.take(slice(2)), options={**first.options, "group_column": "view"}))
     with pytest.raises(UsageError, match="different --group-column"):
         add(store, AddRequest(images))
     add(store, AddRequest(images, group_column="who"))
@@ -134,9 +132,7 @@ def test_the_command_prints_classes_by_split_and_all_that_is_amiss(fstore, tmp_p
     (root / "train/b/empty.png").touch(), (root / "README").write_text("words")
     lines = [" ".join(line.split()) for line in fstore("add", root).stdout.splitlines()]
     assert lines[0].startswith("xrays: 10 images, 1 of them an exact copy.")
-    assert {"class train test images", "a 4 1 5", "not an image 1 README", "empty 1 train/b/empty.png"} < set(
-        lines
-    )
+    assert {"class train test images", "a 4 1 5", "not an image 1 README", "empty 1 train/b/empty.png"} < set(lines)
 
     result = json.loads(fstore("add", root, "--json").stdout)
     assert (result["files"], result["images"], result["new_version"]) == (10, 9, False)

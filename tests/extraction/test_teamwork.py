@@ -45,9 +45,7 @@ def launch(tmp_path):
         def launch(program, *arguments):
             command = [Path(sys.executable).with_name(program), *map(str, arguments)]
             errors = subprocess.DEVNULL if program == "dask" else subprocess.PIPE
-            process = subprocess.Popen(
-                command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=errors, text=True
-            )
+            process = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=errors, text=True)
             stack.enter_context(process)
             stack.callback(process.kill)
             return process

@@ -15,6 +15,7 @@ from featurestore.cohorts.models import load_plan
 from featurestore.datasets.scanning import scan_images
 from featurestore.errors import DataError, UsageError
 from featurestore.expressions import parse_terms
+from featurestore.extraction.adding import add
 from featurestore.extraction.extracting import extract
 from featurestore.extraction.filling import fill
 from featurestore.extraction.pixel_file import PixelFile
@@ -23,31 +24,38 @@ from featurestore.extractors import fitting
 from featurestore.extractors.cards import Catalogue
 from featurestore.extractors.rescnn import ResCnn
 from featurestore.extractors.weights import landing_place
-from featurestore.requests import ExtractRequest, TrainRequest
+from featurestore.requests import AddRequest, ExtractRequest, TrainRequest
 from featurestore.storage.store import Store
 
 
 @pytest.fixture(scope="module")
-def request_(tmp_path_factory, make_images):
-    images = make_images(tmp_path_factory.mktemp("training") / "scans", "abc", count=30, size=32)
-    return TrainRequest("rescnn", images=images, cv=2, epochs=8, batch=8, where="label!=c", device="cpu")
+def scans(tmp_path_factory, make_images):
+    return make_images(tmp_path_factory.mktemp("training") / "scans", "abc", count=30, size=32)
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, request_):
-    store = Store(tmp_path_factory.mktemp("trained") / "store")
+def request_():
+    return TrainRequest("rescnn", cv=2, epochs=8, batch=8, where="label!=c", device="cpu")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, scans, request_):
+    store = holding(scans, tmp_path_factory.mktemp("trained") / "store")
     return store, train(store, request_)
 
 
 @pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "store")
+def store(scans, tmp_path):
+    return holding(scans, tmp_path / "store")
+
+
+def holding(images, location):
+    add(store := Store(location), AddRequest(images))
+    return store
 
 
 def sets(store, trained):
-    return {
-        spec.network: store.features[spec] for spec in store.features.family(parse_terms(trained.features)[0])
-    }
+    return {spec.network: store.features[spec] for spec in store.features.family(parse_terms(trained.features)[0])}
 
 
 def weights(store, trained, network):
@@ -83,9 +91,7 @@ def test_features_are_those_of_the_stored_weights(finished):
 def test_a_network_never_sees_its_test_or_validation_rows(store, request_, monkeypatch):
     seen = set()
     read = PixelFile.read
-    monkeypatch.setattr(
-        PixelFile, "read", lambda file, rows: seen.update(file.rows["hash"][rows]) or read(file, rows)
-    )
+    monkeypatch.setattr(PixelFile, "read", lambda file, rows: seen.update(file.rows["hash"][rows]) or read(file, rows))
     trained = train(store, replace(request_, cv="holdout:0.6", validation=0.25, final=False))
     plan = load_plan(store, trained.model)
     (fold,) = plan.folds
@@ -104,9 +110,7 @@ def test_training_again_does_nothing(finished, request_, fstore):
     assert "training accuracy" in trained._repr_html_()
 
 
-def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(
-    store, request_, monkeypatch, tmp_path
-):
+def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(store, request_, monkeypatch, tmp_path):
     monkeypatch.setattr("featurestore.extraction.training.cores", lambda: 1)
     brief, steps = replace(request_, epochs=1, final=False), fitting.Trainee.steps
     lives = iter([steps])
@@ -118,7 +122,7 @@ def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(
     assert [network.cached for network in resumed.networks] == [True, False]
 
     monkeypatch.setattr("featurestore.extraction.training.cores", lambda: 2)
-    other = Store(tmp_path / "other")
+    other = holding(store.datasets.load().root, tmp_path / "other")
     side_by_side = train(other, brief)
     assert all(weights(store, resumed, fold) == weights(other, side_by_side, fold) for fold in "01")
     assert train(other, replace(brief, seed=1)).model != resumed.model
@@ -154,9 +158,7 @@ def test_fine_tuning_starts_from_the_published_weights(store, request_, name, tm
     monkeypatch.setenv("FSTORE_CACHE", str(tmp_path / "cache"))
     published = timm.create_model(name).state_dict()
     safetensors.torch.save_file(published, landing_place(Catalogue.load().card(name)))
-    trained = train(
-        store, replace(request_, network=f"{name}@48", epochs=1, batch=10, cv="holdout:0.5", final=False)
-    )
+    trained = train(store, replace(request_, network=f"{name}@48", epochs=1, batch=10, cv="holdout:0.5", final=False))
     assert trained.features == f"{name}-tuned@48#{trained.model}"
     tuned = safetensors.torch.load(weights(store, trained, "0"))
     first = next(key for key, tensor in published.items() if tensor.ndim == 4)

@@ -117,9 +117,7 @@ def test_shufflenet_gives_the_tensors_before_its_softmax(run, photos):
     for node in graph.node:
         if node.op_type == "ConstantOfShape":
             shape = shapes[node.input[0]]
-            drawn = (
-                random.normal(0, np.prod(shape[1:]) ** -0.5, shape) if len(shape) > 1 else np.full(shape, 0.5)
-            )
+            drawn = random.normal(0, np.prod(shape[1:]) ** -0.5, shape) if len(shape) > 1 else np.full(shape, 0.5)
             value = onnx.numpy_helper.from_array(np.float32(drawn))
             node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=value))
     onnx.save(model, landing_place(Catalogue.load().card("shufflenet")))

@@ -52,9 +52,7 @@ def test_all_weights_that_cannot_be_had_are_named_before_any_work(fstore, make_i
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     images = make_images(tmp_path / "images")
-    error = fstore(
-        "extract", images, "--backbone", "lbp,alexnet,xception,nasnetalarge,shufflenet", status=1
-    ).stderr
+    error = fstore("extract", images, "--backbone", "lbp,alexnet,xception,nasnetalarge,shufflenet", status=1).stderr
     for file in (
         "alexnet.pth",
         "legacy_xception.tf_in1k.pth",
@@ -75,12 +73,8 @@ def test_an_architecture_without_published_weights_is_never_run_untrained(run, p
 def test_own_weights_bring_their_own_classes_in_either_format(run, photos, tmp_path, classes):
     state = timm.create_model("test_resnet", num_classes=classes).state_dict()
     save_file(state, tmp_path / "own.safetensors")
-    torch.save(
-        {"epoch": 3, "state_dict": {f"module.{key}": state[key] for key in state}}, tmp_path / "own.pt"
-    )
-    safe, pickled = (
-        run("test_resnet@32", photos, weights=file)[0] for file in sorted(tmp_path.glob("own.*"))
-    )
+    torch.save({"epoch": 3, "state_dict": {f"module.{key}": state[key] for key in state}}, tmp_path / "own.pt")
+    safe, pickled = (run("test_resnet@32", photos, weights=file)[0] for file in sorted(tmp_path.glob("own.*")))
     assert [layer.shape[1] for layer in safe.values()] == [96, 3][: 1 + bool(classes)]
     np.testing.assert_array_equal(safe["pool"], pickled["pool"])
 

@@ -156,9 +156,7 @@ def test_signed_huge_and_non_finite_pixels_are_neither_clipped_nor_wrapped(value
 
 def test_what_hides_under_transparent_pixels_does_not_count():
     alpha = np.uint8(GREY > 127) * 255
-    assert np.array_equal(
-        pixels_of(saved(np.dstack([COLOUR, alpha]), "PNG")), COLOUR * (alpha > 0)[..., None]
-    )
+    assert np.array_equal(pixels_of(saved(np.dstack([COLOUR, alpha]), "PNG")), COLOUR * (alpha > 0)[..., None])
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -235,9 +233,7 @@ def test_other_files_get_a_plain_reason(data, reason):
         decode(data)
 
 
-@pytest.mark.parametrize(
-    "text", [b"BMI,age,label\n21.5,40,normal\n", b"P5,normal\n", b"GIF,label\n", b"II,x\n"]
-)
+@pytest.mark.parametrize("text", [b"BMI,age,label\n21.5,40,normal\n", b"P5,normal\n", b"GIF,label\n", b"II,x\n"])
 def test_a_table_is_not_taken_for_an_image(text):
     assert not format_of(text)
 
@@ -265,6 +261,4 @@ def test_a_plain_image_loads_no_other_codec():
         "import sys; from featurestore.images.decoding import decode; decode(sys.stdin.buffer.read());"
         "print({'pydicom', 'tifffile', 'imagecodecs'} & set(sys.modules))"
     )
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], input=saved(GREY, "PNG")).strip() == b"set()"
-    )
+    assert subprocess.check_output([sys.executable, "-c", script], input=saved(GREY, "PNG")).strip() == b"set()"

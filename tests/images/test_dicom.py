@@ -35,9 +35,7 @@ def sample(name):
 def test_the_first_window_follows_the_rescale_as_in_pydicom(function, as_dicom):
     tags = {"WindowCenter": [40, 700], "WindowWidth": [400, 90], "VOILUTFunction": function}
     window = Dataset()
-    window.update(
-        tags | {"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 8, "PixelRepresentation": 0}
-    )
+    window.update(tags | {"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 8, "PixelRepresentation": 0})
     expected = apply_windowing(RAMP * 0.5 - 100, window)
     tags |= {"RescaleSlope": 0.5, "RescaleIntercept": -100}
     assert np.abs(pixels_of(as_dicom(RAMP, **tags)) - expected).max() <= 0.501
@@ -80,9 +78,7 @@ def test_a_stream_that_contradicts_the_header_is_refused(side, as_dicom):
         decode(as_dicom(np.zeros((8, 8), np.uint8), syntax=uid.JPEGLSLossless, stream=stream))
 
 
-@pytest.mark.parametrize(
-    "syntax", ["RLE", "bigendian", "implicit", "jp2klossless", "jpeg_ls_lossless", "padded"]
-)
+@pytest.mark.parametrize("syntax", ["RLE", "bigendian", "implicit", "jp2klossless", "jpeg_ls_lossless", "padded"])
 def test_every_syntax_gives_the_uncompressed_picture(syntax):
     assert np.array_equal(sample(f"MR_small_{syntax}.dcm"), sample("MR_small.dcm"))
 

@@ -121,9 +121,7 @@ def test_kelm_outputs_are_its_equation(kernel, shape):
     X, y, Q, _ = problem(*SHAPES[shape])
     scaler, width = StandardScaler().fit(X.astype(float)), 2 * X.shape[1]
     Z, V = scaler.transform(X.astype(float)), scaler.transform(Q.astype(float))
-    weights = np.linalg.solve(
-        np.eye(len(Z)) / 100 + KERNELS[kernel](Z, Z, width), 2 * np.eye(y.max() + 1)[y] - 1
-    )
+    weights = np.linalg.solve(np.eye(len(Z)) / 100 + KERNELS[kernel](Z, Z, width), 2 * np.eye(y.max() + 1)[y] - 1)
     found = ours.KELM(kernel=kernel).fit(X.astype(float), y).decision_function(Q.astype(float))
     np.testing.assert_allclose(found, KERNELS[kernel](V, Z, width) @ weights, atol=1e-5)
 
@@ -208,9 +206,7 @@ class TestEveryClassifier:
             np.column_stack([y, np.zeros(12)]),
             np.random.default_rng(0).random((12, 99)),
         ):
-            assert np.isfinite(
-                ours.Expression(clf=name).fit(X.astype(np.float32), y).decision_function(X + 0.1)
-            ).all()
+            assert np.isfinite(ours.Expression(clf=name).fit(X.astype(np.float32), y).decision_function(X + 0.1)).all()
 
     def test_batches_change_no_prediction(self, name, monkeypatch):
         X, y, Q, _ = problem(*SHAPES["tall"])
@@ -222,8 +218,7 @@ class TestEveryClassifier:
     def test_balancing_helps_the_rare_class(self, name):
         X, y = make_classification(1500, 8, weights=[0.9], class_sep=0.6, flip_y=0, random_state=1)
         plain, balanced = (
-            ours.Expression(clf=f"{name}(balanced={flag})").fit(X[:700], y[:700])
-            for flag in ("false", "true")
+            ours.Expression(clf=f"{name}(balanced={flag})").fit(X[:700], y[:700]) for flag in ("false", "true")
         )
         assert balanced.predict(X[700:][y[700:] == 1]).mean() > plain.predict(X[700:][y[700:] == 1]).mean()
 
@@ -270,10 +265,7 @@ def test_a_wrong_classifier_is_refused_with_its_cause(clf, message):
 
 def test_stored_text_may_name_only_scikit_learns_classifiers():
     assert (
-        registry.classifiers("vote(lda,sklearn.svm.SVC(C=2))", trusted=False)[0]
-        .classifier.members[1]
-        .estimator.C
-        == 2
+        registry.classifiers("vote(lda,sklearn.svm.SVC(C=2))", trusted=False)[0].classifier.members[1].estimator.C == 2
     )
     with pytest.raises(UsageError, match="name it again"):
         registry.classifiers("vote(lda,antigravity.Classifier)", trusted=False)

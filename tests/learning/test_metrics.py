@@ -21,9 +21,7 @@ def test_metrics_are_scikit_learns(pairs):
         "g_mean": gmean(reference.recall_score(labels, predicted, labels=np.unique(labels), average=None)),
         "mcc": reference.matthews_corrcoef(labels, predicted),
     }
-    assert {name: measure(counts)[0] for name, measure in metrics.FROM_COUNTS.items()} == pytest.approx(
-        expected
-    )
+    assert {name: measure(counts)[0] for name, measure in metrics.FROM_COUNTS.items()} == pytest.approx(expected)
     precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, predicted, labels=range(4))
     found = metrics.per_class(counts)
     np.testing.assert_allclose(
@@ -45,9 +43,7 @@ def test_the_interval_covers_the_true_accuracy_of_grouped_test_sets():
     random, covered = np.random.default_rng(0), 0
     for seed in range(1000):
         groups = np.arange(80).repeat(random.integers(1, 7, 80))
-        right = (
-            random.random(len(groups)) < random.beta(4, 1, 80)[groups]
-        )  # some patients are harder; 0.8 overall
+        right = random.random(len(groups)) < random.beta(4, 1, 80)[groups]  # some patients are harder; 0.8 overall
         bootstrap = Bootstrap(np.ones_like(groups), groups, 2, seed)
         low, high = bootstrap.interval(metrics.accuracy(bootstrap.counts(right.astype(int))))
         covered += low <= 0.8 <= high
@@ -74,8 +70,7 @@ def test_the_corrected_winner_of_random_guessers_is_at_chance():
     for seed in range(200):
         guesses, bootstrap = random.integers(2, size=(70, 200)), Bootstrap(labels, np.arange(200), 2, seed)
         inside, outside = (
-            np.array([bootstrap.scores("accuracy", each, None, out) for each in guesses])
-            for out in (False, True)
+            np.array([bootstrap.scores("accuracy", each, None, out) for each in guesses]) for out in (False, True)
         )
         picked.append((guesses == labels).mean(axis=1).max())
         corrected.append(bootstrap.corrected(inside, outside)[0])

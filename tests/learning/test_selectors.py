@@ -38,9 +38,7 @@ def test_relieff_weights_misses_by_prior_and_survives_small_classes():
         for other in range(4):
             gaps = np.abs(Z[(y == other) & (np.arange(60) != row)] - Z[row])
             if len(nearest := gaps[gaps.sum(axis=1).argsort()[:10]]):
-                expected += nearest.mean(axis=0) * (
-                    -1 if other == label else (y == other).sum() / (y != label).sum()
-                )
+                expected += nearest.mean(axis=0) * (-1 if other == label else (y == other).sum() / (y != label).sum())
     selector = ours.ReliefF().fit(X, y)
     np.testing.assert_allclose(selector.weights_, expected / 60, atol=1e-12)
     assert (selector.get_support() == (expected > 0)).all()

@@ -121,26 +121,18 @@ def test_only_formulas_are_guarded(text, guarded):
 
 def test_a_markdown_table_keeps_its_shape():
     table = Table("T", ("name", "score"), [("a|b\nc efficientnet_b0", Share(0.5))])
-    assert (
-        markup.as_markdown(table)
-        == "### T\n\n| name | score |\n|---|---:|\n| a\\|b c efficientnet_b0 | 50.00% |\n"
-    )
+    assert markup.as_markdown(table) == "### T\n\n| name | score |\n|---|---:|\n| a\\|b c efficientnet_b0 | 50.00% |\n"
 
 
 def test_results_show_and_convert_in_a_notebook(run):
     assert "<script>" not in run._repr_html_()
-    assert (
-        run.to_pandas().accuracy[0] == run.to_numpy()["accuracy"][0] == run.to_arrow()["accuracy"][0].as_py()
-    )
+    assert run.to_pandas().accuracy[0] == run.to_numpy()["accuracy"][0] == run.to_arrow()["accuracy"][0].as_py()
 
 
 def test_every_export_format_holds_the_same_rows(stocked, fstore, tmp_path):
     dataset = stocked.datasets.load()
     groups = [
-        spec
-        for name in ("pixels", "lbp")
-        for spec in stocked.features.specs()
-        if (spec.name, spec.view) == (name, "")
+        spec for name in ("pixels", "lbp") for spec in stocked.features.specs() if (spec.name, spec.view) == (name, "")
     ]
     expected = np.hstack([stocked.features[spec].read(dataset["hash"], spec.layers[0]) for spec in groups])
     for kind in "npz", "mat", "parquet", "csv":

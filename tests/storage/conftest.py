@@ -115,9 +115,7 @@ def s3_endpoint():
         paths = {"dir": "", "s3.config": "s3.json", "s3.localSocket": "s.sock", "filer.localSocket": "f.sock"}
         options = ports | {name: Path(folder, file) for name, file in paths.items()}
         command = ["weed", *SERVER.split(), *(f"-{name}={value}" for name, value in options.items())]
-        with subprocess.Popen(
-            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
-        ) as server:
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT) as server:
             try:
                 bucket = Request(f"http://127.0.0.1:{ports['filer.port']}/buckets/team/", method="POST")
                 wait_for(server, lambda: build_opener(ProxyHandler({})).open(bucket))

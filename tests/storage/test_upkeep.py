@@ -70,9 +70,7 @@ def test_every_command_prints_a_table_or_json(team, fstore):
     assert "no store at" in fstore("verify", "--store", "typo", status=1).stderr
 
 
-@pytest.mark.parametrize(
-    ("answer", "left"), [("y\n", ["chest"]), ("n\n", ["chest", "knee"]), ("", ["chest", "knee"])]
-)
+@pytest.mark.parametrize(("answer", "left"), [("y\n", ["chest"]), ("n\n", ["chest", "knee"]), ("", ["chest", "knee"])])
 def test_rm_shows_what_goes_and_asks(team, answer, left):
     command = [Path(sys.executable).with_name("fstore"), "rm", "knee", "--store", team.location]
     done = subprocess.run(command, input=answer, capture_output=True, text=True)

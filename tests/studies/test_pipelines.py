@@ -71,9 +71,7 @@ def test_the_shipped_pipelines_have_the_papers_shapes():
 
 def test_a_users_own_file_runs_with_overrides(make_images, fstore, tmp_path):
     (tmp_path / "mine.toml").write_text(OWN, encoding="utf-8-sig", newline="\r\n")
-    done = fstore(
-        "run", "mine.toml", make_images(tmp_path / "stripes"), "--set", "k=1", "--set", "seed=4", "--json"
-    )
+    done = fstore("run", "mine.toml", make_images(tmp_path / "stripes"), "--set", "k=1", "--set", "seed=4", "--json")
     steps = json.loads(done.stdout)["steps"]
     assert [(step["value"], step["run"]["request"]["seed"]) for step in steps] == [(8, 4), (16, 4)]
     assert steps[0]["run"]["request"]["clf"] == ["knn(k=1)", "lda"]

@@ -43,13 +43,13 @@ def test_a_foreign_classifier_must_be_named_again(stocked, new):
 
 def test_similar_finds_the_image_itself_and_then_scikit_learns_neighbours(stocked, stock, fstore, tmp_path):
     original = next(stock.glob("pictures/train/b/*"))
-    found = json.loads(
-        fstore("similar", shutil.copy(original, tmp_path), "--features", "lbp", "--json").stdout
-    )
+    found = json.loads(fstore("similar", shutil.copy(original, tmp_path), "--features", "lbp", "--json").stdout)
     assert found["neighbours"][0] == {"path": f"train/b/{original.name}", "label": "b", "distance": 0}
     stored = fs.export(stocked, "lbp")
     rows = scale(stored.X.astype(float))
-    _, (nearest,) = NearestNeighbors().fit(rows).kneighbors(rows[stored.rows["path"] == found["neighbours"][0]["path"]], 10)
+    _, (nearest,) = (
+        NearestNeighbors().fit(rows).kneighbors(rows[stored.rows["path"] == found["neighbours"][0]["path"]], 10)
+    )
     assert [each["path"] for each in found["neighbours"]] == stored.rows["path"][nearest].tolist()
 
 
@@ -84,8 +84,7 @@ class TestTrainedFeatures:
 
     def test_fewer_rows_keep_their_folds(self, trained):
         whole, part = (
-            fs.evaluate(trained, "rescnn", where=where).predictions().to_pandas()
-            for where in ((), "label!=c")
+            fs.evaluate(trained, "rescnn", where=where).predictions().to_pandas() for where in ((), "label!=c")
         )
         assert len(part.merge(whole, on=["hash", "fold"])) == len(part) == 60
 

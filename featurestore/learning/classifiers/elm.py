@@ -38,9 +38,7 @@ class Elm(Classifier):
         design = training.design(self.scaling())
         random = np.random.RandomState(self.seed)
         # Scaled so that each unit's input has variance 1, short of where the sigmoid saturates.
-        inputs = (
-            random.uniform(-1, 1, (design.p, self.units)) * (3 / (float(design.norms().mean()) or 1)) ** 0.5
-        )
+        inputs = random.uniform(-1, 1, (design.p, self.units)) * (3 / (float(design.norms().mean()) or 1)) ** 0.5
         bias = random.uniform(0, 1, self.units)
         outputs = solve_ridge(_sigmoid(design.times(inputs) + bias), design, self.c, self.balanced)
         return partial(_classify, design, inputs, bias, outputs)

@@ -31,9 +31,7 @@ class Foreign(Classifier):
 
         design, estimator = training.design(self.scaling()), clone(self.estimator)
         unseeded = [
-            key
-            for key, value in estimator.get_params().items()
-            if key.endswith("random_state") and value is None
+            key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, 0))
         # A copy, since other classifiers share these rows and some estimators write to theirs.
@@ -57,9 +55,7 @@ def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> For
 
     module, _, name = term.name.rpartition(".")
     if not trusted and not module.startswith("sklearn."):
-        raise UsageError(
-            f"A stored run may not import {term.name}. If you trust it, name it again with --clf."
-        )
+        raise UsageError(f"A stored run may not import {term.name}. If you trust it, name it again with --clf.")
     try:
         kind = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -73,9 +69,7 @@ def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> For
         return Foreign(estimator=kind(**values), scale=scaling.scale)
     except TypeError as error:
         wrong = next((key for key in values if key not in known), None)
-        raise term.error(
-            unknown(f"{name} setting", wrong, known) if wrong else f"{error}.", at=wrong or ""
-        ) from None
+        raise term.error(unknown(f"{name} setting", wrong, known) if wrong else f"{error}.", at=wrong or "") from None
 
 
 def from_object(estimator: Any) -> tuple[str, Foreign]:

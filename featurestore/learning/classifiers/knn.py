@@ -33,16 +33,12 @@ class Knn(Classifier):
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())
         if design.n < self.k:
-            raise DataError(
-                f"knn(k={self.k}) needs {self.k} training rows, but n_samples = {design.n}. Lower k."
-            )
+            raise DataError(f"knn(k={self.k}) needs {self.k} training rows, but n_samples = {design.n}. Lower k.")
         return partial(self._classify, design)
 
     def _classify(self, design: Design, test: Rows) -> Prediction:
         remoteness = design.products(test)
-        np.subtract(
-            design.norms() / 2, remoteness, out=remoteness
-        )  # half of |q - x|², less a constant per query
+        np.subtract(design.norms() / 2, remoteness, out=remoteness)  # half of |q - x|², less a constant per query
         nearest = np.array([row.argpartition(self.k - 1)[: self.k].copy() for row in remoteness])
         votes = np.zeros((len(nearest), design.classes))
         np.add.at(votes, (np.arange(len(nearest))[:, None], design.labels[nearest]), 1)

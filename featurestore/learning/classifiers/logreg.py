@@ -57,8 +57,6 @@ class LogisticRegression(Classifier):
             return float(loss), (gradient * units).ravel()
 
         start = np.zeros((design.p + 1) * (free.stop - (free.start or 0)))
-        found = minimize(
-            objective, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-4, "maxiter": 1000}
-        )
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-4, "maxiter": 1000})
         table = unpack(found.x)
         return partial(linear_prediction, design, table[:-1], table[-1])

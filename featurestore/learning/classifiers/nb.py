@@ -20,10 +20,7 @@ class NaiveBayes(Classifier):
         design = training.design(self.scaling())
         means, variances = design.class_moments()
         variances += 1e-9 * (max(part.variance.max() for part in design.parts) or 1)
-        bias = (
-            log_priors(design.labels, self.balanced)
-            - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
-        )
+        bias = log_priors(design.labels, self.balanced) - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
         return partial(_classify, design, (means / variances).T, (-0.5 / variances).T, bias)
 
 

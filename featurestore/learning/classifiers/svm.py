@@ -37,14 +37,10 @@ class Svm(KernelClassifier):
         linear = self.kernel == "linear"
         costs = (self.c or (10 / design.p if linear else 10)) * class_weights(design.labels, self.balanced)
         if linear and design.n > min(2 * _WORKING_SET * design.classes, _LARGEST_GRAM):
-            planes = np.array(
-                [_plane(design, costs, *pair) for pair in combinations(range(design.classes), 2)]
-            )
+            planes = np.array([_plane(design, costs, *pair) for pair in combinations(range(design.classes), 2)])
             return partial(_by_planes, design, planes)
         width = self.width or design.p
-        return partial(
-            self._by_kernel, design, width, _solve(self.similarities(design, width), design.labels, costs)
-        )
+        return partial(self._by_kernel, design, width, _solve(self.similarities(design, width), design.labels, costs))
 
     def _by_kernel(self, design: Design, width: float, machine: Any, test: Rows) -> Prediction:
         margins = machine.decision_function(self.similarities(design, width, test))

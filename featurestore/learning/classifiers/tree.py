@@ -52,11 +52,7 @@ class Tree(Classifier):
             place, depth, rows, orders = pending.pop()
             mass = np.bincount(design.labels[rows], minlength=design.classes) * weights
             nodes[place] = Node(mass / mass.sum())
-            if (
-                len(rows) < max(self.split, 2 * self.leaf)
-                or np.count_nonzero(mass) == 1
-                or depth == self.depth
-            ):
+            if len(rows) < max(self.split, 2 * self.leaf) or np.count_nonzero(mass) == 1 or depth == self.depth:
                 continue
             cut, orders = self._best_cut(design, weights, rows, orders)
             if cut is None:
@@ -83,9 +79,7 @@ class Tree(Classifier):
         for group, part in enumerate(design.parts):
             known = part.notebook((Tree, self.leaf, self.balanced))
             if node not in known:
-                known[node], narrowed[group] = search(
-                    part.rows, design.labels, weights, rows, self.leaf, orders[group]
-                )
+                known[node], narrowed[group] = search(part.rows, design.labels, weights, rows, self.leaf, orders[group])
             purity, column, threshold = known[node]
             if purity > best:
                 best, cut = purity, (group, column, threshold)
@@ -93,9 +87,7 @@ class Tree(Classifier):
 
 
 def _classify(design: Design, nodes: dict[int, Node], test: Rows) -> Prediction:
-    shares, columns, thresholds, lefts = map(
-        np.array, zip(*(nodes[i] for i in range(len(nodes))), strict=True)
-    )
+    shares, columns, thresholds, lefts = map(np.array, zip(*(nodes[i] for i in range(len(nodes))), strict=True))
     rows: Matrix = design.queries(test)
     at = np.zeros(len(rows), np.intp)
     while len(moving := np.flatnonzero(columns[at] >= 0)):

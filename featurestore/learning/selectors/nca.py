@@ -56,9 +56,7 @@ def objective(weights: Vector, rows: Matrix, labels: Indices, penalty: float) ->
     pulls = np.triu(pulls + pulls.T, 1)
     first, second = np.nonzero(np.abs(pulls) > 1e-8)  # the rest change nothing, and are most of the pairs
     gaps = weighted_gaps(rows, first, second, pulls[first, second])
-    return float(penalty * squares.sum() - right.mean(dtype=np.float64)), 2 * weights * (
-        penalty - gaps / len(rows)
-    )
+    return float(penalty * squares.sum() - right.mean(dtype=np.float64)), 2 * weights * (penalty - gaps / len(rows))
 
 
 def fit_full(rows: Matrix, labels: Indices, penalty: float) -> Vector:
