@@ -93,7 +93,7 @@ def cases(bench):
             selections = ["nca", "none"] + ["nca(full=1)"] * bool(options)
             for each in fs.evaluate(store, "hog@64", "lda,knn", select=selections, cv="holdout:0.8", **options).results:
                 bench.fact(
-                    f"{each.name} {rows} rows: {each.columns:.0f} kept, {each.accuracy:.2%}, {each.seconds:.1f} s"
+                    f"{each.name}, n = {rows}: p = {each.columns:.0f}, {each.accuracy:.2%}, {each.seconds:.1f} s"
                 )
         start = time.perf_counter()
         command = fstore("evaluate", "--features", "hog@64", "--select", "nca", "--json", "--store", store.location)

@@ -1,3 +1,4 @@
+from . import estimators as estimators
 from .api import add as add
 from .api import evaluate as evaluate
 from .api import extract as extract
@@ -7,7 +8,6 @@ from .errors import FstoreError as FstoreError
 from .evaluation.auditing import audit as audit
 from .evaluation.run import Run as Run
 from .evaluation.run import load_run as load_run
-from .learning import estimators as estimators
 from .reporting.exporting import export as export
 from .reporting.writing import report as report
 from .storage.compaction import compact as compact

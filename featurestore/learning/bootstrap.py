@@ -44,9 +44,8 @@ class Bootstrap:
     def interval(self, resampled: Vector, lowest: float = 0) -> Interval:
         """The central 95%. No resample can doubt a perfect or a worst score, so those get Wilson's interval."""
         doubt = (1 - lowest) * _Z**2 / (self.groups + _Z**2)
-        if resampled.min() >= 1 - 1e-12:
-            return 1 - doubt, 1.0
-        return (lowest, lowest + doubt) if resampled.max() <= lowest else central(resampled)
+        low, high = central(resampled)
+        return (1 - doubt, 1.0) if low >= 1 - 1e-12 else (lowest, lowest + doubt) if high <= lowest else (low, high)
 
     def corrected(self, picked_on: Matrix, scored_on: Matrix) -> tuple[float, Interval] | None:
         """BBC-CV, from scores (configurations, resamples) on the drawn groups and on those left out.
@@ -57,7 +56,7 @@ class Bootstrap:
         if not len(usable):
             return None
         scores = scored_on[picked_on.argmax(axis=0)[usable], usable]
-        return float(scores.mean()), central(scores)
+        return float(scores.mean()), self.interval(scores, min(float(scores.min()), 0))
 
 
 def central(values: Vector) -> Interval:

@@ -57,7 +57,8 @@ def grid(
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        lowest = min(np.nanmin(values), np.nanmax(values) - 0.2)  # so that a trifling gap does not look large
+        # A scale of 20 points at least, so that a trifling gap does not look large.
+        lowest = float(min(np.nanmin(values), np.nanmax(values) - 0.2))
         image = axes.imshow(values, colormaps["Blues"].with_extremes(bad="#f4f4f4"), aspect="auto", vmin=lowest)
         axes.set(xlabel=axes_names[0], ylabel=axes_names[1])
         axes.spines[:].set_visible(False)

@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import check_estimator
 
+from featurestore import estimators as ours
 from featurestore.errors import UsageError
-from featurestore.learning import estimators as ours
 from featurestore.learning import learner, registry
 from featurestore.learning.classifiers.vote import majority
 

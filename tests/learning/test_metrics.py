@@ -63,6 +63,7 @@ def test_a_perfect_score_gets_wilsons_interval_over_groups():
     bootstrap = Bootstrap(labels, np.arange(60) // 3, 2, 0)
     expected = binomtest(20, 20).proportion_ci(method="wilson")
     assert bootstrap.interval(metrics.accuracy(bootstrap.counts(labels))) == pytest.approx(expected)
+    assert bootstrap.corrected(np.ones((2, 1000)), np.ones((2, 1000))) == (1, pytest.approx(expected))
 
 
 def test_the_corrected_winner_of_random_guessers_is_at_chance():

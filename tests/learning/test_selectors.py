@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import f_classif
 from sklearn.preprocessing import StandardScaler
 
-from featurestore.learning import estimators as ours
+from featurestore import estimators as ours
 from featurestore.learning.pairwise import manhattan
 from featurestore.learning.selectors import nca
 
