@@ -1,4 +1,4 @@
-"""python -m benchmarks DATA [NAME ...]: time everything, or the cases whose names contain a NAME."""
+"""python -m benchmarks DATA [NAME ...]: measure everything, or the cases whose names contain a NAME."""
 
 import argparse
 import tempfile
@@ -9,7 +9,7 @@ from featurestore.terminal import as_text
 
 from .harness import Bench
 
-MODULES = ("adding", "extraction", "store", "evaluation", "commands")
+MODULES = ("adding", "extraction", "store", "evaluation", "commands", "honesty", "studies")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="the folder that holds kermany-224, raikote-640, cohen and dicom")

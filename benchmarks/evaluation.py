@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 import timeit
 
 import numpy as np
@@ -95,12 +94,10 @@ def cases(bench):
                 bench.fact(
                     f"{each.name}, n = {rows}: p = {each.columns:.0f}, {each.accuracy:.2%}, {each.seconds:.1f} s"
                 )
-        start = time.perf_counter()
         command = fstore("evaluate", "--features", "hog@64", "--select", "nca", "--json", "--store", store.location)
-        (result,) = json.loads(measure(command).output)["results"]
-        bench.fact(
-            f"NCA in 5 folds: {result['seconds'] / 5:.1f} s a fold on one core, {time.perf_counter() - start:.0f} s in all"
-        )
+        timing = measure(command)
+        seconds = json.loads(timing.output)["results"][0]["seconds"]
+        bench.fact(f"NCA in 5 folds: {seconds / 5:.1f} s a fold on one core, {timing.seconds:.0f} s in all")
 
     def near_copies():
         """Blends of real thumbnails, so that the fingerprints are as alike as X-rays' are."""
