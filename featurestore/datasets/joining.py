@@ -35,6 +35,11 @@ def join_table(file: Path, root: Path, paths: Sequence[str], how: Labelling, fil
     columns = {name: _values(table, source, rows, paths) for name, source in sources.items()}
     roles = ", ".join(f"{name} from {table.header[at]!r}" for name, at in ({"path": key} | sources).items())
     notes = [f"{table.name}: {roles}."]
+    if table.code_page:
+        notes.append(
+            f"{table.name} is not Unicode, so its encoding was guessed: {table.code_page}. "
+            "If a letter looks wrong, save it as CSV UTF-8 and add again."
+        )
     if orphans:
         notes.append(f"{counted(len(orphans), 'row')} with no image: {examples(orphans)}.")
     if unlisted := [path for path, own in zip(paths, rows, strict=True) if not own]:

@@ -25,6 +25,7 @@ class LabelTable:
     rows: list[list[str]]
     numbers: list[int]
     """Each row's number, as a spreadsheet shows it."""
+    code_page: str
 
     def cells(self, column: int) -> list[str]:
         return [tidy(row[column]) if column < len(row) else "" for row in self.rows]
@@ -87,7 +88,7 @@ def _below_header(sheet: Sheet, top: int) -> LabelTable:
                 "Name every column, and put quotation marks round a value that holds the separator."
             )
     header = [tidy(title) or f"column {number}" for number, title in enumerate(titles, 1)]
-    return LabelTable(sheet.name, header, list(rows.values()), list(rows))
+    return LabelTable(sheet.name, header, list(rows.values()), list(rows), sheet.code_page)
 
 
 def _first_image_row(rows: list[list[str]], index: FileIndex) -> int | None:

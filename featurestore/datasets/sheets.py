@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 MAX_BYTES = 256 * 2**20
 _DELIMITERS = "\t;,|"
 _SAMPLE = 2**16
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
+    *("gb18030", "big5"),
+)
+"""What spreadsheets save. Any other, such as UTF-7, could only be a false match."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,8 @@ class Sheet:
     name: str
     rows: list[list[str]]
     """Empty ones included, so that a row's place is its number in a spreadsheet, less one."""
+    code_page: str = ""
+    """The encoding of a text that is not Unicode, which can only be guessed."""
 
 
 def read_sheets(file: Path) -> list[Sheet]:
@@ -36,17 +44,23 @@ def read_sheets(file: Path) -> list[Sheet]:
         return [Sheet(file.name, _parquet_rows(data, file))]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook_sheets(data, file)
-    return [Sheet(file.name, _text_rows(data, file) if data else [])]
+    return [_text_sheet(data, file)] if data else []
 
 
-def _text_rows(data: bytes, file: Path) -> list[list[str]]:
-    from bs4.dammit import UnicodeDammit
+def _text_sheet(data: bytes, file: Path) -> Sheet:
+    import chardet
 
-    # A fixed order, after any byte-order mark: statistical detectors take short UTF-8 tables for code pages.
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
-    text, rows = decoded.unicode_markup or "", []
-    if text and decoded.contains_replacement_characters:
-        raise _unreadable(file, "it is not text in a known encoding")
+    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"] or "ascii"
+    try:
+        text = data.decode(encoding)
+    except UnicodeError as error:
+        raise _unreadable(file, "it is not text in a known encoding") from error
+    is_certain = encoding.lower().startswith(("ascii", "utf"))
+    return Sheet(file.name, _text_rows(text, file), "" if is_certain else encoding)
+
+
+def _text_rows(text: str, file: Path) -> list[list[str]]:
+    rows = []
     delimiter = max(_DELIMITERS, key=lambda delimiter: _regular_rows(text[:_SAMPLE], delimiter))
     try:
         for row in csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True):

@@ -67,6 +67,34 @@ def test_a_table_reads_the_same_however_it_was_saved(table, labelled):
     assert dataset["group"].tolist() == [min(first, third), second, min(first, third)]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1252", ["Infecção", "Não"]),
+        ("cp1250", ["Zapalenie płuc", "Prawidłowy"]),
+        ("cp1251", ["Пневмония", "Норма"]),
+        ("cp1253", ["Πνευμονία", "Φυσιολογικό"]),
+        ("cp1254", ["Zatürre", "Sağlıklı"]),
+        ("cp1256", ["التهاب رئوي", "طبيعي"]),
+        ("gbk", ["病毒性肺炎", "正常"]),
+        ("cp932", ["ウイルス性肺炎", "正常"]),
+        ("mac-roman", ["Lungenentzündung", "Unauffällig"]),
+    ],
+)
+def test_a_code_page_gives_the_clean_labels_and_is_named_as_a_guess(encoding, labels, folder, tmp_path):
+    (tmp_path / "t.csv").write_text("file,label\n1.jpg,{}\n2.jpg,{}\n".format(*labels), encoding)
+    found = scan(folder("1.jpg", "2.jpg"), ())
+    dataset, notes = describe(found.dataset, found.patients, Labelling(labels=tmp_path / "t.csv"))
+    assert dataset["label"].tolist() == labels
+    assert "its encoding was guessed" in notes[1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_long_table_is_read(encoding, tmp_path):
+    (tmp_path / "t.csv").write_text("file,label\n" + "1.jpg,ER+PR-\n" * 30_000 + "2.jpg,Pneumonía", encoding)
+    assert sheets.read_sheets(tmp_path / "t.csv")[0].rows[-2:] == [["1.jpg", "ER+PR-"], ["2.jpg", "Pneumonía"]]
+
+
 @given(
     cells=st.lists(st.text("aZ09é肺я,;|\t\n\"' ", max_size=8).map("x{}".format), min_size=1, max_size=6),
     delimiter=st.sampled_from(",;\t|"),
