@@ -11,8 +11,10 @@ import numpy as np
 
 from featurestore.arrays import Mask
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.hashing import hash_files
 from featurestore.errors import UnreadableImageError
 from featurestore.images.decoding import decode
+from featurestore.images.limits import MAX_BYTES, check_length
 from featurestore.images.picture import Picture
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
@@ -61,8 +63,7 @@ class Outcome:
         """The picture in the very bytes that have the job's hash; else None, and the cause is kept here."""
         for path in job.paths:
             try:
-                data = Path(job.root, path).read_bytes()
-                if sha256(data).hexdigest() == job.hash:
+                if (data := _read(Path(job.root, path), job.hash)) is not None:
                     return decode(data)
             except UnreadableImageError as error:
                 self.unreadable[job.hash] = str(error)
@@ -71,6 +72,16 @@ class Outcome:
                 continue
         self.lost.add(job.hash)
         return None
+
+
+def _read(file: Path, image: str) -> bytes | None:
+    """The file's bytes, if they have that hash. One that is past the limit is never held in memory."""
+    if (length := file.stat().st_size) > MAX_BYTES:
+        if hash_files([str(file)]) == [image]:
+            check_length(length)
+        return None
+    data = file.read_bytes()
+    return data if sha256(data).hexdigest() == image else None
 
 
 def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[Job]:

@@ -1,10 +1,15 @@
 """DICOM files as a viewer shows them."""
 
+import zlib
 from io import BytesIO
+from math import prod
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, dcmread, uid
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
@@ -14,9 +19,11 @@ from featurestore.errors import UnreadableImageError
 
 from .depth import stretch, to_8_bits
 from .dicom_codecs import SYNTAXES, decoder_for
-from .limits import check_extent
+from .limits import check_extent, check_length
 from .quiet import quietly
 
+_HEADER_BYTES = 2**22
+_ROOM_FOR_TAGS = 2**25
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _SYNTAX_BY_ENCODING: dict[object, uid.UID] = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -27,12 +34,14 @@ _SYNTAX_BY_ENCODING: dict[object, uid.UID] = {
 
 def read_dicom(data: bytes) -> tuple[Image.Image, str]:
     """The 8-bit image, and the file's photometric interpretation and depth."""
+    if (header := _deflated_header(stream := BytesIO(data))) is not None:
+        _check_inflated(header, stream.read())
     file = dcmread(BytesIO(data), force=True)
     if not any(element in file for element in _PIXEL_ELEMENTS):
         raise UnreadableImageError("a DICOM file without pixel data: a report, a plan, or one cut short")
     if not (file.get("Columns") and file.get("Rows")):
         raise UnreadableImageError("a DICOM file that does not give its rows and columns")
-    check_extent(file.Columns, file.Rows, int(file.get("NumberOfFrames") or 1))
+    _check_header(file)
     stored, photometric = _stored_values(file), file.PhotometricInterpretation
     if photometric == "PALETTE COLOR":
         pixels = to_8_bits(apply_color_lut(stored, file))
@@ -48,11 +57,40 @@ def read_dicom(data: bytes) -> tuple[Image.Image, str]:
 def patient_of(path: str) -> str:
     """The file's patient id; empty if it has none, or is damaged, which decoding will report."""
     try:
-        with quietly():
-            file = dcmread(path, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
+        with quietly(), Path(path).open("rb") as stream:
+            if (file := _deflated_header(stream)) is None:
+                file = dcmread(path, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
             return str(file.get("PatientID") or "").strip()
     except Exception:
         return ""
+
+
+def _check_header(file: Dataset) -> None:
+    check_extent(file.get("Columns") or 0, file.get("Rows") or 0, int(file.get("NumberOfFrames") or 1))
+
+
+def _deflated_header(stream: BinaryIO) -> Dataset | None:
+    """The tags that describe a deflated file's image, leaving the stream where deflation starts; else None.
+
+    pydicom inflates a whole file, of any size, before it reads one tag.
+    """
+    read_preamble(stream, force=True)
+    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        return None
+    start = stream.tell()
+    tags = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(_HEADER_BYTES), _HEADER_BYTES)
+    stream.seek(start)
+    return read_dataset(BytesIO(tags), False, True, stop_when=lambda tag, *_: not 0 < tag.group <= 0x28)
+
+
+def _check_inflated(header: Dataset, deflated: bytes) -> None:
+    _check_header(header)
+    promised = prod(header.get(tag) or 1 for tag in ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated")) // 8
+    check_length(promised)
+    room = promised + _ROOM_FOR_TAGS
+    if len(zlib.decompressobj(-zlib.MAX_WBITS).decompress(deflated, room)) == room:
+        raise UnreadableImageError("a deflated DICOM file that holds far more than its header says")
 
 
 def _stored_values(file: Dataset) -> Array:

@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from pydicom import uid
 
+import featurestore as fs
 from featurestore.errors import UnreadableImageError
+from featurestore.expressions import Term
 from featurestore.images.decoding import decode
 from featurestore.images.formats import format_of, is_cut_short
-from featurestore.images.preparing import prepare
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 56), np.uint8)
 COLOUR = np.random.default_rng(1).integers(0, 256, (40, 56, 3), np.uint8)
@@ -120,9 +121,20 @@ def test_a_grey_picture_is_the_same_and_stays_grey_in_every_lossless_container(p
         assert np.array_equal(pixels_of(data), pixels), name
 
 
-def test_a_grey_picture_gives_one_vector_whether_it_is_saved_as_grey_or_as_colour(as_dicom):
-    files = [*grey_files(GREY, as_dicom).values(), *colour_files(np.dstack([GREY] * 3), as_dicom).values()]
-    assert len({prepare(decode(data), 32, grey=True).tobytes() for data in files}) == 1
+def test_one_picture_in_every_lossless_container_is_stored_as_one_vector(as_dicom, tmp_path):
+    files = {*grey_files(GREY, as_dicom).values(), *colour_files(np.dstack([GREY] * 3), as_dicom).values()}
+    (images := tmp_path / "scans").mkdir()
+    for number, data in enumerate(files):
+        (images / str(number)).write_bytes(data)
+    store = fs.Store(tmp_path / "store")
+    fs.extract(store, "pixels,lbp@32,test_resnet@32", images=images, weights="random", name="net", strict=True)
+    hashes = store.datasets.load()["hash"]
+    assert len(hashes) == len(files) > 50
+    for group in "pixels", "lbp", "net", "survey":
+        spec, layer = store.features.find(Term(group))
+        vectors = store.features[spec].read(hashes, layer)
+        # A network's rounding may depend on an image's place in its batch.
+        assert np.abs(vectors - vectors[0]).max() <= (1e-5 * vectors.max() if group == "net" else 0), group
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP", "GIF", "PPM"])

@@ -1,3 +1,4 @@
+import tracemalloc
 from io import BytesIO
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pydicom.pixels import apply_windowing
 
 from featurestore.errors import UnreadableImageError
 from featurestore.images.decoding import decode
+from featurestore.images.dicom import patient_of
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
 RAMP = np.arange(-2048, 2048, dtype=np.int16).reshape(64, 64)
@@ -69,6 +71,24 @@ def test_frames_are_refused_even_where_the_header_hides_them(as_dicom):
     for data in as_dicom(volume), as_dicom(volume, NumberOfFrames=1):
         with pytest.raises(UnreadableImageError, match="3 frames"):
             decode(data)
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"),
+    [({}, "limit of 80,000,000"), ({"Rows": 9, "NumberOfFrames": 1000}, "1,000 frames"), ({"Rows": 9}, "far more")],
+)
+def test_a_deflated_file_past_a_limit_is_never_inflated_whole(tags, reason, as_dicom, tmp_path):
+    pixels = np.zeros((9000, 9000), np.uint16)
+    data = as_dicom(pixels, syntax=uid.DeflatedExplicitVRLittleEndian, PatientID="p7", **tags)
+    (tmp_path / "scan").write_bytes(data)
+    tracemalloc.start()
+    try:
+        assert patient_of(str(tmp_path / "scan")) == "p7"
+        with pytest.raises(UnreadableImageError, match=reason):
+            decode(data)
+        assert tracemalloc.get_traced_memory()[1] < pixels.nbytes / 2
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("side", [9, 500])
