@@ -12,8 +12,10 @@ class Failures:
         self._root = root
 
     def record(self, reasons: Mapping[str, str]) -> None:
+        """What follows a reason's colon stays out: a codec's own words may quote the file, patient's name and all."""
         for image, reason in reasons.items():
-            self._root.ensure(f"failures/{checked_name('hash', image)}", reason.encode(errors="replace"))
+            cause = reason.partition(": ")[0]
+            self._root.ensure(f"failures/{checked_name('hash', image)}", cause.encode(errors="replace"))
 
     def load(self) -> dict[str, str]:
         """The reason for each hash."""

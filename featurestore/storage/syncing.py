@@ -1,5 +1,6 @@
 """`sync`: copy what one store lacks from another."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -80,7 +81,7 @@ def sync(
     items += [_copy_dataset(source, target, name) for name in names]
     if not features:
         runs = source.runs.shared
-        run_ids = [run.id for run in runs.sound(runs.ids()) if run.dataset in names] if dataset else runs.ids()
+        run_ids = [run.id for run in runs.sound(runs.ids()) if _is_only_of(run, names[0])] if dataset else runs.ids()
         items.append(_copy_records("runs", runs, target.runs.shared, run_ids))
     items = [item for item in items if item.copied or item.present or item.damaged]
     return Transfer(source.location, target.location, items, not any(item.damaged for item in items))
@@ -91,6 +92,15 @@ def _chosen(store: Store, features: Several) -> list[Spec]:
         return store.features.specs()
     terms = [term for chain in parse_chains(features, "+") for term in chain]
     return list(dict.fromkeys([SURVEY, *(spec for term in terms for spec in store.features.family(term))]))
+
+
+def _is_only_of(run: Record, dataset: str) -> bool:
+    """A run that was tested on another dataset holds that one's paths and labels too."""
+    try:
+        tested = json.loads(run.read("run.json"))["request"].get("test_dataset") if "run.json" in run.digests else None
+    except DamageError:
+        tested = None  # copying it will fail, and count it as damaged
+    return run.dataset == dataset and (not tested or tested.rpartition("@")[0] == dataset)
 
 
 def _copy_rows(source: FeatureSet, target: FeatureSet, images: set[str] | None) -> Copied:

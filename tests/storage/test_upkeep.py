@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import featurestore as fs
 from featurestore.errors import StoreError, UsageError
 from featurestore.specs import Spec
 from featurestore.storage.compaction import compact
@@ -126,6 +127,14 @@ def test_sync_of_one_dataset_reveals_nothing_of_another(team, sample, tmp_path):
     sync(team, copy := Store(tmp_path / "copy"), dataset="chest")
     assert copy.features[sample.spec].hashes() == sample.hashes(range(6))
     assert (copy.datasets.names(), copy.runs.ids(), copy.failures.load()) == (["chest"], ["run-chest"], {})
+
+
+def test_sync_of_one_dataset_leaves_behind_a_run_that_was_tested_on_another(stocked, make_images, tmp_path):
+    fs.extract(stocked, "pixels@8", images=make_images(tmp_path / "other", "abc", count=3, seed=9))
+    own = fs.evaluate(stocked, "pixels", dataset="pictures")
+    fs.evaluate(stocked, "pixels", dataset="pictures", test_dataset="other")
+    sync(stocked, copy := Store(tmp_path / "copy"), dataset="pictures")
+    assert copy.runs.ids() == [own.id]
 
 
 @pytest.mark.parametrize(("features", "models"), [("net", []), ("mine", ["abc/0", "abc/1", "abc/plan"])])
