@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from featurestore.datasets.dataset import Dataset
-from featurestore.datasets.spelling import counted
+from featurestore.datasets.spelling import counted, examples
 from featurestore.errors import DataError, UsageError
 from featurestore.extractors.network import check_device
 from featurestore.extractors.weights import RANDOM
@@ -42,6 +42,8 @@ def dataset_for(store: Store, name: str | None, images: str | Path | None, **lab
     """The dataset after adding `images`; without them the stored one, which is held against its folder."""
     if images is not None:
         added = add(store, AddRequest(images, dataset=name, **labelling))
+        for reason, paths in added.left_out.items():
+            note(f"Left out {counted(len(paths), 'file')} ({reason}): {examples(paths)}.")
         for text in added.notes:
             note(text)
         return added.dataset

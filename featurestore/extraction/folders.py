@@ -14,10 +14,8 @@ from featurestore.feedback import note
 
 def check_folder(dataset: Dataset) -> None:
     """Refuse an edited file, as its path would keep the old vector, and mention other changes."""
-    if len(dataset) == 1:  # one file, whose neighbours were never asked for
-        return
     try:
-        found = scan(dataset.root, dataset.options.get("exclude", ())).dataset
+        found = scan(_source(dataset), dataset.options.get("exclude", ())).dataset
     except DataError:  # a teammate needs no images while nothing is missing
         return
     changes = changes_between(replace(dataset, columns={name: dataset[name] for name in found.columns}), found)
@@ -44,6 +42,12 @@ def lost_files(dataset: Dataset, hashes: set[str]) -> DataError:
     )
 
 
+def _source(dataset: Dataset) -> str:
+    """What was added: the folder, or one file whose neighbours were never asked for."""
+    is_one_file = len(dataset) == 1 and "/" not in dataset["path"][0]
+    return str(Path(dataset.root, dataset["path"][0])) if is_one_file else dataset.root
+
+
 def _cure(dataset: Dataset) -> str:
-    command = f"fstore add {quote(dataset.root)} --dataset {quote(dataset.name)}"
+    command = f"fstore add {quote(_source(dataset))} --dataset {quote(dataset.name)}"
     return f"Take the folder as it is now, then run this again: {command}"

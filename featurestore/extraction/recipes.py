@@ -39,7 +39,7 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     terms, views = _terms(request), stored_views(listed(request.views))
     _check_own_weights(request, terms)
     choices = registry.Choices(request.normalise, request.precision, request.weights, request.name)
-    stored = {term: _stored_spec(store, term) for term in terms if request.weights is None}
+    stored = {term: _stored_spec(store, term, choices) for term in terms if request.weights is None}
     if len(published := [term.name for term in stored if not stored[term]]) > 1:
         registry.check_weights(published)
     recipes = [Recipe(spec) if (spec := stored.get(term)) else registry.plan(term, choices) for term in terms]
@@ -89,15 +89,23 @@ def _check_own_weights(request: ExtractRequest, terms: Sequence[Term]) -> None:
             raise UsageError("--weights belong to one network. Name exactly one with --backbone.")
 
 
-def _stored_spec(store: Store, term: Term) -> Spec | None:
+def _stored_spec(store: Store, term: Term, choices: registry.Choices) -> Spec | None:
     """The set that a hash, a --name or a trained model's name stands for; None for a plain backbone."""
     if not term.digest and registry.is_known(term.name) and not registry.is_trained(term.name):
         return None
+    made = [spec for spec in store.features.specs() if spec.name == term.name]
+    chosen = {key: value for key in ("normalise", "precision") if (value := getattr(choices, key))}
+    settings = {key: (value,) for key, value in chosen.items() if any(key in spec.settings for spec in made)}
     try:
-        spec = store.features.find(term)[0]
+        spec = store.features.find(replace(term, settings=settings | dict(term.settings)))[0]
     except MissingFeaturesError:
         if term.digest:
             raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
+        if made:
+            raise term.error(
+                f"{term.name} was not made with this size and these settings; `fstore ls` shows how it was. "
+                "For others, train it again or give its network with --weights and --name."
+            ) from None
         return None
     if not spec.model:
         return spec

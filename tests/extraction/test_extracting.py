@@ -4,22 +4,26 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image, ImageOps
 
 from featurestore.datasets.scanning import scan_images
-from featurestore.errors import DataError, FstoreError, UsageError, WeightsError
+from featurestore.errors import DataError, FstoreError, MissingFeaturesError, UsageError, WeightsError
 from featurestore.expressions import Term, parse_terms
 from featurestore.extraction import work
 from featurestore.extraction.adding import add
 from featurestore.extraction.extracting import extract
 from featurestore.extraction.filling import fill
 from featurestore.extraction.recipes import check
+from featurestore.images.limits import MAX_BYTES
 from featurestore.requests import AddRequest, ExtractRequest
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
+from featurestore.storage.verification import verify
 
 
 @pytest.fixture
@@ -107,6 +111,14 @@ def test_an_edited_file_is_never_served_its_old_vector(store, images):
     np.testing.assert_array_equal(stored(store, "pixels", [file]), pixels([file]))
 
 
+def test_a_dataset_of_one_file_is_held_against_that_file_alone(store, images, caplog):
+    counts(store, images=(file := images / "a" / "0-000.png"))
+    assert (counts(store), caplog.text) == ([(0, 1)], "")
+    Image.new("L", (9, 9)).save(file)
+    with pytest.raises(DataError, match=r"1 edited .*\n.*fstore add \S*0-000.png"):
+        counts(store)
+
+
 def test_a_file_that_changes_during_the_work_is_not_stored_under_its_old_hash(store, images):
     counts(store, images=images, dataset="first")
     (spec,) = set(store.features.specs()) - {SURVEY}
@@ -143,9 +155,34 @@ def test_unreadable_files_are_named_and_the_rest_is_kept(fstore, store, images):
     assert (result["dataset"], result["images"]) == ("scans", 23)
     assert [file["path"] for file in result["skipped"]] == ["a/cut.png", "a/empty.png", "a/text.png"]
     assert result["features"][0].items() >= {"name": "pixels@8", "computed": 20, "cached": 0}.items()
-    assert sorted(store.failures.load().values()) == sorted(file["reason"] for file in result["skipped"])
+    assert set(store.failures.load().values()) == {file["reason"].partition(":")[0] for file in result["skipped"]}
     assert "a/empty.png  the file is empty" in fstore("extract", "--backbone", "pixels@8").stdout
     assert "a/cut.png" in fstore("extract", "--backbone", "pixels@8", "--strict", status=1).stderr
+
+
+def test_a_reason_that_quotes_a_damaged_file_keeps_the_patient_out_of_the_store(store, images, tmp_path):
+    data = (Path(pydicom.__file__).parent / "data" / "test_files" / "MR_small.dcm").read_bytes()
+    (images / "a" / "scan.dcm").write_bytes(data.replace(b"MONOCHROME2 ", b"SMITH^JOANNA"))
+    (skipped,) = extract(store, ExtractRequest("pixels", images=images)).skipped
+    assert "SMITH" in skipped.reason
+    assert not any(b"SMITH" in file.read_bytes() for file in tmp_path.glob("store/**/*") if file.is_file())
+
+
+def test_a_file_past_the_size_limit_is_skipped_unread(store, images, monkeypatch):
+    with (images / "a" / "slide.tif").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    read_bytes, read = Path.read_bytes, []
+    monkeypatch.setattr(Path, "read_bytes", lambda file: read.append(file.name) or read_bytes(file))
+    (skipped,) = extract(store, ExtractRequest("pixels", images=images)).skipped
+    assert "limit of 512 MB" in skipped.reason
+    assert "0-000.png" in read
+    assert "slide.tif" not in read
+
+
+def test_files_that_are_left_out_are_mentioned(store, images, caplog):
+    shutil.copy(images / "a" / "0-000.png", images / "a" / "0-000_mask.png")
+    assert counts(store, images=images) == [(20, 0)]
+    assert "Left out 1 file (masks): a/0-000_mask.png" in caplog.text
 
 
 def test_a_recorded_failure_is_tried_again(store, images):
@@ -160,16 +197,22 @@ def test_a_recorded_failure_is_tried_again(store, images):
         lambda chunk: chunk.write_bytes(b"?" + chunk.read_bytes()[1:]),
         lambda chunk: chunk.write_bytes(chunk.read_bytes()[:100]),
         lambda chunk: chunk.unlink(),
+        lambda chunk: shutil.rmtree(chunk.parent),
+        lambda chunk: [shutil.rmtree(array) for array in chunk.parents[1].glob("*/")],
     ],
-    ids=["flipped", "truncated", "deleted"],
+    ids=["flipped", "truncated", "deleted", "half copied", "only the marker copied"],
 )
 @pytest.mark.parametrize("array", ["pool", "hash"])
 def test_damage_is_healed(store, images, tmp_path, array, damage):
     counts(store, images=images)
     parts = tmp_path.glob(f"store/features/pixels-*/*/{array}/**/*")
     damage(next(file for file in parts if file.is_file() and file.name != "zarr.json"))
+    assert not verify(store).sound
+    with pytest.raises(MissingFeaturesError):
+        stored(store, "pixels", images.rglob("*.png"))
     assert counts(store) == [(20, 0)]
     assert counts(store) == [(0, 20)]
+    assert verify(store).sound
     files = sorted(images.rglob("*.png"))
     np.testing.assert_array_equal(stored(store, "pixels", files), pixels(files))
 
@@ -192,6 +235,14 @@ def test_own_weights_serve_new_images_while_their_file_is_at_hand(store, images,
     save_weights()
     with pytest.raises(WeightsError, match=r"--backbone test_resnet\S*@32 --weights FILE --name own"):
         counts(store, "own", images=make_images(images, count=1, seed=3))
+
+
+@pytest.mark.parametrize("options", [{"normalise": "minmax"}, {"precision": "int8"}, {"size": 64}])
+def test_a_stored_name_never_stands_in_for_other_settings(store, images, options):
+    counts(store, "test_resnet@32", images=images, weights="random", name="dice")
+    assert counts(store, "dice", normalise="none", precision="float32") == [(0, 20)]
+    with pytest.raises(UsageError, match="dice was not made with this size and these settings"):
+        counts(store, "dice", **options)
 
 
 def test_a_set_of_another_recipe_is_not_mixed_with_new_numbers(store, images):
