@@ -10,7 +10,7 @@ from featurestore.requests import Labelling, listed
 
 from .dataset import CORE_COLUMNS
 from .file_index import FileIndex
-from .label_table import GROUP_NAMES, LABEL_NAMES, SPLIT_NAMES, LabelTable, read_label_table
+from .label_table import GROUP_NAMES, LABEL_NAMES, PRIVATE_NAMES, SPLIT_NAMES, LabelTable, read_label_table
 from .spelling import counted, examples, word_key
 
 
@@ -29,7 +29,8 @@ def join_table(file: Path, root: Path, paths: Sequence[str], how: Labelling, fil
     if "group" not in {*sources, *filled} and how.group_column is None:
         sources |= _guess_groups(table)
     if "label" not in {*sources, *filled} and how.label_column is None:
-        sources |= _guess_labels(table, used={key, *sources.values(), *table.columns_called(SPLIT_NAMES)})
+        others = *table.columns_called(SPLIT_NAMES), *table.columns_called(GROUP_NAMES)
+        sources |= _guess_labels(table, used={key, *sources.values(), *others})
 
     rows, orphans = _rows_of_files(table, key, index)
     columns = {name: _values(table, source, rows, paths) for name, source in sources.items()}
@@ -97,10 +98,18 @@ def _guess_groups(table: LabelTable) -> dict[str, int]:
 def _guess_labels(table: LabelTable, used: set[int]) -> dict[str, int]:
     """The column with a usual name, or the only one left. If none is left, the folders give the labels."""
     spare = [column for column in range(len(table.header)) if column not in used and any(table.cells(column))]
-    fitting = [column for column in table.columns_called(LABEL_NAMES) if column not in used] or spare
-    if len(fitting) > 1:
+    usual = [column for column in table.columns_called(LABEL_NAMES) if column not in used]
+    if len(fitting := usual or spare) > 1:
         raise table.ask("has several columns that could hold labels", "--label-column", spare)
+    if spare and not usual and _may_be_private(table, spare[0]):
+        raise table.ask("has no column that clearly holds labels", "--label-column '' for none, or", spare)
     return {"label": fitting[0]} if fitting else {}
+
+
+def _may_be_private(table: LabelTable, column: int) -> bool:
+    """Names and notes must not reach the store by a guess. Unlike classes, they seldom repeat."""
+    kinds = set(map(word_key, table.cells(column))) - {""}
+    return column in table.columns_called(PRIVATE_NAMES) or len(kinds) > max(2, len(table.rows) ** 0.5)
 
 
 def _rows_of_files(table: LabelTable, key: int, index: FileIndex) -> tuple[list[list[int]], list[str]]:

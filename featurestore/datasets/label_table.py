@@ -14,6 +14,7 @@ from .spelling import examples, tidy
 LABEL_NAMES = re.compile(r"(class|finding)?labels?|class(name)?|category|findings?|diagnosis|dx|target")
 GROUP_NAMES = re.compile(r"(patient|subject|participant)(id|no|number)?")
 SPLIT_NAMES = re.compile(r"split|subset|set|fold|partition")
+PRIVATE_NAMES = re.compile(r".*(patient|subject|name|note|comment|report|birth|dob|mrn).*")
 _PATH_NAMES = re.compile(r"(file|image|img)?(name|path|id|file|index)?")
 _HEADER_ROWS = 100
 

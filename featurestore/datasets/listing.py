@@ -64,12 +64,17 @@ def _walk(folder: Path, prefix: str, ancestors: set[Path], listing: Listing) -> 
         target, path = (folder / name).resolve(), f"{prefix}{name}/"
         if target in ancestors:
             listing.left_out["link to an enclosing folder"].append(path)
-        elif beside_images and _MASKS_FOLDER.fullmatch(name):
+        elif _MASKS_FOLDER.fullmatch(name) and (beside_images or _has_namesakes(target, files)):
             masks = Listing()
             _walk(target, path, ancestors | {target}, masks)
             listing.left_out["masks"] += sorted(masks.paths)
         else:
             _walk(target, path, ancestors | {target}, listing)
+
+
+def _has_namesakes(folder: Path, files: list[str]) -> bool:
+    stems = {Path(name).stem for name in files if is_named_as_image(name)}
+    return bool(stems) and any(file.stem in stems for file in folder.glob("*"))
 
 
 def _entries(folder: Path) -> tuple[list[str], list[str], list[str]]:

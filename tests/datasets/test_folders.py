@@ -180,3 +180,8 @@ def test_a_place_without_images_says_what_it_holds(tmp_path):
 )
 def test_a_dataset_is_named_after_its_folder(path, name):
     assert name_after(Path(path)) == name
+
+
+def test_masks_named_like_the_images_beside_their_folder_are_left_out_among_other_folders(folder):
+    found = scan(folder("a/1.jpg", "a/masks/1.png", "a/later/2.jpg", "b/3.jpg"), ())
+    assert found.left_out == {"masks": ["a/masks/1.png"]}

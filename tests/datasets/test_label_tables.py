@@ -180,6 +180,12 @@ def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
     assert set(dataset["group"]) == {min(dataset["hash"])}
 
 
+@pytest.mark.parametrize("options", [{"group_column": ""}, {"pattern": r"(?P<group>\d)"}])
+def test_patient_ids_are_never_guessed_to_be_labels(options, labelled):
+    dataset = labelled("file,patient\n1.jpg,p\n2.jpg,p\n", "a/1.jpg", "b/2.jpg", **options)
+    assert dataset["label"].tolist() == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("table", "options", "error", "message"),
     [
@@ -196,6 +202,8 @@ def test_a_table_of_patients_alone_leaves_the_labels_to_the_folders(labelled):
         (b"PAR1broken", {}, DataError, "Cannot read"),
         ("file,y,Y\n2.jpg,a,b", {"label_column": "y "}, DataError, "2 columns called"),
         ("file,a,b\n2.jpg,x,y", {}, UsageError, "--label-column with one of: a, b"),
+        ("file,Patient Name\n2.jpg,Ann", {}, UsageError, "no column that clearly holds labels"),
+        ("file,text\na/1.jpg,x\n2.jpg,y\n3.jpg,z", {}, UsageError, "--label-column '' for none, or with one of: text"),
         ("file,label,class\n2.jpg,x,y", {}, UsageError, "--label-column with one of: label, class"),
         ("left,right,label\n2.jpg,3.jpg,x", {}, UsageError, "--path-column with one of: left, right"),
         ("id,age,label\nA,2,x\nB,50,x\nC,60,x\nD,70,x", {}, UsageError, "no column that clearly names"),
