@@ -38,6 +38,8 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     """One for each group, size and view, in the order asked."""
     terms, views = _terms(request), stored_views(listed(request.views))
     _check_own_weights(request, terms)
+    if request.precision not in (None, "float32") and not any(registry.is_network(term.name) for term in terms):
+        raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")
     choices = registry.Choices(request.normalise, request.precision, request.weights, request.name)
     stored = {term: _stored_spec(store, term, choices) for term in terms if request.weights is None}
     if len(published := [term.name for term in stored if not stored[term]]) > 1:
