@@ -1,4 +1,7 @@
-"""Compiled sums over all pairs of rows, for what no matrix product can give."""
+"""Compiled sums over all pairs of rows, for what no matrix product can give.
+
+They are plain loops, since array expressions take seconds to compile.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,9 +42,9 @@ def _manhattan_band(a: Matrix, b: Matrix, top: int, square: bool, out: Matrix) -
         for j in range(0, end, 3):
             for i in range(top, bottom, 3):
                 _three_by_three(a, b, i, bottom, j, end, start, out)
-    if square:
-        for j in range(top):
-            out[j, top:bottom] = out[top:bottom, j]
+    for j in range(top if square else 0):
+        for i in range(top, bottom):
+            out[j, i] = out[i, j]
 
 
 @compiled(fastmath=True)
@@ -85,10 +88,10 @@ def weighted_gaps(rows: Matrix, first: Indices, second: Indices, weights: Vector
         a, b, weight = rows[first[k]], rows[second[k]], rows.dtype.type(weights[k])
         for r in range(len(a)):
             partial[r] += weight * abs(a[r] - b[r])
-        if k % 256 == 255:  # short float32 sums are fast and lose nothing that matters
-            total += partial
-            partial[:] = 0
-    return total + partial
+        if k % 256 == 255 or k == len(weights) - 1:  # short float32 sums are fast and lose nothing that matters
+            for r in range(len(a)):
+                total[r], partial[r] = total[r] + partial[r], 0
+    return total
 
 
 @compiled(fastmath=True)

@@ -54,6 +54,7 @@ def references(n, p, classes):
     }
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # its successor is not in every supported scikit-learn
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("clf", references(1, 1, 1))
 def test_classifiers_predict_as_scikit_learn_does(clf, shape):

@@ -22,7 +22,9 @@ def test_metrics_are_scikit_learns(pairs):
         "mcc": reference.matthews_corrcoef(labels, predicted),
     }
     assert {name: measure(counts)[0] for name, measure in metrics.FROM_COUNTS.items()} == pytest.approx(expected)
-    precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, predicted, labels=range(4))
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(
+        labels, predicted, labels=range(4), average=None
+    )
     found = metrics.per_class(counts)
     np.testing.assert_allclose(
         np.vstack([found["precision"], found["sensitivity"], found["f1"]]), [precision, recall, f1]
