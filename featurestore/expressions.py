@@ -42,8 +42,8 @@ class Term:
 
     def single_settings(self) -> dict[str, str]:
         """The settings of a term that takes neither members nor alternatives."""
-        for argument in self.arguments:
-            raise argument.error(f"Write the settings of {self.name} as key=value.")
+        if self.arguments:
+            raise self.arguments[0].error(f"Write the settings of {self.name} as key=value.")
         for key, values in self.settings.items():
             if len(values) > 1:
                 raise self.error(f"{self.name} takes one value for {key}.", at="|")

@@ -29,8 +29,8 @@ def choose(dataset: Dataset, where: Several, ignoring: Collection[str] = (), che
         present = set(dataset[column])
         # A value may hold a comma, so `view=PA,AP` is a list only where no row has that very text.
         values = {value.strip() for text in texts for value in ([text] if text in present else text.split(","))}
-        for value in sorted(values - present - {""}) if checked else ():
-            raise UsageError(unknown(f"value of {column}", value, present - {""}))
+        if checked and (absent := values - present - {""}):
+            raise UsageError(unknown(f"value of {column}", min(absent), present - {""}))
         chosen &= np.array([(value in values) == equal for value in dataset[column]], bool)
     return dataset.take(chosen)
 

@@ -48,7 +48,7 @@ def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | Non
         ignored = {"split", *dataset.columns.keys() - external.columns.keys()}
         chosen = choosing.choose(external, split.where, ignored, checked=False)
         parts.append(_usable(store, choosing.rename(chosen, names), notes))
-        for label in sorted(set(parts[1]["label"]) - set(classes)):
+        if label := min(set(parts[1]["label"]) - set(classes), default=""):
             raise DataError(
                 f"{external.name!r} has a class that {dataset.name!r} lacks. {unknown('class', label, classes)}\n"
                 f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
@@ -127,7 +127,7 @@ def _usable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
 
 
 def _some(paths: Texts) -> str:
-    examples = ", ".join([*paths[:3], "..."][: min(len(paths), 4)])
+    examples = ", ".join(paths if len(paths) <= 3 else [*paths[:3], "..."])
     return f"{len(paths):,} {'file' if len(paths) == 1 else 'files'} ({examples})"
 
 

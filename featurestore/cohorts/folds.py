@@ -74,7 +74,7 @@ class Scheme:
 def with_defaults(split: _Split) -> _Split:
     """The split with its scheme, seed and repeats filled in and checked."""
     cv = "5" if split.cv is None else str(split.cv).strip()
-    seed, repeats = split.seed or 0, 1 if split.repeats is None else split.repeats
+    seed, repeats = int(split.seed or 0), 1 if split.repeats is None else int(split.repeats)
     if not 0 <= seed < 2**31 or not 1 <= repeats <= MAX_REPEATS:
         raise UsageError(f"--seed runs from 0 to {2**31 - 1}, and --repeats from 1 to {MAX_REPEATS}.")
     if Scheme.parse(cv).kind not in ("folds", "holdout") and repeats > 1:
@@ -113,11 +113,7 @@ def _cuts(cohort: Cohort, scheme: Scheme, seed: int) -> Iterator[tuple[Mask, Mas
     if scheme.kind == "split":
         yield _own_split(cohort)
     elif scheme.kind == "by":
-        values = cohort.rows[scheme.value]
-        if len(present := sorted(set(values) - {""})) < 2:
-            raise DataError(f"--cv by:{scheme.value} needs two values in that column; it has {len(present)}.")
-        # A row with no value could belong to the one left out, so it cannot be trained on either.
-        yield from (((values != value) & (values != ""), values == value) for value in present)
+        yield from _each_left_out(cohort, scheme.value)
     elif scheme.kind == "folds":
         count = int(scheme.value)
         _require(cohort, count, f"{count} folds")
@@ -138,6 +134,21 @@ def _own_split(cohort: Cohort) -> tuple[Mask, Mask]:
         found = ", ".join(sorted(set(splits) - {""})) or "none"
         raise DataError(f"--cv split needs a train split and a test or val split; the chosen rows have {found}.")
     return train, test
+
+
+def _each_left_out(cohort: Cohort, column: str) -> Iterator[tuple[Mask, Mask]]:
+    values = cohort.rows[column]
+    if len(present := sorted(set(values) - {""})) < 2:
+        raise DataError(f"--cv by:{column} needs two values in that column; it has {len(present)}.")
+    for value in present:
+        # A row with no value could belong to the one left out, so it cannot be trained on either.
+        train, test = (values != value) & (values != ""), values == value
+        if np.isin(cohort.groups[test], cohort.groups[train]).all():
+            raise DataError(
+                f"Every image with {column} {value!r} has a copy or a patient in training, so none can be scored. "
+                f"Drop them with --where {quote(f'{column}!={value}')}."
+            )
+        yield train, test
 
 
 def _tail(cohort: Cohort, share: float) -> Mask:

@@ -33,6 +33,7 @@ class Audit(Summarised):
     images: int
     patients: int
     classes: dict[str, int]
+    splits: list[str]
     duplicates: list[list[str]]
     """Sets of copies and near-copies."""
     conflicts: list[list[str]]
@@ -54,22 +55,26 @@ class Audit(Summarised):
                 "and raise the score. Name them with --group-column or --pattern when adding."
             )
         yield from _sets(
+            "Copies and near-copies",
             self.duplicates,
             "No copies or near-copies were found.",
             "are copies or near-copies of one another. Ungrouped folds would test on what they trained on; "
             "evaluate keeps each set on one side.",
         )
         yield from _sets(
+            "Conflicting labels",
             self.conflicts,
             "No image has conflicting labels.",
             "look the same but are labelled differently. No classifier can get them all right; check the labels.",
         )
-        yield from _sets(
-            self.leaks,
-            "No copy or patient crosses the dataset's own splits.",
-            "share a picture or a patient across the dataset's own splits. A plain score on those splits is too "
-            "high; --cv split leaves such test images out.",
-        )
+        if len(self.splits) > 1:
+            yield from _sets(
+                "Leaks across splits",
+                self.leaks,
+                "No copy or patient crosses the dataset's own splits.",
+                "share a picture or a patient across the dataset's own splits. A plain score on those splits is too "
+                "high; --cv split leaves such test images out.",
+            )
         yield from self._overlap()
         yield from map(_shortcut_sentence, self.shortcuts)
         if not self.shortcuts:
@@ -80,7 +85,7 @@ class Audit(Summarised):
             return "No image has a label, so there is nothing to score yet."
         counts = Counter(self.classes).most_common()
         (most, high), (least, low) = counts[0], counts[-1]
-        advice = " Rank by balanced accuracy, which a lopsided guess cannot raise." * (high > 2 * low)
+        advice = " Rank by balanced accuracy, which a lopsided guess cannot raise." if high > 2 * low else ""
         return (
             f"Classes run from {high:,} images ({most}) to {low:,} ({least}). Always answering {most} scores "
             f"{high / sum(self.classes.values()):.1%}, the floor for any accuracy.{advice}"
@@ -98,7 +103,7 @@ class Audit(Summarised):
             pairs = Counter((each.labels[0], each.other_labels[0]) for each in self.overlap)
             ordered = sorted(self.overlap, key=lambda each: pairs[each.labels[0], each.other_labels[0]])
             rows = [(each.paths[0], each.labels[0], each.other_paths[0], each.other_labels[0]) for each in ordered]
-            yield _excerpt(("image", "label", "twin", "its label"), rows)
+            yield _excerpt(f"Twins in {self.against}", ("image", "label", "twin", "its label"), rows)
 
 
 def audit(store: Store, dataset: str | None = None, against: str | None = None) -> Audit:
@@ -127,6 +132,7 @@ def audit_rows(store: Store, rows: Dataset, other: Dataset | None = None) -> Aud
         images=len(rows),
         patients=len(set(rows["group"]) - {""}),
         classes=dict(sorted(Counter(rows["label"][labelled]).items())),
+        splits=sorted(set(rows["split"]) - {""}),
         duplicates=paths(copies),
         conflicts=paths(copies, "label"),
         leaks=paths(_members(groups), "split"),
@@ -154,17 +160,18 @@ def _members(groups: Indices) -> list[list[int]]:
     return [rows for rows in members.values() if len(rows) > 1]
 
 
-def _sets(sets: list[list[str]], none: str, some: str) -> Iterator[Table | str]:
+def _sets(title: str, sets: list[list[str]], none: str, some: str) -> Iterator[Table | str]:
     if not sets:
         yield none
         return
     yield f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'} {some}"
-    yield _excerpt(("image", "with"), [(each[0], ", ".join(each[1:4]) + ", ..." * (len(each) > 4)) for each in sets])
+    rows = [(first, ", ".join(others if len(others) <= 3 else [*others[:3], "..."])) for first, *others in sets]
+    yield _excerpt(title, ("image", "with"), rows)
 
 
-def _excerpt(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    rest = f"and {len(rows) - _SHOWN:,} more, which `fstore audit --json` lists" * (len(rows) > _SHOWN)
-    return Table("", columns, rows[:_SHOWN], rest)
+def _excerpt(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    rest = f"and {len(rows) - _SHOWN:,} more, which `fstore audit --json` lists" if len(rows) > _SHOWN else ""
+    return Table(title, columns, rows[:_SHOWN], rest)
 
 
 def _shortcut_sentence(shortcut: Shortcut) -> str:

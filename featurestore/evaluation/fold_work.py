@@ -110,7 +110,7 @@ class FoldWork(Sharing):
             raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
         scores = np.full((len(labels), self.cut.classes), min(found.min(), 0.0))  # for classes not in training
         scores[:, self.target.classes] = found
-        kept = np.vstack([each.origin[: len(each.origin) * each.selected] for each in columns])
+        kept = np.vstack([each.origin if each.selected else each.origin[:0] for each in columns])
         return Outcome(
             self.target.classes[labels],
             scores,

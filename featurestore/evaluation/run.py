@@ -80,7 +80,7 @@ class Run(Tabular):
     @cached_property
     def scored(self) -> Tally:
         """The predictions that the scores count: for images, or for groups under `score_by="group"`."""
-        return self.tally.by_group() if self.findings.request.score_by == "group" else self.tally
+        return self.tally.counted_by(self.findings.request.score_by)
 
     def texts(self, column: str) -> Texts:
         return np.array([each.decode() for each in self.arrays[column]], object)
@@ -102,9 +102,10 @@ class Run(Tabular):
 
     def selected(self, rank: int = 1) -> Array:
         """(k, 3): the fold, feature group and column of each column that a configuration's selectors kept."""
-        choices = [(each.features, each.select) for each in self.results]
-        kept = self.arrays["kept"]
-        return kept[kept[:, 0] == choices.index(choices[rank - 1]), 1:]  # type: ignore[no-any-return,unused-ignore]
+        choices, result = [(each.features, each.select) for each in self.results], self.result(rank)
+        kept: Array = self.arrays["kept"]
+        own: Array = kept[kept[:, 0] == choices.index((result.features, result.select)), 1:]
+        return own
 
     def table(self) -> Table:
         return summary.ranking(self.findings)
@@ -118,9 +119,9 @@ class Run(Tabular):
     def save(self, store: Store) -> None:
         packed, best = BytesIO(), self.results[0]
         np.savez(packed, **self.arrays)  # type: ignore[arg-type,unused-ignore]
-        others = f" and {len(self.results) - 1} more" * (len(self.results) > 1)
-        meta = {"created": self.findings.created, "dataset": self.findings.request.dataset}
-        meta |= {"summary": best.name + others, "score": best.accuracy}  # type: ignore[dict-item,unused-ignore]
+        name = f"{best.name} and {len(self.results) - 1} more" if len(self.results) > 1 else best.name
+        created, dataset = self.findings.created, self.findings.request.dataset
+        meta = {"created": created, "dataset": dataset, "summary": name, "score": best.accuracy}
         store.runs.save(
             self.id, meta, {"run.json": msgspec.json.encode(self.findings), "arrays.npz": packed.getvalue()}
         )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from featurestore.evaluation.results import Result
+from featurestore.evaluation.results import Result, Winner
 from featurestore.learning.bootstrap import Interval
 from featurestore.tables import Cell, Share, Table, cell_text
 
@@ -17,6 +17,7 @@ TITLES = {
     "mcc": "MCC",
     "auc": "AUC",
 }
+_BRIEF = ("accuracy", "balanced_accuracy", "macro_f1", "auc")
 
 
 def figure(metric: str, value: float) -> float:
@@ -40,9 +41,7 @@ def overview(findings: "Findings") -> list[Table | str]:
 def ranking(findings: "Findings", brief: bool = False) -> Table:
     request, results = findings.request, findings.results
     metric = request.rank_by
-    others = [
-        each for each in (("accuracy", "balanced_accuracy", "macro_f1", "auc") if brief else TITLES) if each != metric
-    ]
+    others = [name for name in (_BRIEF if brief else TITLES) if name != metric]
     columns: dict[str, list[Cell]] = {
         "#": list(range(1, len(results) + 1)),
         "features": [each.features for each in results],
@@ -53,10 +52,10 @@ def ranking(findings: "Findings", brief: bool = False) -> Table:
         **{TITLES[name]: [figure(name, each.score(name)) for each in results] for name in others},
         "baseline": [Share(each.baseline) for each in results],
         "seconds": [each.seconds for each in results],
-        "tied": ["=" * (each.tied_with_winner and len(results) > 1) for each in results],
+        "tied": ["=" if each.tied_with_winner and len(results) > 1 else "" for each in results],
     }
     columns = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
-    caption = "= marks what cannot be told apart from the best (paired 95% interval)." * ("tied" in columns)
+    caption = "= marks what cannot be told apart from the best (paired 95% interval)." if "tied" in columns else ""
     return Table(protocol(findings), list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
@@ -66,9 +65,10 @@ def protocol(findings: "Findings") -> str:
     scheme = f"{request.cv} folds" if str(request.cv).isdigit() else str(request.cv)
     words = [f"{findings.images:,} images", f"{len(findings.classes)} classes"]
     words.append(f"tested on {external}" if external else scheme)
-    words += [f"{request.repeats} repeats"] * (request.repeats != 1) + ["scored by group"] * (
-        request.score_by == "group"
-    )
+    if request.repeats != 1:
+        words.append(f"{request.repeats} repeats")
+    if request.score_by == "group":
+        words.append("scored by group")
     return f"{dataset}: {', '.join(words)}"
 
 
@@ -82,6 +82,14 @@ def verdict(findings: "Findings") -> list[str]:
             f"{corrected} ({span(winner.corrected_interval, winner.metric)}). Report this figure."
         )
     return [*sentences, findings.grouping]
+
+
+def correction(winner: Winner, best: Result) -> Table:
+    """The verdict as a table, for the formats that hold nothing else."""
+    metric = winner.metric
+    scores = figure(metric, best.score(metric)), figure(metric, winner.corrected)
+    columns = "configuration", f"{TITLES[metric]} as picked", "corrected", "95% interval"
+    return Table("Corrected winner", columns, [(best.name, *scores, span(winner.corrected_interval, metric))])
 
 
 def per_class(result: Result) -> Table:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from featurestore.errors import UsageError, unknown
-from featurestore.evaluation.evaluating import check
+from featurestore.evaluation.trial import check
 from featurestore.expressions import MAX_LENGTH
 from featurestore.reporting.sections import SECTIONS
 from featurestore.requests import EvaluateRequest, Split, TrainRequest
@@ -48,7 +48,8 @@ class Step:
 
     @property
     def name(self) -> str:
-        return self.outline.title + f", {self.outline.each} {self.value}" * bool(self.outline.each)
+        title, each = self.outline.title, self.outline.each
+        return f"{title}, {each} {self.value}" if each else title
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def load(pipeline: str | Path, overrides: Mapping[str, Any]) -> Pipeline:
     starts = [n for n, line in enumerate(place.lines) if re.match(r"\s*\[\[\W*step\W*\]\]", line)]
     steps: list[Step] = []
     for number, table in enumerate(file.step):
-        steps += _steps(table | forced, settings, replace(place, start=starts[number] if starts else 0))
+        steps += _steps(_forcing(table, forced), settings, replace(place, start=starts[number] if starts else 0))
         if len(steps) > MAX_STEPS:
             raise place.error(f"A pipeline may make {MAX_STEPS} runs at most.")
     return Pipeline(file.title or path.stem, " ".join(file.about.split()), steps)
@@ -136,6 +137,16 @@ def _overridden(settings: dict[str, Any], overrides: Mapping[str, Any]) -> tuple
     return settings, forced
 
 
+def _forcing(table: dict[str, Any], forced: dict[str, Any]) -> dict[str, Any]:
+    """A step under the forced options. Conditions and renames add to its own, which are part of what it studies."""
+    both = {"where", "relabel"} & table.keys() & forced.keys()
+    return table | forced | {key: [*_as_list(table[key]), *_as_list(forced[key])] for key in both}
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _steps(table: dict[str, Any], settings: dict[str, Any], place: _Place) -> Iterator[Step]:
     shown = [each.name for each in fields(Outline)]
     place.check_keys(table, [*shown, *_EVALUATE, "train"])
@@ -147,8 +158,8 @@ def _steps(table: dict[str, Any], settings: dict[str, Any], place: _Place) -> It
     for value in settings[each] if each else [None]:
         own = {key: _filled(key, entry, settings | {each: value}, place) for key, entry in table.items()}
         outline = place.convert({"title": "Results"} | own, Outline)
-        for name in set(outline.show) - SECTIONS.keys():
-            raise place.error(unknown("section", name, SECTIONS), "show")
+        if strange := set(outline.show) - SECTIONS.keys():
+            raise place.error(unknown("section", min(strange), SECTIONS), "show")
         request, train = place.convert(own, EvaluateRequest), None
         if "train" in own:
             place.check_keys(options := place.convert(own["train"], dict[str, Any]), _TRAIN)
@@ -172,8 +183,7 @@ def _filled(key: str, entry: Any, settings: Mapping[str, Any], place: _Place) ->
     def text(found: re.Match[str]) -> str:
         if (value := settings.get(found[1])) is None:
             raise place.error(unknown("setting", found[1], filter(None, settings)), key)
-        values = value if isinstance(value, list | tuple) else [value]
-        return ("+" if key == "features" else ",").join(f"{each}{found[2]}" for each in values)
+        return ("+" if key == "features" else ",").join(f"{each}{found[2]}" for each in _as_list(value))
 
     marks = r"(?:[@:][\w{}]+|\([^()]*\))*" if key == "features" else ""
     for _ in range(_MAX_NESTING if isinstance(entry, str) else 0):
@@ -195,5 +205,4 @@ def _check(step: Step, place: _Place) -> None:
 
 def bound(request: EvaluateRequest, trained: str) -> EvaluateRequest:
     """The request with the name of a step's trained network filled in."""
-    features = [request.features] if isinstance(request.features, str) else request.features
-    return replace(request, features=[each.replace(TRAINED, trained) for each in features])
+    return replace(request, features=[each.replace(TRAINED, trained) for each in _as_list(request.features)])

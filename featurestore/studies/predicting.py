@@ -46,7 +46,7 @@ class Predicted(Tabular):
 
     def summary(self) -> list[Table | str]:
         table = self.table()
-        rest = f"and {len(table.rows) - _SHOWN:,} more, which --out FILE holds" * (len(table.rows) > _SHOWN)
+        rest = f"and {len(table.rows) - _SHOWN:,} more, which --out FILE holds" if len(table.rows) > _SHOWN else ""
         columns, *rows = ([row[0], *row[2:]] for row in (table.columns, *table.rows[:_SHOWN]))
         return [Table(table.title, list(map(str, columns)), rows, rest)]
 
@@ -77,11 +77,8 @@ def predict(
     chosen = [each for each in offered if (each.features, each.select) == (result.features, result.select)]
     if len(chosen) > 1:
         raise UsageError("predict takes one classifier.")
-    dataset, names, specs = (
-        store.datasets.load(request.dataset),
-        list(run.findings.groups.values()),
-        store.features.specs(),
-    )
+    dataset, specs = store.datasets.load(request.dataset), store.features.specs()
+    names = list(run.findings.groups.values())
     found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
     sources = {group: source.of_network(ALL, specs) for group, source in zip(chosen[0].groups, found, strict=True)}
     cohort = gather(store, dataset, request)

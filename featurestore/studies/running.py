@@ -31,15 +31,14 @@ def run(store: Store, request: RunRequest) -> Study:
     _check_weights(store, pipeline.steps)
     with without_repeats():
         dataset = _extract(store, request, pipeline.steps)
+        _extract_test_sets(store, request, pipeline.steps)
         extracted, results, failures = time.perf_counter() - start, list[StepResult](), list[str]()
         for number, step in enumerate(pipeline.steps, 1):
             note(f"[{number}/{len(pipeline.steps)}] {step.name}")
             try:
-                results.append(_run_step(store, request, step, dataset))
-                failures += [
-                    f"{step.name}: {each.configuration} failed: {each.reason}"
-                    for each in results[-1].run.findings.failures
-                ]
+                results.append(result := _run_step(store, request, step, dataset))
+                for each in result.run.findings.failures:
+                    failures.append(f"{step.name}: {each.configuration} failed: {each.reason}")
             except (DataError, TooLargeError) as error:
                 failures.append(f"{step.name} failed: {error}")
                 note(f"Failed: {error}")
@@ -80,17 +79,26 @@ def _extract(store: Store, request: RunRequest, steps: list[Step]) -> str:
     return str(dataset)
 
 
+def _extract_test_sets(store: Store, request: RunRequest, steps: list[Step]) -> None:
+    for step in steps:
+        if name := step.request.test_dataset:
+            extract(store, ExtractRequest(["survey", *map(str, _groups(step))], dataset=name, device=request.device))
+
+
 def _run_step(store: Store, request: RunRequest, step: Step, dataset: str) -> StepResult:
     def scored(groups: bool) -> tuple[Run, float]:
         evaluation, seconds = replace(step.request, dataset=dataset, groups=groups), 0.0
         if step.train:
             from featurestore.extraction.training import train
 
-            final = step.train.final and groups
+            # The network on all rows serves `predict`, for which one is enough, and external tests.
+            final = step.train.final and (groups or bool(evaluation.test_dataset))
             trained = train(
                 store, replace(step.train, dataset=dataset, groups=groups, final=final, device=request.device)
             )
             evaluation = pipelines.bound(evaluation, trained.features)
+            if evaluation.test_dataset:
+                extract(store, ExtractRequest(trained.features, dataset=evaluation.test_dataset, device=request.device))
             networks = [id.rpartition("/")[2] for id in store.models.ids(f"{trained.model}/")]
             seconds = sum(load_history(store, trained.model, each).seconds for each in networks if each.isdigit())
         found = evaluate(store, evaluation)

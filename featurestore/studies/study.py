@@ -1,11 +1,13 @@
 """What a pipeline found: a run for each step, and a second one where it was also scored as published."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from featurestore.evaluation.results import Result
 from featurestore.evaluation.run import Run
+from featurestore.evaluation.scoring import corrected_best
 from featurestore.evaluation.summary import TITLES, figure, span
 from featurestore.learning.bootstrap import Interval
 from featurestore.studies.pipeline import Pipeline, Step
@@ -35,12 +37,14 @@ class StepResult:
     def result(self) -> Result:
         return self.run.result(self.rank)
 
-    @property
+    @cached_property
     def honest(self) -> tuple[float, Interval]:
-        """The named classifier's score, or the corrected winner's where there was a choice."""
-        if len(self._candidates()) > 1 and self.run.winner:
-            return self.run.winner.corrected, self.run.winner.corrected_interval
-        return self.result.score(self.metric), self.result.intervals[self.metric]
+        """The result's score, corrected where it was picked as the best of several candidates."""
+        plain = self.result.score(self.metric), self.result.intervals[self.metric]
+        if len(candidates := self._candidates()) == 1:
+            return plain
+        scores = {place: self.run.results[place].score(self.metric) for place in candidates}
+        return corrected_best(self.run.scored, scores, self.metric, self.run.findings.request.seed or 0) or plain
 
     @property
     def optimistic(self) -> float | None:
@@ -63,31 +67,27 @@ class Study(Tabular):
     files: tuple[Path, ...] = ()
 
     def table(self) -> Table:
-        published = any(each.as_published for each in self.steps)
-        metrics = dict.fromkeys(TITLES[each.metric] for each in self.steps)
-        rows: list[list[Cell]] = []
-        for each in self.steps:
-            (score, interval), optimistic = each.honest, each.optimistic
-            rows.append([each.step.name, each.result.name, figure(each.metric, score), span(interval, each.metric)])
-            rows[-1] += [optimistic and figure(each.metric, optimistic)] * published + [Share(each.result.baseline)]
-        columns = [
-            "step",
-            "configuration",
-            " or ".join(metrics),
-            "95% interval",
-            *[OPTIMISTIC] * published,
-            "baseline",
-        ]
+        steps, metrics = self.steps, " or ".join(dict.fromkeys(TITLES[each.metric] for each in self.steps))
+        columns: dict[str, list[Cell]] = {
+            "step": [each.step.name for each in steps],
+            "configuration": [each.result.name for each in steps],
+            metrics: [figure(each.metric, each.honest[0]) for each in steps],
+            "95% interval": [span(each.honest[1], each.metric) for each in steps],
+        }
         caption = "Where a step picks the best of several, its score is corrected for that."
-        caption += " As published: ungrouped folds and the uncorrected winner." * published
-        return Table(f"{self.pipeline.title}, on {self.dataset}", columns, rows, caption)
+        if any(each.as_published for each in steps):
+            columns[OPTIMISTIC] = [figure(each.metric, each.optimistic or 0) for each in steps]
+            caption += " As published: ungrouped folds and the uncorrected winner."
+        columns["baseline"] = [Share(each.result.baseline) for each in steps]
+        rows = list(zip(*columns.values(), strict=True))
+        return Table(f"{self.pipeline.title}, on {self.dataset}", list(columns), rows, caption)
 
     def summary(self) -> list[Table | str]:
         lines = [
             *dict.fromkeys(each.run.findings.grouping for each in self.steps),
             f"Took {self.seconds:,.1f} s.",
         ]
-        return [self.table(), "\n".join([*lines, *(f"Wrote {path}" for path in self.files)])]
+        return [self.table(), "\n".join([*self.failures, *lines, *(f"Wrote {path}" for path in self.files)])]
 
     def to_json(self) -> dict[str, Any]:
         steps = [

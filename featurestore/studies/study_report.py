@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from featurestore.evaluation.results import Spread
 from featurestore.evaluation.summary import TITLES, figure, span
 from featurestore.reporting import plots
-from featurestore.reporting.document import Document, Item, Section
+from featurestore.reporting.document import Document, Item, Plot, Section
 from featurestore.reporting.sections import sections
 from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store
 from featurestore.studies.study import OPTIMISTIC, StepResult, Study
-from featurestore.tables import Cell, Share, Table
+from featurestore.tables import Cell, Share, Table, cell_text
 
 _MOST_SPLITS, _MOST_FOLD_PLOTS = 12, 4
 
@@ -27,9 +28,25 @@ def document(store: Store, study: Study) -> Document:
     for each in study.steps:
         own = sections(Subject(store, each.run, each.rank), each.step.outline.show)
         items = [item for section in own for item in section.items]
-        parts.append(Section(each.step.name, [*items, *_side_by_side(each)] if items else []))
+        if items:
+            items = [*_headline(each), *items, *_side_by_side(each)]
+            parts.append(Section(each.step.name, [_titled(item, each) for item in items]))
     parts += sections(Subject(store, study.steps[0].run), ["audit"])
     return Document(f"{study.pipeline.title}, on {study.dataset}", [part for part in parts if part.items])
+
+
+def _headline(each: StepResult) -> Iterator[Item]:
+    if each.step.outline.headline.replace(" ", "") == each.result.clf and len(each.run.results) > 1:
+        score = cell_text(figure(each.metric, each.honest[0]))
+        yield (
+            f"This step's {TITLES[each.metric]} is {score}, that of {each.result.clf}, which the pipeline named in "
+            "advance. The corrected winner is the figure to report only if you pick the top row instead."
+        )
+
+
+def _titled(item: Item, each: StepResult) -> Item:
+    """Steps have tables and figures of the same name, which must be told apart outside the page too."""
+    return replace(item, title=f"{item.title} ({each.step.name})") if isinstance(item, Table | Plot) else item
 
 
 def _trends(study: Study) -> Iterator[Item]:
@@ -68,12 +85,13 @@ def _splits(folds: Spread, repeats: Spread) -> Spread:
 def _error_table(title: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Table]:
     if not spreads:
         return
-    shown = max(len(each.values) * (len(each.values) <= _MOST_SPLITS) for _, each in spreads)
+    shown = max((len(each.values) for _, each in spreads if len(each.values) <= _MOST_SPLITS), default=0)
     rows: list[list[Cell]] = []
     for name, each in spreads:
         errors = [Share(1 - value) for value in each.values]
         deviation = Share(each.deviation) if len(errors) > 1 else None
-        rows.append([name, len(errors), Share(1 - each.mean), deviation, *[*errors, *[None] * shown][:shown]])
+        cells = [errors[split] if split < len(errors) else None for split in range(shown)]
+        rows.append([name, len(errors), Share(1 - each.mean), deviation, *cells])
     yield Table(title, ["step", "splits", "mean", "deviation", *map(str, range(1, shown + 1))], rows)
 
 

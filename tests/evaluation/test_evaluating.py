@@ -21,6 +21,7 @@ import featurestore as fs
 from featurestore import machine
 from featurestore.errors import MissingFeaturesError, TooLargeError, UsageError
 from featurestore.evaluation.fold_work import Cut
+from featurestore.evaluation.scoring import Tally, corrected_best, score
 
 EVERY = "lda,svm,knn,nb,dt,kelm,elm,logreg,vote(lda,nb,dt),vote(best=3),knn(k=1|5)"
 
@@ -301,3 +302,54 @@ def test_evaluating_loads_no_engine_and_nothing_slow(stocked):
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     )
     assert not loaded & {"torch", "timm", "onnxruntime", "sklearn", "numba", "pandas", "distributed", "zarr"}
+
+
+def test_a_patient_is_scored_under_each_of_their_values_on_those_images(make_images, put_features, tmp_path):
+    store, folder = fs.Store(tmp_path / "store"), make_images(tmp_path / "two", count=20)
+    for path in list(folder.glob("*/*.png")):
+        index = int(path.stem[2:])
+        path.rename(path.with_stem(f"{path.parent.name}{index // 2}-{'side' if index % 2 else 'front'}"))
+    fs.extract(store, "survey", images=folder, pattern=r"(?P<group>\w+)-(?P<view>\w+)")
+    rows = store.datasets.load()
+    # The side view points, less strongly, to the wrong class.
+    put_features(store, "x", (np.where(rows["label"] == "a", 1, -1) * np.where(rows["view"] == "side", -1, 3))[:, None])
+    by = fs.evaluate(store, "x", score_by="group", by="view").results[0].by
+    assert {view: (each.images, each.accuracy) for view, each in by.items()} == {"front": (20, 1), "side": (20, 0)}
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "macro_f1", "g_mean", "auc"])
+def test_a_rare_class_does_not_raise_the_corrected_winner(metric):
+    labels = np.repeat([0, 1, 2], [50, 50, 1])
+    predicted = np.tile(labels % 2, (2, 1))  # two equal configurations, which miss the rare class alone
+    rows, zeros = np.arange(101), np.zeros(101, int)
+    tally = Tally(rows, labels, rows, zeros, zeros, predicted, np.eye(3)[predicted])
+    facts = {"features": "x", "select": "", "clf": "lda", "chosen": (), "columns": 1, "seconds": 0}
+    _, (best, _), winner = score(tally, [facts] * 2, "abc", metric, None, 0)
+    assert winner.corrected == pytest.approx(best.score(metric))
+
+
+def test_the_corrected_winner_among_guessers_is_at_chance():
+    random, rows, zeros = np.random.default_rng(0), np.arange(100), np.zeros(100, int)
+    found = []
+    for predicted in random.integers(2, size=(100, 30, 100)):
+        tally = Tally(rows, rows % 2, rows, zeros, zeros, predicted, np.eye(2)[predicted])
+        scores = dict(enumerate((predicted == rows % 2).mean(axis=1)))
+        found.append(corrected_best(tally, scores, "accuracy", 0)[0])
+    assert np.mean(found) == pytest.approx(0.5, abs=0.015)
+
+
+def test_a_class_on_one_side_of_a_given_split_is_noted(make_images, tmp_path):
+    make_images(tmp_path / "sides" / "train", "abc", count=4)
+    make_images(tmp_path / "sides" / "test", "abd", count=4, seed=1)
+    fs.extract(store := fs.Store(tmp_path / "store"), "pixels@8", images=tmp_path / "sides")
+    assert fs.evaluate(store, "pixels", cv="split").findings.notes == [
+        "Tested in a fold that never trains on them, so missed there: d.",
+        "Never tested, so left out of the means over classes: c.",
+    ]
+
+
+def test_numpy_integers_serve_as_options(noisy):
+    cv, seed, repeats, per_class = np.array([3, 1, 2, 9])
+    fs.evaluate(noisy, "x", cv=cv, seed=seed, repeats=repeats, per_class=per_class)
+    request = fs.load_run(noisy).findings.request
+    assert (request.cv, request.seed, request.repeats, request.per_class) == ("3", 1, 2, 9)

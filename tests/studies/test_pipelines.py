@@ -126,3 +126,35 @@ def test_weights_that_cannot_be_had_stop_a_study_before_any_work(make_images, fs
     assert "xception" in done.stderr
     assert "resnet18" in done.stderr
     assert not (tmp_path / "store").exists()
+
+
+def test_a_forced_condition_adds_to_a_steps_own(tmp_path):
+    (tmp_path / "mine.toml").write_text(OWN + 'where = "view=PA"')
+    step = pipeline.load(tmp_path / "mine.toml", {"where": "label!=todo"}).steps[0]
+    assert list(step.request.where) == ["view=PA", "label!=todo"]
+
+
+def test_a_headline_is_corrected_among_its_own_configurations(stocked, tmp_path):
+    text = '[[step]]\nfeatures = "lbp@32+hog@32"\ncombine = true\nclf = "lda,{0}"\nheadline = "{0}"'
+    (tmp_path / "mine.toml").write_text(text.format("sklearn.dummy.DummyClassifier"))
+    (step,) = fs.run(stocked, tmp_path / "mine.toml").steps
+    assert step.run.winner.corrected > 0.9
+    assert step.honest[0] == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_a_test_set_is_extracted_too(make_images, tmp_path):
+    store = fs.Store(tmp_path / "store")
+    fs.add(store, make_images(tmp_path / "outside", count=3, size=32, seed=1))
+    (tmp_path / "mine.toml").write_text(
+        '[[step]]\ntrain = { network = "rescnn", size = 32, epochs = 1 }\n'
+        'features = "{trained}+pixels@8"\ntest_dataset = "outside"'
+    )
+    (step,) = fs.run(store, tmp_path / "mine.toml", make_images(tmp_path / "own", size=32), as_published=True).steps
+    assert len(step.run.predictions()) == len(step.as_published.predictions()) == 6
+
+
+def test_each_steps_tables_are_told_apart(stocked, tmp_path):
+    (tmp_path / "mine.toml").write_text(OWN.replace("@{size}", "@8").replace("cv = 3", 'seed = "{size}"'))
+    fs.run(stocked, tmp_path / "mine.toml", report=tmp_path / "report.md")
+    titles = [line for line in (tmp_path / "report.md").read_text().splitlines() if line.startswith("###")]
+    assert len(set(titles)) == len(titles) > 10

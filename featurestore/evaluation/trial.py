@@ -1,0 +1,123 @@
+"""A request, checked and resolved against the store: its configurations, features, rows and folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from featurestore.cohorts.cohort import Cohort, gather
+from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
+from featurestore.cohorts.models import Plan, load_plan
+from featurestore.errors import UsageError, unknown
+from featurestore.evaluation import trained
+from featurestore.evaluation.configurations import Configuration, configurations, group_names
+from featurestore.evaluation.sources import Source, find
+from featurestore.expressions import Term
+from featurestore.learning.classifiers.argmax import Argmax
+from featurestore.learning.metrics import METRICS
+from featurestore.requests import EvaluateRequest, listed
+from featurestore.specs import stored_views
+from featurestore.storage.store import Store
+
+MAX_SLICES = 200
+
+
+@dataclass(frozen=True)
+class Trial:
+    request: EvaluateRequest
+    """With its defaults filled in, and its datasets named with their versions."""
+    configurations: list[Configuration]
+    sources: dict[str, Source]
+    cohort: Cohort
+    folds: list[Fold]
+
+    @property
+    def left_out(self) -> int:
+        """Test images that have a twin or a patient in training."""
+        return int(np.any([fold.roles == Role.LEAKED for fold in self.folds], axis=0).sum())
+
+    def notes(self) -> list[str]:
+        """What a reader of the scores must be told."""
+        request, notes = self.request, list(self.cohort.notes)
+        splits = sorted(set(self.cohort.rows["split"]) - {""})
+        if len(splits) > 1 and request.cv not in ("split", "by:split") and not request.test_dataset:
+            notes.append(f"The dataset's own splits ({', '.join(splits)}) are pooled. --cv split keeps them apart.")
+        if unused := int(np.all([fold.roles == Role.UNUSED for fold in self.folds], axis=0).sum()):
+            notes.append(f"{unused:,} images have no part in --cv {request.cv}.")
+        if leaked := self.left_out:
+            notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
+        untrained = [name for name, source in self.sources.items() if source.spec.weights == "random"]
+        return [*notes, *self._class_notes(), *(f"{name} has random, untrained weights." for name in untrained)]
+
+    def _class_notes(self) -> list[str]:
+        """A split that is given, not dealt, can keep a class to one side."""
+        labels, names, notes = self.cohort.labels, np.array(self.cohort.classes, object), []
+        tested, unlearnt = np.zeros((2, len(names)), bool)
+        for fold in self.folds:
+            tested[labels[fold.test]] = True
+            unlearnt[np.setdiff1d(labels[fold.test], labels[fold.train])] = True
+        if unlearnt.any():
+            notes.append(f"Tested in a fold that never trains on them, so missed there: {', '.join(names[unlearnt])}.")
+        if not tested.all():
+            notes.append(f"Never tested, so left out of the means over classes: {', '.join(names[~tested])}.")
+        return notes
+
+
+def resolve(store: Store, request: EvaluateRequest) -> Trial:
+    terms, chosen = check(request)
+    dataset = store.datasets.load(request.dataset)
+    external = store.datasets.load(request.test_dataset) if request.test_dataset else None
+    sources = find(store, terms, dataset)
+    plans = {source.spec.model: load_plan(store, source.spec.model) for source in sources if source.spec.model}
+    models = list(plans.values())
+    request = with_defaults(trained.adopt_split(request, models))
+    cohort = gather(store, dataset, request, external)
+    if request.by and len(set(cohort.rows[request.by])) > MAX_SLICES:
+        raise UsageError(f"--by takes a column with {MAX_SLICES} values at most, such as a site or a view.")
+    _check_argmax(chosen, sources, plans, cohort)
+    if external:
+        folds = [trained.external_fold(store, dataset, cohort, models, request.groups)]
+    elif models:
+        folds = trained.stored_folds(store, dataset, cohort, models, request.groups)
+    else:
+        folds = make_folds(cohort, request)
+    pinned = [f"{part.name}@{part.version}" for part in cohort.parts]
+    request = replace(
+        request,
+        dataset=pinned[0],
+        test_dataset=pinned[1] if external else None,
+        clf=list(dict.fromkeys(each.classifier.name for each in chosen)),
+        per_class=int(request.per_class) if request.per_class else None,
+        scheduler=None,
+    )
+    return Trial(request, chosen, dict(zip(group_names(terms), sources, strict=True)), cohort, folds)
+
+
+def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
+    """The request's feature groups and configurations, after refusing all that is wrong in the call itself."""
+    with_defaults(request)
+    stored_views(listed(request.views))
+    if request.rank_by not in METRICS:
+        raise UsageError(unknown("metric", request.rank_by, METRICS))
+    if request.score_by not in ("image", "group"):
+        raise UsageError(f"--score-by takes image or group, not {request.score_by!r}.")
+    if request.score_by == "group" and not request.groups:
+        raise UsageError("--score-by group needs the groups. Leave out --no-groups.")
+    if request.test_dataset and (request.cv or request.repeats not in (None, 1)):
+        raise UsageError("--test-dataset trains once, on all the chosen rows. Leave out --cv and --repeats.")
+    if request.per_class is not None and request.per_class < 1:
+        raise UsageError("--per-class takes a number of rows from 1 up.")
+    return configurations(request)
+
+
+def _check_argmax(chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan], cohort: Cohort) -> None:
+    for each in chosen:
+        classifier = each.classifier.classifier
+        if any(isinstance(member, Argmax) for member in getattr(classifier, "members", [classifier])):
+            source = sources[each.groups[0]]
+            plan = plans.get(source.spec.model)
+            alone = len(each.groups) == 1 and not each.stages
+            if not (alone and source.layer == "logits" and plan and plan.recipe.classes == cohort.classes):
+                raise UsageError(
+                    f"argmax cannot classify {each.features}. It takes the logits alone of a network that was "
+                    "trained on these classes, as in: --features rescnn:logits --clf argmax"
+                )
