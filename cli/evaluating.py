@@ -48,6 +48,7 @@ def evaluate(
 ) -> None:
     """Cross-validate classifiers on stored features."""
     import featurestore as fs
+    from featurestore.feedback import note
     from featurestore.reporting import files
 
     for path, formats in (predictions, files.ROW_FORMATS), (report, files.REPORT_FORMATS):
@@ -63,7 +64,7 @@ def evaluate(
     if predictions and run.results:
         files.write_rows(run.predictions(), predictions)
     if report and run.results:
-        fs.report(fs.Store(store), run, report)
+        note(str(fs.report(fs.Store(store), run, report)))
     if run.findings.failures:
         raise Exit(1)
 

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
     from featurestore.arrays import Array
 
+_LONG = 30
+"""Characters beyond which a cell wraps, so that a long name does not push the scores off the page."""
+
 
 class Share(float):
     """A fraction that people read as a percentage."""
@@ -58,12 +61,13 @@ class Table:
     def _repr_html_(self) -> str:
         sides = ["right" if self.is_numeric(i) else "left" for i in range(len(self.columns))]
 
+        def marked(tag: str, text: str, side: str) -> str:
+            wrapping = "; white-space:normal; overflow-wrap:anywhere; min-width:13em" if len(text) > _LONG else ""
+            return f'<{tag} style="text-align:{side}{wrapping}">{escape(text)}</{tag}>'
+
         def line(tag: str, cells: Sequence[Cell]) -> str:
-            marked = (
-                f'<{tag} style="text-align:{side}">{escape(cell_text(cell))}</{tag}>'
-                for side, cell in zip(sides, cells, strict=True)
-            )
-            return f"<tr>{''.join(marked)}</tr>"
+            texts = (marked(tag, cell_text(cell), side) for cell, side in zip(cells, sides, strict=True))
+            return f"<tr>{''.join(texts)}</tr>"
 
         body = "".join(line("td", row) for row in self.rows)
         caption = f'<p class="caption">{escape(self.caption)}</p>' if self.caption else ""

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from featurestore.arrays import Indices
-from featurestore.cohorts.cohort import readable
+from featurestore.cohorts.cohort import gather
 from featurestore.errors import UnreadableImageError
 from featurestore.evaluation.auditing import audit_rows
 from featurestore.images.decoding import decode
@@ -68,9 +69,10 @@ def feature_map(subject: Subject) -> Iterator[Item]:
 
 
 def audit(subject: Subject) -> Iterator[Item]:
-    own, other = (each and readable(subject.store, each, []) for each in (subject.dataset, subject.external))
-    assert own is not None
-    yield from audit_rows(subject.store, own, other).findings()
+    """Of the rows that the run chose, under the labels that it gave them."""
+    ungrouped = replace(subject.run.findings.request, groups=False)  # the audit finds the links itself
+    parts = gather(subject.store, subject.dataset, ungrouped, subject.external).parts
+    yield from audit_rows(subject.store, *parts).findings()
 
 
 def mistakes(subject: Subject) -> Iterator[Item]:

@@ -10,31 +10,53 @@ from featurestore.expressions import parse_chains, parse_terms
 from featurestore.learning.bootstrap import RESAMPLES
 from featurestore.reporting.document import Command, Item
 from featurestore.reporting.subject import Subject
-from featurestore.requests import Several
+from featurestore.requests import Several, listed
 from featurestore.specs import Spec
 
 
 def methods(subject: Subject) -> Iterator[Item]:
     findings = subject.run.findings
-    request, tried = findings.request, len(findings.results)
-    features = "; ".join(f"{source.name} ({_recipe(source.spec)})" for source in subject.sources.values())
-    sentences = [
-        f"We classified {findings.images:,} images of dataset {request.dataset} into {len(findings.classes)} classes.",
-        f"The features were {features}.",
-        f"The classifiers were {', '.join(request.clf)}.",
-        f"They were assessed by {_scheme(findings)}, with seed {request.seed}.",
-        findings.grouping,
-        *findings.notes,
-        "Scaling, feature selection and any choice of settings used each fold's training rows alone.",
-        f"Intervals are the central 95% of {RESAMPLES:,} bootstrap resamples of the test predictions, by "
-        f"{'group' if request.groups else 'image'} (Wilson's for a perfect score).",
-        "They leave out the variance of training.",
-        f"The best of {tried} configurations by {TITLES[request.rank_by]} was corrected for having been picked, by "
-        "bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)." * (tried > 1),
-        f"Software: {', '.join(f'{name} {version}' for name, version in findings.versions.items())}.",
-    ]
-    yield " ".join(filter(None, sentences))
+    yield " ".join([*_data(subject), *_assessment(findings)])
     yield Command(command(findings))
+
+
+def _data(subject: Subject) -> Iterator[str]:
+    findings, request = subject.run.findings, subject.run.findings.request
+    datasets = " and ".join(filter(None, [request.dataset, request.test_dataset]))
+    yield f"We classified {findings.images:,} images of {datasets} into {len(findings.classes)} classes."
+    if request.where:
+        yield f"Images were chosen by {' and '.join(request.where)}."
+    if request.relabel:
+        yield f"Labels were renamed by {' and '.join(request.relabel)}."
+    features = "; ".join(f"{source.name} ({_recipe(source.spec)})" for source in subject.sources.values())
+    yield f"The features were {features}."
+    if views := listed(request.views):
+        yield f"Training rows were augmented with stored views ({', '.join(views)})."
+    if request.per_class:
+        yield f"Each class was trained on {request.per_class:,} rows at most."
+    if selections := dict.fromkeys(each.select for each in findings.results if each.select):
+        yield f"Columns were selected by {' or '.join(selections)}."
+    yield f"The classifiers were {', '.join(request.clf)}."
+
+
+def _assessment(findings: Findings) -> Iterator[str]:
+    request = findings.request
+    yield f"They were assessed by {_scheme(findings)}, with seed {request.seed}."
+    yield from (findings.grouping, *findings.notes)
+    yield "Scaling, feature selection and any choice of settings used each fold's training rows alone."
+    if request.score_by == "group":
+        yield "Each group was scored once, by the majority of its images."
+    yield (
+        f"Intervals are the central 95% of {RESAMPLES:,} bootstrap resamples of the test predictions, by "
+        f"{'group' if request.groups else 'image'} (Wilson's for a perfect score). "
+        "They leave out the variance of training."
+    )
+    if (tried := len(findings.results)) > 1:
+        yield (
+            f"The best of {tried} configurations by {TITLES[request.rank_by]} was corrected for having been picked, "
+            "by bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
+        )
+    yield f"Software: {', '.join(f'{name} {version}' for name, version in findings.versions.items())}."
 
 
 def command(findings: Findings) -> str:
@@ -62,7 +84,8 @@ def command(findings: Findings) -> str:
     for name, values in options.items():
         for value in [values] if isinstance(values, str | int) else values or ():
             words += [f"--{name}", str(value)]
-    return shlex.join(words + ["--combine"] * request.combine + ["--no-groups"] * (not request.groups))
+    flags = {"--combine": request.combine, "--no-groups": not request.groups}
+    return shlex.join([*words, *(flag for flag, given in flags.items() if given)])
 
 
 def _recipe(spec: Spec) -> str:
@@ -75,7 +98,7 @@ def _recipe(spec: Spec) -> str:
 def _scheme(findings: Findings) -> str:
     request = findings.request
     if request.test_dataset:
-        return f"training on all of its rows and testing on {request.test_dataset}"
+        return f"training on all the rows of {request.dataset} and testing on {request.test_dataset}"
     scheme = Scheme.parse(str(request.cv))
     words = {
         "folds": "stratified {}-fold cross-validation",
@@ -84,4 +107,5 @@ def _scheme(findings: Findings) -> str:
         "split": "the dataset's own training and test split",
         "by": "leaving out one value of {} at a time",
     }
-    return words[scheme.kind].format(scheme.value) + f", repeated {request.repeats} times" * (request.repeats != 1)
+    once = words[scheme.kind].format(scheme.value)
+    return once if request.repeats == 1 else f"{once}, repeated {request.repeats} times"

@@ -17,8 +17,9 @@ from featurestore.learning import metrics
 from featurestore.reporting.document import Plot
 from featurestore.terminal import printable
 
-MAX_LEGEND = 12
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555"]
+_COLOURS += ["#882255", "#999933", "#000000", "#44aa99"]
+MAX_LEGEND = len(_COLOURS)
 
 
 def render(plot: Plot, kind: str) -> bytes:
@@ -39,7 +40,7 @@ def render(plot: Plot, kind: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # a browser has the fonts
         figure, file = Figure(plot.inches, layout="constrained"), BytesIO()
         plot.draw(figure)
-        figure.suptitle(fill(printable(plot.title), int(plot.inches[0] * 12)), fontweight="bold", fontsize=10)
+        figure.suptitle(fill(printable(plot.title), int(plot.inches[0] * 10)), fontweight="bold", fontsize=10)
         figure.savefig(file, format=kind, dpi=200 if kind == "png" else 130)
     return file.getvalue()
 
@@ -64,7 +65,9 @@ def grid(
         axes.spines[:].set_visible(False)
         if len(rows) <= 60 and len(columns) <= 24:
             slanted = max(map(len, columns)) > 9
-            axes.set_xticks(range(len(columns)), columns, rotation=35 * slanted, ha="right" if slanted else "center")
+            axes.set_xticks(
+                range(len(columns)), columns, rotation=35 if slanted else 0, ha="right" if slanted else "center"
+            )
             axes.set_yticks(range(len(rows)), rows)
             for (row, column), text in np.ndenumerate(texts):
                 dark = values[row, column] > np.interp(0.6, (0, 1), image.get_clim())
@@ -152,7 +155,7 @@ def lines(title: str, series: Mapping[str, Mapping[Any, float]], x: str, y: str 
         every = -(-len(steps) // 20)
         axes.set_xticks(range(0, len(steps), every), _labels([str(step) for step in steps[::every]]))
         axes.set(xlabel=printable(x), ylabel=y)
-        if y == "accuracy":
+        if y.endswith("accuracy"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(axes, list(series))
 
@@ -166,4 +169,5 @@ def _legend(axes: Axes, names: Sequence[str], inside: str | None = None) -> None
 
 
 def _labels(names: Sequence[str]) -> list[str]:
-    return [name if len(name) <= 70 else f"{name[:67]}..." for name in map(printable, names)]
+    """Long names lose their middle, since configurations differ at either end."""
+    return [name if len(name) <= 70 else f"{name[:27]}...{name[-40:]}" for name in map(printable, names)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from featurestore.cohorts.models import ALL, load_history
 from featurestore.evaluation import summary
+from featurestore.evaluation.results import Result
 from featurestore.reporting import plots
 from featurestore.reporting.document import Item
 from featurestore.reporting.subject import Subject
@@ -19,6 +20,8 @@ def ranking(subject: Subject) -> Iterator[Item]:
     findings = subject.run.findings
     yield " ".join([*summary.verdict(findings), *findings.notes])
     yield summary.ranking(findings)
+    if findings.winner and len(findings.results) > 1:
+        yield summary.correction(findings.winner, findings.results[0])
     yield from (f"{failure.configuration} failed: {failure.reason}" for failure in findings.failures)
     if subject.result.by:
         yield summary.breakdown(findings, subject.result)
@@ -35,11 +38,11 @@ def heatmap(subject: Subject) -> Iterator[Item]:
 
 
 def confusion(subject: Subject) -> Iterator[Item]:
-    run = subject.run
-    runners_up = [each for each in run.results[:3] if each is not subject.result and subject.rank == 1]
-    for result in subject.result, *runners_up[: 2 * (len(run.findings.classes) <= 6)]:
+    classes = subject.run.findings.classes
+    with_runners_up = subject.rank == 1 and len(classes) <= 6
+    for result in subject.run.results[:3] if with_runners_up else [subject.result]:
         counts = np.array(result.confusion)
-        shares, classes = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), run.findings.classes
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         yield plots.grid(
             f"Confusion: {result.name}", shares, counts.astype(str), classes, classes, ("predicted", "true")
         )
@@ -62,41 +65,42 @@ def roc(subject: Subject) -> Iterator[Item]:
 
 
 def spread(subject: Subject) -> Iterator[Item]:
-    results = subject.run.results
+    results, names = subject.run.results, _short_names(subject.run.results)
     levels = {"fold": [each.folds for each in results], "repeat": [each.repeats for each in results]}
     if levels["fold"] == levels["repeat"]:
         del levels["fold"]
     for level, spreads in levels.items():
         if (count := len(spreads[0].values)) == 1:
             continue
-        shown = count * (count <= _MOST_FOLDS)
+        shown = count if count <= _MOST_FOLDS else 0
         rows: list[tuple[Cell, ...]] = [
-            (
-                result.name,
-                *map(Share, (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])),
-            )
-            for result, each in zip(results, spreads, strict=True)
+            (name, *map(Share, (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])))
+            for name, each in zip(names, spreads, strict=True)
         ]
         title = f"Accuracy over {count:,} {level}s"
-        best = zip(results[:_MOST_BOXES], spreads, strict=False)
-        yield plots.spreads(title, {result.name: each.values for result, each in best})
+        best = zip(names[:_MOST_BOXES], spreads, strict=False)
+        yield plots.spreads(title, {name: each.values for name, each in best})
         headings = (f"{level} {number + 1}" for number in range(shown))
         yield Table(title, ("configuration", "mean", "deviation", "lowest", "highest", *headings), rows)
+
+
+def _short_names(results: list[Result]) -> list[str]:
+    """Without the features and selection, where all have the same."""
+    shared = len({(each.features, each.select) for each in results}) == 1 < len(results)
+    return [each.clf if shared else each.name for each in results]
 
 
 def choices(subject: Subject) -> Iterator[Item]:
     results = subject.run.results
     for result in (each for each in results if each.chosen):
-        title, chosen = (
-            f"Chosen on validation rows: {result.name}",
-            [", ".join(each) for each in result.chosen],
-        )
+        title, chosen = f"Chosen on validation rows: {result.name}", [", ".join(each) for each in result.chosen]
         if len(chosen) > _MOST_FOLDS:
             yield Table(title, ("choice", "folds"), Counter(chosen).most_common())
             continue
+        rivals = [each for each in results if (each.features, each.select) == (result.features, result.select)]
         rows = []
         for fold, (choice, accuracy) in enumerate(zip(chosen, result.folds.values, strict=True)):
-            best = max(results, key=lambda each: each.folds.values[fold])
+            best = max(rivals, key=lambda each: each.folds.values[fold])
             rows.append((fold + 1, choice, Share(accuracy), best.clf, Share(best.folds.values[fold])))
         caption = "The best in hindsight is picked on the test rows, so its accuracy is optimistic."
         yield Table(title, ("fold", "choice", "accuracy", "best in hindsight", "its accuracy"), rows, caption)

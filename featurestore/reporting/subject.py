@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from featurestore.arrays import Indices, Matrix
+from featurestore.cohorts.models import ALL
 from featurestore.datasets.dataset import Dataset
 from featurestore.evaluation.results import Result
 from featurestore.evaluation.run import Run
@@ -48,7 +49,7 @@ class Subject:
 
     def sample(self, name: str, rows: Indices) -> Matrix:
         """A feature group for some of the run's rows; of a trained model, the first fold's network."""
-        network = "all" if self.external else "0"
+        network = ALL if self.external else "0"
         source = self.sources[name].of_network(network, self.store.features.specs())
         columns = {column: self.run.texts(column)[rows] for column in ("hash", "path")}
         return source.read(self.store, [Dataset(self.dataset.name, columns)])

@@ -147,3 +147,27 @@ def test_every_export_format_holds_the_same_rows(stocked, fstore, tmp_path):
     for frame in pd.read_parquet(tmp_path / "out.parquet"), pd.read_csv(tmp_path / "out.csv"):
         assert (frame.iloc[:, 5:].to_numpy(np.float32) == expected).all()
         assert frame.label.tolist() == dataset["label"].tolist()
+
+
+def test_the_corrected_winner_is_among_the_tables(stocked, run, tmp_path):
+    (sheet,) = (path for path in fs.report(stocked, run, tmp_path / "r.csv").files if "corrected" in path.name)
+    assert pd.read_csv(sheet).corrected[0] == pytest.approx(run.winner.corrected)
+
+
+def test_the_audit_and_the_methods_are_about_the_chosen_rows(stocked, tmp_path):
+    run = fs.evaluate(
+        stocked, "lbp", where="site=site0", relabel="a=b", select="anova(top=9)", views="flip", score_by="group", cv=3
+    )
+    page = fs.report(stocked, run, tmp_path / "report.html").files[0].read_text()
+    assert "Classes run from 36 images (b) to 18 (c)" in page
+    for words in "chosen by site=site0", "renamed by a=b", "selected by anova(top=9)", "views (flip)", "scored once":
+        assert words in page
+
+
+def test_the_latex_compiles(stocked, run, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not on PATH")
+    fs.report(stocked, run, tmp_path / "tables.tex")
+    (tmp_path / "paper.tex").write_text(r"\documentclass{article}\begin{document}\input{tables}\end{document}")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout
