@@ -43,7 +43,10 @@ def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | Non
     parts = [_usable(store, choosing.rename(choosing.choose(dataset, split.where), names), notes)]
     classes = tuple(sorted(set(parts[0]["label"])))
     if len(classes) < 2:
-        raise DataError(f"The chosen rows of {dataset.name!r} have one class, {classes[0]!r}. It takes two.")
+        raise DataError(
+            f"The chosen rows of {dataset.name!r} have one class, {classes[0]!r}, and it takes two. "
+            "Loosen --where or --relabel, or add the images in class folders or with --labels TABLE."
+        )
     if external:
         ignored = {"split", *dataset.columns.keys() - external.columns.keys()}
         chosen = choosing.choose(external, split.where, ignored, checked=False)

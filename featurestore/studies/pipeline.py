@@ -88,6 +88,8 @@ def load(pipeline: str | Path, overrides: Mapping[str, Any]) -> Pipeline:
         steps += _steps(_forcing(table, forced), settings, replace(place, start=starts[number] if starts else 0))
         if len(steps) > MAX_STEPS:
             raise place.error(f"A pipeline may make {MAX_STEPS} runs at most.")
+    if not steps:
+        raise UsageError(f"Every step of {path} goes through an empty list, so there is nothing to run. Give a value.")
     return Pipeline(file.title or path.stem, " ".join(file.about.split()), steps)
 
 

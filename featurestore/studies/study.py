@@ -66,6 +66,12 @@ class Study(Tabular):
     seconds: float
     files: tuple[Path, ...] = ()
 
+    @property
+    def caveats(self) -> list[str]:
+        """What failed, what was grouped and what was left out, each said once."""
+        findings = [each.run.findings for each in self.steps]
+        return [*self.failures, *dict.fromkeys(text for each in findings for text in (each.grouping, *each.notes))]
+
     def table(self) -> Table:
         steps, metrics = self.steps, " or ".join(dict.fromkeys(TITLES[each.metric] for each in self.steps))
         columns: dict[str, list[Cell]] = {
@@ -83,11 +89,8 @@ class Study(Tabular):
         return Table(f"{self.pipeline.title}, on {self.dataset}", list(columns), rows, caption)
 
     def summary(self) -> list[Table | str]:
-        lines = [
-            *dict.fromkeys(each.run.findings.grouping for each in self.steps),
-            f"Took {self.seconds:,.1f} s.",
-        ]
-        return [self.table(), "\n".join([*self.failures, *lines, *(f"Wrote {path}" for path in self.files)])]
+        lines = [*self.caveats, f"Took {self.seconds:,.1f} s.", *(f"Wrote {path}" for path in self.files)]
+        return [self.table(), "\n".join(lines)]
 
     def to_json(self) -> dict[str, Any]:
         steps = [

@@ -18,8 +18,7 @@ _MOST_SPLITS, _MOST_FOLD_PLOTS = 12, 4
 
 
 def document(store: Store, study: Study) -> Document:
-    groupings = dict.fromkeys(each.run.findings.grouping for each in study.steps)
-    overview: list[Item] = [study.pipeline.about, study.table(), *groupings, *study.failures, *_trends(study)]
+    overview: list[Item] = [study.pipeline.about, study.table(), *study.caveats, *_trends(study)]
     parts = [
         Section("Overview", list(filter(None, overview))),
         Section("Errors by split", list(_errors(study))),

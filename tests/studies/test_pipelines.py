@@ -128,6 +128,17 @@ def test_weights_that_cannot_be_had_stop_a_study_before_any_work(make_images, fs
     assert not (tmp_path / "store").exists()
 
 
+def test_a_study_with_nothing_to_run_is_refused():
+    with pytest.raises(UsageError, match="nothing to run"):
+        pipeline.load("ensemble", {"size": ""})
+
+
+def test_a_study_gives_its_runs_notes_whatever_sections_it_shows(pretrained, tmp_path):
+    (tmp_path / "mine.toml").write_text('[[step]]\nfeatures = "tiny"\nshow = []')
+    fs.run(pretrained, tmp_path / "mine.toml", report=tmp_path / "report.html")
+    assert "tiny has random, untrained weights" in (tmp_path / "report.html").read_text()
+
+
 def test_a_forced_condition_adds_to_a_steps_own(tmp_path):
     (tmp_path / "mine.toml").write_text(OWN + 'where = "view=PA"')
     step = pipeline.load(tmp_path / "mine.toml", {"where": "label!=todo"}).steps[0]
