@@ -81,9 +81,11 @@ class Sweep:
             for place, batch in enumerate(batches):
                 keys.append((f"classify-{token}", number, place))
                 work = partial(_classify, [self.configurations[each] for each in batch])
-                # A vote comes after its members, and then costs nothing.
-                graph[keys[-1]] = (work, fold, *(members if self._is_vote(batch) else ()))
-                members += keys[-1:] * (not self._is_vote(batch))
+                if self._is_vote(batch):  # it comes after its members, and then costs nothing
+                    graph[keys[-1]] = (work, fold, *members)
+                else:
+                    graph[keys[-1]] = (work, fold)
+                    members.append(keys[-1])
         return graph, keys
 
     def _on_threads(self, graph: Graph, keys: list[Key]) -> Any:
@@ -91,11 +93,8 @@ class Sweep:
         rows = sum(map(len, self.parts)) + len(self.views) * len(self.parts[0])
         train = max(len(cut.train) for cut in self.cuts)
         # Dask finishes the folds that it has begun before it begins others, so workers bound the folds alive.
-        workers = min(
-            machine.cores(),
-            len(keys),
-            folds_at_once(self.configurations, widths, rows, train, machine.memory()),
-        )
+        room = folds_at_once(self.configurations, widths, rows, train, machine.memory())
+        workers = min(machine.cores(), len(keys), room)
         with (
             threadpool_limits(machine.cores() // workers),
             progress("Evaluating", len(graph), "tasks") as bar,

@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from featurestore import estimators as ours
 from featurestore.errors import UsageError
 from featurestore.learning import learner, registry
+from featurestore.learning.classifiers import svm
 from featurestore.learning.classifiers.vote import majority
 
 SHAPES = {"tall": (400, 30, 3), "wide": (90, 300, 4), "two classes": (300, 40, 2)}
@@ -90,7 +91,8 @@ def test_unshrunk_lda_is_the_pseudo_inverse_solution():
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("balanced", [False, True])
-def test_the_svm_on_a_working_set_is_the_svm_on_all_rows(classes, balanced):
+def test_the_svm_on_a_working_set_is_the_svm_on_all_rows(classes, balanced, monkeypatch):
+    monkeypatch.setattr(svm, "_LARGEST_GRAM", 1000)
     X, y, Q, _ = problem(1100 * classes, 20, classes)
     reference = make_pipeline(
         StandardScaler(), SVC(kernel="linear", C=0.05, class_weight="balanced" if balanced else None)

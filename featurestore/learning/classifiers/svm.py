@@ -36,7 +36,9 @@ class Svm(KernelClassifier):
         design = training.design(self.scaling())
         linear = self.kernel == "linear"
         costs = (self.c or (10 / design.p if linear else 10)) * class_weights(design.labels, self.balanced)
-        if linear and design.n > min(2 * _WORKING_SET * design.classes, _LARGEST_GRAM):
+        # Solving several times over pays where the Gram matrix is the dear part, or would not fit.
+        dear = design.p > _WORKING_SET and design.n > 2 * _WORKING_SET * design.classes
+        if linear and (dear or design.n > _LARGEST_GRAM):
             planes = np.array([_plane(design, costs, *pair) for pair in combinations(range(design.classes), 2)])
             return partial(_by_planes, design, planes)
         width = self.width or design.p
