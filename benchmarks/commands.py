@@ -84,8 +84,8 @@ def cases(bench):
         twins(
             "rm, 60,000 x 512",
             fs.Store(copy),
-            ["rm", "made@1", "--yes"],
-            "fs.rm(store, 'made@1', yes=True)",
+            ["rm", "made@1:pool", "--yes"],
+            "fs.rm(store, 'made@1:pool', yes=True)",
             {},
             scattered,
         )

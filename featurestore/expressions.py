@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
@@ -82,6 +82,12 @@ def parse_sum(expression: str) -> list[Term]:
     if others:
         raise others[0][0].error("Join feature groups with +, not with a comma.")
     return list(dict.fromkeys(first))
+
+
+def group_names(terms: list[Term]) -> list[str]:
+    """The terms as typed, but without their hashes where those tell none of them apart."""
+    short = [str(replace(term, digest=None)) for term in terms]
+    return [name if short.count(name) == 1 else str(term) for name, term in zip(short, terms, strict=True)]
 
 
 def _marked(message: str, source: str, place: int) -> UsageError:

@@ -1,11 +1,11 @@
 """A request's expressions, as the list of configurations to try. Nothing here touches the store."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import NamedTuple
 
 from featurestore.errors import UsageError
-from featurestore.expressions import Term, parse_chains
+from featurestore.expressions import Term, group_names, parse_chains
 from featurestore.learning import registry
 from featurestore.learning.selectors.selector import Selector
 from featurestore.requests import EvaluateRequest
@@ -52,12 +52,6 @@ def configurations(request: EvaluateRequest, trusted: bool = True) -> tuple[list
         Configuration(groups, stages, classifier, "+".join(names[group] for group in groups), select)
         for groups, (select, stages), classifier in product(subsets.values(), selections.items(), classifiers)
     ]
-
-
-def group_names(terms: list[Term]) -> list[str]:
-    """The terms as typed, but without their hashes where those tell none of them apart."""
-    short = [str(replace(term, digest=None)) for term in terms]
-    return [name if short.count(name) == 1 else str(term) for name, term in zip(short, terms, strict=True)]
 
 
 def _places(concatenation: tuple[Term, ...], terms: list[Term]) -> list[int]:

@@ -9,9 +9,9 @@ from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
 from featurestore.cohorts.models import Plan, load_plan
 from featurestore.errors import UsageError, unknown
 from featurestore.evaluation import trained
-from featurestore.evaluation.configurations import Configuration, configurations, group_names
+from featurestore.evaluation.configurations import Configuration, configurations
 from featurestore.evaluation.sources import Source, find
-from featurestore.expressions import Term
+from featurestore.expressions import Term, group_names
 from featurestore.learning.classifiers.argmax import Argmax
 from featurestore.learning.metrics import METRICS
 from featurestore.requests import EvaluateRequest, listed

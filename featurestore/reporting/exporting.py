@@ -12,17 +12,17 @@ from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.models import ALL
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import UsageError
-from featurestore.evaluation.configurations import group_names
 from featurestore.evaluation.sources import find
-from featurestore.expressions import parse_sum
+from featurestore.expressions import group_names, parse_sum
 from featurestore.feedback import note
 from featurestore.learning.statistics import side_by_side
 from featurestore.reporting.files import ROW_FORMATS, format_of, replacing, write_rows
+from featurestore.storage.parquet import text_column
 from featurestore.storage.store import Store
 from featurestore.tables import Summarised, Table
 
 FORMATS = (".npz", ".mat", *ROW_FORMATS)
-_LARGEST_MAT = 2**31 - 1024
+_LARGEST_MAT, _BAND = 2**31 - 1024, 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +51,13 @@ class Exported(Summarised):
         return self.X
 
     def to_arrow(self) -> pa.Table:
-        texts = {name: pa.array(values, pa.string()) for name, values in self._texts().items()}
+        columns = np.empty(self.X.shape[::-1], np.float32)
+        for start in range(0, len(self.X), _BAND):  # a transposition is fast only within the cache
+            columns[:, start : start + _BAND] = self.X[start : start + _BAND].T
+        numbers = [pa.Array.from_buffers(pa.float32(), len(each), [None, pa.py_buffer(each)]) for each in columns]
         names = [f"{group}.{column}" for group, width in self.widths.items() for column in range(width)]
-        return pa.table(texts | dict(zip(names, np.asfortranarray(self.X).T, strict=True)))
+        texts = self._texts()
+        return pa.Table.from_arrays([*map(text_column, texts.values()), *numbers], [*texts, *names])
 
     def to_pandas(self) -> Any:
         return self.to_arrow().to_pandas()

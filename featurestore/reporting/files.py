@@ -1,5 +1,6 @@
 """Writing results to the user's files."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,9 @@ def format_of(path: str | Path, formats: Collection[str]) -> str:
     path = Path(path)
     if path.suffix.lower() not in formats or path.is_dir():
         raise UsageError(f"Cannot write {path}. Name a file that ends in one of: {', '.join(formats)}.")
+    folder = next(each for each in path.absolute().parents if each.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UsageError(f"Cannot write {path}: {folder} is not a folder that you may write to. Name another place.")
     return path.suffix.lower()
 
 
@@ -40,13 +44,14 @@ def write_rows(table: "pa.Table", path: str | Path) -> None:
     from pyarrow import csv, parquet
 
     as_parquet = format_of(path, ROW_FORMATS) == ".parquet"
+    texts = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
     with replacing(path) as draft:
-        if as_parquet:
-            parquet.write_table(table, draft)
+        if as_parquet:  # measured numbers do not repeat, so trying to pack them only takes time
+            parquet.write_table(table, draft, use_dictionary=texts, compression=dict.fromkeys(texts, "snappy"))
             return
         columns = [
-            pa.array([text and inert(text) for text in column.to_pylist()]) if column.type == pa.string() else column
-            for column in table.columns
+            pa.array([text and inert(text) for text in column.to_pylist()]) if name in texts else column
+            for name, column in zip(table.column_names, table.columns, strict=True)
         ]
         csv.write_csv(pa.table(columns, [inert(name) for name in table.column_names]), draft)
 

@@ -25,7 +25,7 @@ class Origin(msgspec.Struct):
 
 
 def encode(dataset: Dataset) -> bytes:
-    table = pa.Table.from_arrays(list(map(_to_arrow, dataset.columns.values())), list(dataset.columns))
+    table = pa.Table.from_arrays(list(map(text_column, dataset.columns.values())), list(dataset.columns))
     origin = Origin(dataset.version, dataset.parents, dataset.root, dict(dataset.options))
     file = pa.BufferOutputStream()
     with pq.ParquetWriter(file, table.schema, compression="zstd", store_schema=False) as writer:
@@ -54,7 +54,7 @@ def _sealed(data: bytes) -> bytes:
     return head + _SEAL + digest_of(head + mark + _BLANK + tail).encode() + tail
 
 
-def _to_arrow(texts: Texts) -> pa.Array:
+def text_column(texts: Texts) -> pa.Array:
     """What `pyarrow.array` gives, without its import of pandas."""
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)

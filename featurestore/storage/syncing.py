@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -109,10 +110,12 @@ def _copy_rows(source: FeatureSet, target: FeatureSet, images: set[str] | None) 
     missing = list(compress(wanted, ~target.holds(wanted)))
     copied = 0
     engines = tuple(sorted({engine for each, _ in source.segments() for engine in each.manifest.engines}))
+    batches, copy = list(_batches(source, missing)), partial(_copy_batch, source, target, engines=engines)
     with progress(source.spec.short_name, len(missing), "images") as bar:
-        for batch in _batches(source, missing):
-            copied += _copy_batch(source, target, batch, engines)
-            bar.update(len(batch))
+        # Two at a time, so that one is encoded while the other is on its way.
+        for pair in (batches[start : start + 2] for start in range(0, len(batches), 2)):
+            copied += sum(target.root.map(copy, pair))
+            bar.update(sum(map(len, pair)))
     unlisted = source.damaged - {each.key for each, _ in source.segments()}
     damaged = len(missing) - copied + len(unlisted)
     return Copied("features", source.name, copied, len(wanted) - len(missing), damaged)

@@ -171,3 +171,9 @@ def test_the_latex_compiles(stocked, run, tmp_path):
     (tmp_path / "paper.tex").write_text(r"\documentclass{article}\begin{document}\input{tables}\end{document}")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_place_that_cannot_be_written_is_refused_before_the_work(stocked, fstore, tmp_path):
+    (tmp_path / "file").touch()
+    assert "not a folder" in fstore("evaluate", "--features", "lbp", "--report", "file/r.html", status=2).stderr
+    assert stocked.runs.ids() == []
