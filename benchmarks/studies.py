@@ -6,12 +6,26 @@ import numpy as np
 
 import featurestore as fs
 from featurestore.learning.bootstrap import Bootstrap, central
+from featurestore.learning.metrics import accuracy
 
 from .harness import fstore, measure
 from .stores import PATIENTS
 
 STAND_INS = "efficientnet_b0,resnet50.tv_in1k,resnet18,mobilenetv3_small_100"
 SMALL = "mobilenetv3_small_100"
+
+
+def difference(ours, theirs):
+    """Paired, and tilted against us: they get their best configuration, we the one that the other folds favour."""
+    assert np.array_equal(theirs.rows, ours.rows), "the folds differ"
+    right, picked = ours.predicted == ours.labels, np.empty_like(ours.labels)
+    for own in (ours.folds == fold for fold in np.unique(ours.folds)):
+        picked[own] = ours.predicted[right[:, ~own].sum(axis=1).argmax(), own]
+    bootstrap, both = Bootstrap(ours.labels, ours.groups, ours.classes, seed=0), (picked, theirs.predicted[0])
+    low, high = central(np.subtract(*(accuracy(bootstrap.counts(each)) for each in both)))
+    errors, their_errors = (int((each != ours.labels).sum()) for each in both)
+    gain = (their_errors - errors) / len(picked)
+    return f"{gain:+.2%} ({low:+.2%} to {high:+.2%}); {errors} errors against {their_errors}"
 
 
 def cases(bench):
@@ -61,17 +75,7 @@ def cases(bench):
             "shufflenet": study("shufflenet", "kermany", f"backbone={SMALL}", "repeats=1")[0],
             "ensemble": study("ensemble", "kermany", "size=32")[-1],
         }
-        bootstrap = Bootstrap(ours.labels, ours.groups, ours.classes, seed=0)
         for name, step in others.items():
-            # Each is given its best configuration, uncorrected, which can only favour it.
-            theirs = fs.load_run(store, step["run"]["run"]).tally
-            assert np.array_equal(theirs.rows, ours.rows), "the folds differ"
-            first, second = (bootstrap.scores("accuracy", each.predicted[0], each.scores[0]) for each in (ours, theirs))
-            errors = [int((each.predicted[0] != each.labels).sum()) for each in (ours, theirs)]
-            low, high = central(first - second)
-            bench.fact(
-                f"recommended less {name}: {(errors[1] - errors[0]) / len(ours.rows):+.2%} "
-                f"({low:+.2%} to {high:+.2%}); {errors[0]} errors against {errors[1]}"
-            )
+            bench.fact(f"recommended less {name}: {difference(ours, fs.load_run(store, step['run']['run']).tally)}")
 
     return [res_kelm, concatenation, shufflenet, ensemble_32, ensemble_sizes, recommended]
