@@ -27,6 +27,25 @@ def cases(bench):
         for size, store, _ in sizes():
             twins(f"ls, {size}", store, ["ls"], "print(fs.ls(store))", {})
 
+    def stage_one():
+        """Their peers are in `adding` and `extraction`; this shows that Python costs what the command does."""
+        store, folder = fs.Store(bench.scratch / "copy"), str(bench.data / "raikote-640" / "train")
+
+        def empty():
+            bench.fresh("copy")
+
+        def stocked():
+            shutil.copytree(stores.raikote(bench).location, bench.fresh("copy"))
+
+        twins("add, 251 images", store, ["add", folder], f"fs.add(store, {folder!r})", {}, empty)
+        call = f"fs.extract(store, {NETWORK!r}, images={folder!r})"
+        twins("extract, 251 images", store, ["extract", folder, "--backbone", NETWORK], call, {}, empty)
+        twins("train, 251 images", store, ["train", "rescnn"], "fs.train(store, 'rescnn')", {}, stocked)
+        out = str(bench.scratch / "study.html")
+        words = ["run", "concatenation", "--set", f"backbones={NETWORK}", "--report", out]
+        call = f"fs.run(store, 'concatenation', settings={{'backbones': {NETWORK!r}}}, report={out!r})"
+        twins("run, 251 images", store, words, call, {}, stocked)
+
     def export():
         out = str(bench.scratch / "out.parquet")
         for size, store in [*(each[:2] for each in sizes()), ("60,000 rows", stores.made(bench, 60_000, 512, 10))]:
@@ -90,4 +109,4 @@ def cases(bench):
             scattered,
         )
 
-    return [start_up, export, audit, report, new_images, upkeep]
+    return [start_up, stage_one, export, audit, report, new_images, upkeep]

@@ -17,6 +17,7 @@ TITLES = {
     "mcc": "MCC",
     "auc": "AUC",
 }
+_LONG = 60
 _BRIEF = ("accuracy", "balanced_accuracy", "macro_f1", "auc")
 
 
@@ -55,8 +56,11 @@ def ranking(findings: "Findings", brief: bool = False) -> Table:
         "tied": ["=" if each.tied_with_winner and len(results) > 1 else "" for each in results],
     }
     columns = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
-    caption = "= marks what cannot be told apart from the best (paired 95% interval)." if "tied" in columns else ""
-    return Table(protocol(findings), list(columns), list(zip(*columns.values(), strict=True)), caption)
+    captions = ["= marks what cannot be told apart from the best (paired 95% interval)."] if "tied" in columns else []
+    if len(features := set(map(str, columns["features"]))) == 1 and len(common := features.pop()) > _LONG:
+        del columns["features"]
+        captions.append(f"The features are {common}.")
+    return Table(protocol(findings), list(columns), list(zip(*columns.values(), strict=True)), " ".join(captions))
 
 
 def protocol(findings: "Findings") -> str:

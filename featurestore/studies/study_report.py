@@ -58,7 +58,7 @@ def _trends(study: Study) -> Iterator[Item]:
         series[outline.title][value] = each.honest[0]
         if len(each.result.repeats.values) == 1 and len(folds := each.result.folds.values) > 1:
             by_fold[f"{outline.each} {value}"][outline.title] = dict(enumerate(folds, 1))
-    if varied:
+    if any(len(points) > 1 for points in series.values()):
         setting, metric = varied[0].step.outline.each, TITLES[varied[0].metric]
         yield plots.lines(f"{metric.capitalize()} by {setting}", series, setting, metric)
     for name, curves in list(by_fold.items())[:_MOST_FOLD_PLOTS]:
