@@ -4,6 +4,7 @@ import platform
 import secrets
 import time
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -78,7 +79,7 @@ def _assemble(trial: Trial, outcomes: list[list[Outcome | str]], notes: list[str
         notes=notes,
         request=request,
         groups={name: source.name for name, source in trial.sources.items()},
-        versions={"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        versions=_versions(),
         created=now.isoformat(timespec="seconds"),
         seconds=time.perf_counter() - start,
     )
@@ -132,3 +133,8 @@ def _kept(ranked: list[tuple[Configuration, list[Outcome]]]) -> Array:
         for fold, outcome in enumerate(ranked[place][1])
     ]
     return np.vstack(blocks, dtype=np.int32)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
