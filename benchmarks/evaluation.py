@@ -65,6 +65,10 @@ def cases(bench):
             versus(f"{clf}, 5,000 x 512, 100 classes", stores.made(bench, 5000, 512, 100), ["made"], clf)
 
     def tenfold():
+        store = stores.made(bench, 60_000, 512, 10).location
+        command, cold = fstore("evaluate", "--features", "made", "--clf", "nb", "--store", store), bench.fresh("cold")
+        bench.fact(f"nb on 60,000 rows, cold caches: {measure(command, {'FSTORE_CACHE': str(cold)}).seconds:.1f} s")
+        measure(command)
         for clf in "lda", "nb", "logreg", "knn":
             versus(f"{clf}, 60,000 x 512, 10 classes", stores.made(bench, 60_000, 512, 10), ["made"], clf)
 

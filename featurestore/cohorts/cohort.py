@@ -1,18 +1,26 @@
 """The labelled, readable rows that a study works on, and the groups that no split may divide."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from shlex import quote
+from zipfile import BadZipFile
 
 import numpy as np
+from xxhash import xxh3_128
 
-from featurestore.arrays import Array, Indices, Texts
+from featurestore.arrays import Array, Bytes, Indices, Texts
+from featurestore.caching import staged
 from featurestore.cohorts import choosing, links
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.errors import DataError, MissingFeaturesError, unknown
+from featurestore.machine import cache_folder
 from featurestore.requests import Split
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
+
+_WORTH_KEEPING = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +84,29 @@ def stack(parts: Sequence[Dataset]) -> Dataset:
 
 def link(store: Store, parts: Sequence[Dataset], patients: bool = True) -> Indices:
     """Groups of the stacked rows of `parts`: copies, near-copies and patients, merged transitively."""
-    groups = links.near_copies(*(survey(store, parts, layer) for layer in ("fingerprint", "thumbnail")))
+    groups = _near_copies(*(survey(store, parts, layer) for layer in ("fingerprint", "thumbnail")))
     if patients:
         rows = stack(parts)
         groups = links.merge_equal(groups, rows["group"])
         # Patient ids are not stored, so they match across datasets only where the user kept their column.
         for column in {str(part.options.get("group_column")) for part in parts} - set(CORE_COLUMNS):
             groups = links.merge_equal(groups, rows.columns.get(column, np.full(len(rows), "", object)))
+    return groups
+
+
+def _near_copies(fingerprints: Bytes, thumbnails: Bytes) -> Indices:
+    """The search grows with the square of the images, so a long one is kept in the user's cache."""
+    if len(thumbnails) <= _WORTH_KEEPING:
+        return links.near_copies(fingerprints, thumbnails)
+    key = xxh3_128(Path(links.__file__).read_bytes())  # another rule must not find an old answer
+    key.update(fingerprints.data)
+    key.update(thumbnails.data)
+    path = cache_folder("copies") / f"{key.hexdigest()}.npz"
+    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stored:
+        return np.asarray(np.load(stored)["groups"])
+    groups = links.near_copies(fingerprints, thumbnails)
+    with staged(path) as draft, draft.open("wb") as file:
+        np.savez(file, groups=groups)
     return groups
 
 

@@ -11,10 +11,9 @@ import msgspec
 import numpy as np
 
 from featurestore.arrays import Array
+from featurestore.caching import staged
 from featurestore.errors import UsageError
 from featurestore.machine import cache_folder
-
-from .caching import staged
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from featurestore.caching import staged
 from featurestore.errors import FstoreError, WeightsError
 from featurestore.feedback import note
 from featurestore.machine import cache_folder
 from featurestore.specs import Spec
 
-from .caching import staged
 from .cards import Card, Catalogue
 from .extractor import Recipe
 from .probe import agrees, probe_image

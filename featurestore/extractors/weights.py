@@ -10,11 +10,11 @@ from urllib.error import HTTPError
 
 import msgspec
 
+from featurestore.caching import staged
 from featurestore.datasets.hashing import hash_files
 from featurestore.errors import WeightsError
 from featurestore.machine import cache_folder
 
-from .caching import staged
 from .cards import Card
 from .extractor import Recipe
 
