@@ -12,7 +12,7 @@ from .harness import Bench
 MODULES = ("adding", "extraction", "store", "evaluation", "commands", "honesty", "studies")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path, help="the folder that holds kermany-224, raikote-640, cohen and dicom")
+parser.add_argument("data", type=Path, help="the folder that holds kermany-224 and raikote-640")
 parser.add_argument("names", nargs="*", help="such as `store` or `evaluation.sweep`")
 parser.add_argument("--scratch", type=Path, help="a folder in which to keep prepared inputs between runs")
 arguments = parser.parse_args()

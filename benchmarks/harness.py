@@ -61,7 +61,7 @@ def measure(command, env=None):
 @dataclass
 class Bench:
     data: Path
-    """The folder that holds `kermany-224`, `raikote-640`, `cohen` and `dicom`."""
+    """The folder that holds `kermany-224` and `raikote-640`."""
     scratch: Path
     rows: list = field(default_factory=list)
     facts: list = field(default_factory=list)
