@@ -5,9 +5,8 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from featurestore.terminal import as_text
-
-from .harness import Bench
+from benchmarks.harness import Bench
+from featurestore.tables import as_text
 
 MODULES = ("adding", "extraction", "store", "evaluation", "commands", "honesty", "studies")
 

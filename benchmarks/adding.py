@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from .harness import fstore
+from benchmarks.harness import fstore
 
 
 def cases(bench):

@@ -6,9 +6,8 @@ import numpy as np
 from PIL import Image
 
 import featurestore as fs
-
-from . import stores
-from .harness import api, fstore, peer
+from benchmarks import stores
+from benchmarks.harness import api, fstore, peer
 
 NETWORK = "efficientnet_b0"
 

@@ -7,11 +7,10 @@ import timeit
 import numpy as np
 
 import featurestore as fs
+from benchmarks import stores
+from benchmarks.harness import Timing, api, fstore, measure, peer
 from featurestore.cohorts import cohort
 from featurestore.evaluation import scoring
-
-from . import stores
-from .harness import Timing, api, fstore, measure, peer
 
 NEAR_COPIES = """
 import sys, numpy

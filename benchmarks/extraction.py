@@ -8,8 +8,8 @@ import timeit
 from functools import partial
 from importlib.util import find_spec
 
-from . import extraction_inputs as inputs
-from .harness import PEERS, fstore, measure, peer
+from benchmarks import extraction_inputs as inputs
+from benchmarks.harness import PEERS, fstore, measure, peer
 
 DINOV2 = "vit_small_patch14_dinov2"
 
@@ -85,8 +85,8 @@ def matrix_multiply_rate(size=2048):
 
 def descriptors_alone(folder):
     """Seconds per image on one core: ours, and scikit-image's."""
-    from featurestore.extractors.hog import Hog
-    from featurestore.extractors.lbp import Lbp
+    from featurestore.extractors.descriptors.hog import Hog
+    from featurestore.extractors.descriptors.lbp import Lbp
 
     sys.path.append(str(PEERS))
     script = runpy.run_path(str(PEERS / "extract_skimage.py"))

@@ -13,8 +13,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from featurestore.tables import Table
-from featurestore.terminal import as_text
+from featurestore.tables import Table, as_text
 
 PEERS = Path(__file__).parent / "peers"
 

@@ -6,11 +6,10 @@ import timeit
 
 import numpy as np
 
+from benchmarks.harness import fstore
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
-
-from .harness import fstore
 
 SPEC = Spec(name="net", extractor="timm", size=224, layers=("pool",))
 READ = """

@@ -21,9 +21,9 @@ import numpy as np
 from tqdm import tqdm
 
 from featurestore.specs import Spec
-from featurestore.storage.compaction import compact
 from featurestore.storage.store import Store
-from featurestore.storage.verification import verify
+from featurestore.upkeep.compact import compact
+from featurestore.upkeep.verify import verify
 
 SPEC = Spec(name="stress", extractor="stress", size=1, layers=("pool", "logits"))
 IMAGES = 20_000
@@ -92,7 +92,7 @@ def stress(location, log, writers=8, kills=100, seed=0):
     """Returns a summary, and raises at any lost row, wrong vector, damage or crash."""
     chance, seeds = random.Random(seed), count(seed * 10**6)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["featurestore.storage.compaction"])
+    context.set_forkserver_preload(["featurestore.upkeep.compact"])
 
     def start(role):
         process = context.Process(target=work, args=(role, location, log, next(seeds)), daemon=True)

@@ -5,11 +5,10 @@ import json
 import numpy as np
 
 import featurestore as fs
+from benchmarks.harness import fstore, measure
+from benchmarks.stores import PATIENTS
 from featurestore.learning.bootstrap import Bootstrap, central
 from featurestore.learning.metrics import accuracy
-
-from .harness import fstore, measure
-from .stores import PATIENTS
 
 STAND_INS = "efficientnet_b0,resnet50.tv_in1k,resnet18,mobilenetv3_small_100"
 SMALL = "mobilenetv3_small_100"

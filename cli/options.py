@@ -1,53 +1,59 @@
-"""Options that several commands share."""
+"""The options of commands: those that all share, and those that a request's fields make."""
 
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, fields
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_args, get_origin
 
-from typer import Option
+from typer import Argument, Option
 
-_LABELS, _SPLIT = "Labels", "Rows and folds"
+from featurestore.requests import DATASET, Flag, flags_of, option_name, request_from
 
-StoreLocation = Annotated[
+_Command = Callable[..., None]
+
+
+def _offer(flag: Flag, *names: str) -> Any:
+    if flag.positional:
+        return Argument(help=flag.help, metavar=flag.metavar)
+    return Option(*names, help=flag.help, metavar=flag.metavar, envvar=flag.envvar, rich_help_panel=flag.panel)
+
+
+DEFAULT_STORE = "store"
+Location = Annotated[
     str, Option("--store", envvar="FSTORE_STORE", metavar="LOCATION", help="A folder or s3://bucket/prefix.")
 ]
-DEFAULT_STORE = "store"
-DatasetName = Annotated[
-    str | None,
-    Option("--dataset", envvar="FSTORE_DATASET", metavar="NAME", help="Needed where the store has several."),
-]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a dask.distributed cluster.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Normalise = Annotated[str | None, Option(metavar="minmax", help="Stretch each image to the full range.")]
-
-Labels = Annotated[Path | None, Option(metavar="TABLE", help="CSV, TSV, Excel or Parquet.", rich_help_panel=_LABELS)]
-PathColumn = Annotated[str | None, Option(help="The column that names files.", rich_help_panel=_LABELS)]
-LabelColumn = Annotated[str | None, Option(help="The column of classes.", rich_help_panel=_LABELS)]
-GroupColumn = Annotated[str | None, Option(help="The column of patients.", rich_help_panel=_LABELS)]
-KeepColumn = Annotated[list[str] | None, Option(help="Another column to store.", rich_help_panel=_LABELS)]
-Pattern = Annotated[
-    str | None,
-    Option(metavar="REGEX", help="Take columns from paths, by named groups.", rich_help_panel=_LABELS),
-]
-Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Files to drop.", rich_help_panel=_LABELS)]
-
-Cv = Annotated[
-    str | None,
-    Option(
-        metavar="SCHEME",
-        help="5 (the default), holdout:0.8, sequential:0.8, split or by:COLUMN.",
-        rich_help_panel=_SPLIT,
-    ),
-]
-Seed = Annotated[int | None, Option(help="Shuffles the folds; 0 by default.", rich_help_panel=_SPLIT)]
-Repeats = Annotated[int | None, Option(help="Repeat with new shuffles.", rich_help_panel=_SPLIT)]
-Where = Annotated[list[str] | None, Option(metavar="C=V|C!=V", help="Use matching rows only.", rich_help_panel=_SPLIT)]
-Relabel = Annotated[
-    list[str] | None, Option(metavar="OLD=NEW", help="Rename or merge classes.", rich_help_panel=_SPLIT)
-]
-NoGroups = Annotated[bool, Option("--no-groups", help="Let copies and patients cross folds.", rich_help_panel=_SPLIT)]
-
-REPORT_HELP = ".html for all of it; .md, .csv or .tex for the tables; .svg or .png for the figures."
-Report = Annotated[Path | None, Option(metavar="FILE", help=f"Write a report: {REPORT_HELP}")]
+DatasetName = Annotated[str | None, _offer(DATASET)]
 UnusedDataset = Annotated[str | None, Option("--dataset", hidden=True)]
 """Every command takes --dataset, but a run knows its own."""
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+FeatureSum = Annotated[str, Option(metavar="EXPR", help="Feature groups; + concatenates.")]
+RunName = Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")]
+
+
+def with_request(command: _Command) -> _Command:
+    """Offer the fields of a command's `request` as options, beside its other parameters."""
+    request, *others = signature(command).parameters.values()
+    kind = request.annotation
+    flags, defaults = flags_of(kind), {each.name: each.default for each in fields(kind)}
+    offered = [_parameter(name, hint, flag, defaults[name]) for name, (hint, flag) in flags.items()]
+
+    def call(**values: Any) -> None:
+        given = {name: value for name, value in values.items() if value is not None}
+        command(request_from(kind, given), **{each.name: values[each.name] for each in others})
+
+    parameters = [*offered, *(each.replace(kind=Parameter.KEYWORD_ONLY) for each in others)]
+    call.__dict__["__signature__"] = signature(command).replace(parameters=parameters)
+    call.__annotations__ = {each.name: each.annotation for each in parameters}
+    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    return call
+
+
+def _parameter(name: str, hint: Any, flag: Flag, default: Any) -> Parameter:
+    kinds = get_args(hint) or (hint,)
+    typed = kinds[0]
+    if hint is Any or any(get_origin(kind) is Sequence for kind in kinds):
+        typed, default = list[str], default if default is MISSING else [default] if default else None
+    # A switch that is on by default also gets typer's --no-NAME.
+    offer = _offer(flag, option_name(name)) if default is False else _offer(flag)
+    default = Parameter.empty if default is MISSING else default
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[typed, offer])

@@ -1,69 +1,368 @@
-"""The functions whose arguments are a request's fields: `evaluate(store, "lbp", cv=10)` serves an `EvaluateRequest`."""
+"""The public functions that build a request. Those that need none lie with their commands; `__init__.pyi` lists all.
 
-from collections.abc import Callable
-from inspect import Parameter, signature
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+Each loads its stage only when it is called. A test holds their parameters to the fields in `requests.py`.
+"""
 
-from featurestore.requests import AddRequest, EvaluateRequest, ExtractRequest, RunRequest, TrainRequest
-from featurestore.storage.store import Store
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from featurestore.requests import (
+    AddRequest,
+    EvaluateRequest,
+    ExtractRequest,
+    RunRequest,
+    Several,
+    TrainRequest,
+    request_from,
+)
+from featurestore.storage.store import Store, StoreLike
 
 if TYPE_CHECKING:
-    from featurestore.datasets.added import Added
+    from featurestore.adding.add import Added
     from featurestore.evaluation.run import Run
-    from featurestore.extraction.extracted import Extracted
-    from featurestore.extraction.trained import Trained
+    from featurestore.extraction.extract import Extracted
     from featurestore.studies.study import Study
-
-_P = ParamSpec("_P")
-_Request = TypeVar("_Request")
-_Result = TypeVar("_Result")
+    from featurestore.training.train import Trained
 
 
-def _taking(
-    request: Callable[_P, _Request],
-) -> Callable[[Callable[[Store, _Request], _Result]], Callable[Concatenate[Store, _P], _Result]]:
-    def decorate(serve: Callable[[Store, _Request], _Result]) -> Callable[Concatenate[Store, _P], _Result]:
-        def call(store: Store, /, *arguments: _P.args, **keywords: _P.kwargs) -> _Result:
-            return serve(store, request(*arguments, **keywords))
+def add(
+    store: StoreLike,
+    images: str | Path,
+    *,
+    dataset: str | None = None,
+    labels: str | Path | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    keep_column: Several = (),
+    pattern: str | None = None,
+    exclude: Several = (),
+) -> "Added":
+    r"""Record a folder of images as a dataset, or as a new version of one.
 
-        parameters = [Parameter("store", Parameter.POSITIONAL_ONLY), *signature(request).parameters.values()]
-        call.__dict__["__signature__"] = signature(serve).replace(parameters=parameters)
-        call.__name__, call.__qualname__, call.__doc__ = serve.__name__, serve.__name__, request.__doc__
-        return call
+    A dataset remembers its label options. Leave one out to keep it, or give an empty text to forget it.
 
-    return decorate
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`. The first write creates it.
+    images
+        A folder, or one file. Without a table or a pattern, the names of its subfolders are the classes.
+    dataset
+        What to call the dataset; by default after the folder.
+    labels
+        A CSV, TSV, Excel or Parquet table with a row for each image.
+    path_column
+        The table's column that names the files; by default the one that clearly does.
+    label_column
+        The table's column of classes; by default the one called `label`, `class` or the like.
+    group_column
+        The table's column of patients, each of whom stays on one side of every split.
+    keep_column
+        Further columns to store, for `where`, `by` and `cv="by:COLUMN"`.
+    pattern
+        A regular expression that is searched for in each path. Each named group makes a column.
+    exclude
+        Globs for files or folders to leave out.
+
+    Returns
+    -------
+    Added
+        The dataset, how it changed, and the files that were left out or look damaged.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> added = fs.add("store", "xrays", pattern=r"(?P<group>person\d+)")
+    >>> added.dataset.name, len(added.dataset)
+    ('xrays', 40)
+    """
+    from featurestore.adding.add import add
+
+    return add(Store.of(store), request_from(AddRequest, locals()))
 
 
-@_taking(AddRequest)
-def add(store: Store, request: AddRequest) -> "Added":
-    from featurestore.extraction import adding
+def extract(
+    store: StoreLike,
+    backbone: Several,
+    *,
+    images: str | Path | None = None,
+    dataset: str | None = None,
+    size: int | Sequence[int] | Several = (),
+    weights: str | Path | None = None,
+    name: str | None = None,
+    normalise: str | None = None,
+    views: Several = (),
+    precision: str | None = None,
+    device: str = "auto",
+    strict: bool = False,
+    scheduler: str | None = None,
+    labels: str | Path | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    keep_column: Several = (),
+    pattern: str | None = None,
+    exclude: Several = (),
+) -> "Extracted":
+    """Compute and store the features that a dataset lacks. No vector is ever computed twice.
 
-    return adding.add(store, request)
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    backbone
+        The feature groups, as a list or with commas: a timm name such as `"resnet50"`, or `"lbp(points=8)@128"`.
+    images
+        A folder to `add` first. Without it, the stored dataset is used.
+    dataset
+        The dataset's name, which is needed where the store has several.
+    size
+        The side in pixels that images are resized to, for groups that name none. Several sizes give a set each.
+    weights
+        A `.safetensors` file or torch checkpoint for the one network in `backbone`, or `"random"`.
+    name
+        What to call the features of those `weights`.
+    normalise
+        `"minmax"` stretches each image to the full range first.
+    views
+        `"flip"` and `"rotate"` also store mirrored and turned images, for `evaluate` to train on.
+    precision
+        `"float32"` by default; `"int8"` for some networks on the CPU, or `"float16"` on CUDA.
+    device
+        `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
+    strict
+        Raise an error if a file gives no picture, after storing the rest. By default it is skipped and named.
+    scheduler
+        The address of a dask.distributed cluster that is to do the work.
+    labels, path_column, label_column, group_column, keep_column, pattern, exclude
+        How `images` get their labels and patients, as in `add`.
+
+    Returns
+    -------
+    Extracted
+        How many images each group computed and found stored, and the files that were skipped.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> extracted = fs.extract("store", ["lbp@32", "hog@32"], images="xrays")
+    >>> [group.name for group in extracted.features]
+    ['lbp@32', 'hog@32']
+    """
+    from featurestore.extraction.extract import extract
+
+    return extract(Store.of(store), request_from(ExtractRequest, locals()))
 
 
-@_taking(ExtractRequest)
-def extract(store: Store, request: ExtractRequest) -> "Extracted":
-    from featurestore.extraction import extracting
+def train(
+    store: StoreLike,
+    network: str,
+    *,
+    size: int | None = None,
+    epochs: int | None = None,
+    batch: int | None = None,
+    rate: float | None = None,
+    validation: float = 0.1,
+    final: bool = True,
+    name: str | None = None,
+    normalise: str | None = None,
+    device: str = "auto",
+    dataset: str | None = None,
+    cv: str | int | None = None,
+    seed: int | None = None,
+    repeats: int | None = None,
+    where: Several = (),
+    relabel: Several = (),
+    groups: bool = True,
+) -> "Trained":
+    """Train a network once per fold, and store its weights and features. The same call resumes.
 
-    return extracting.extract(store, request)
+    `evaluate` uses these features on the same folds, so that no network is scored on an image that it has seen.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    network
+        `"rescnn"`, which starts from seeded weights, or a timm name to fine-tune.
+    size
+        The side of its input in pixels; by default the network's own, and 32 for `rescnn`.
+    epochs
+        Passes over the training rows; by default 10 for `rescnn` and 5 for fine-tuning.
+    batch
+        Images per step; by default 16.
+    rate
+        The learning rate; by default 0.01 for `rescnn`, 2e-5 for a transformer and 3e-4 for other networks.
+    validation
+        The share of training rows that is kept from the network, for tuning and for choosing a vote.
+    final
+        Whether to train one more network on all rows, for `predict` and external tests.
+    name
+        What to call the features; by default `rescnn`, or the timm name with `-tuned`.
+    normalise, device
+        As in `extract`.
+    dataset, cv, seed, repeats, where, relabel, groups
+        Which rows to use and how to cut them into folds, as in `evaluate`.
+
+    Returns
+    -------
+    Trained
+        Each network's learning curve, and in `features` the name to evaluate it by.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> trained = fs.train("store", "rescnn", size=16, cv=2, epochs=1)
+    >>> run = fs.evaluate("store", trained.features)
+    """
+    from featurestore.training.train import train
+
+    return train(Store.of(store), request_from(TrainRequest, locals()))
 
 
-@_taking(TrainRequest)
-def train(store: Store, request: TrainRequest) -> "Trained":
-    from featurestore.extraction import training
+def evaluate(
+    store: StoreLike,
+    features: Several,
+    clf: Any = "lda",
+    *,
+    select: Several = (),
+    combine: bool = False,
+    views: Several = (),
+    per_class: int | None = None,
+    test_dataset: str | None = None,
+    rank_by: str = "accuracy",
+    score_by: str = "image",
+    by: str | None = None,
+    scheduler: str | None = None,
+    dataset: str | None = None,
+    cv: str | int | None = None,
+    seed: int | None = None,
+    repeats: int | None = None,
+    where: Several = (),
+    relabel: Several = (),
+    groups: bool = True,
+) -> "Run":
+    """Cross-validate every combination of `features`, `select` and `clf`, and save the run.
 
-    return training.train(store, request)
+    It needs the store alone. Whatever is fitted sees training rows only.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    features
+        Stored feature groups, where `+` concatenates: `"resnet50+lbp"`. A list or commas give several to compare.
+    clf
+        Classifiers, as expressions such as `"lda,svm(c=0.1|1)"` or as scikit-learn objects, alone or in a list.
+    select
+        Selectors to fit in each fold, such as `"anova(top=100)"`. `>` chains them, and `"none"` keeps all columns.
+    combine
+        Also try every subset of each `+` expression.
+    views
+        Stored views to add to the training rows: `"flip"`, `"rotate"` or both.
+    per_class
+        Bring each class to this many training rows: by a seeded cut if it has more, by views if it has fewer.
+    test_dataset
+        Train on all the chosen rows and score this other dataset, in place of folds.
+    rank_by
+        The metric that picks the winner: `"accuracy"`, `"balanced_accuracy"`, `"macro_f1"`, `"g_mean"`, `"mcc"`
+        or `"auc"`.
+    score_by
+        `"image"` counts every image; `"group"` counts each patient once, by the majority of their images.
+    by
+        A column to break the score down by, such as a site.
+    scheduler
+        The address of a dask.distributed cluster that is to do the work.
+    dataset
+        `NAME` or `NAME@VERSION`, which is needed where the store has several datasets.
+    cv
+        A number of folds (by default 5), `"holdout:0.8"`, `"sequential:0.8"`, `"split"` for the dataset's own, or
+        `"by:COLUMN"` to leave out each value in turn. The features of a trained network bring their own folds.
+    seed
+        Shuffles the folds; by default 0.
+    repeats
+        How many times to cross-validate, each time with new folds; by default once.
+    where
+        Conditions that choose rows, such as `"view=PA,AP"` or `"label!=todo"`.
+    relabel
+        Classes to rename or merge, such as `"viral=pneumonia"`.
+    groups
+        Whether copies and patients stay on one side of every split. False inflates scores.
+
+    Returns
+    -------
+    Run
+        The `results` from best to worst, and the `winner` with its score corrected for having been picked.
+        A configuration that fails is listed in `findings.failures`.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> run = fs.evaluate("store", "lbp+hog", "lda,knn", combine=True)
+    >>> len(run.results)
+    6
+    >>> low, high = run.winner.corrected_interval
+    """
+    from featurestore.evaluation.evaluate import evaluate
+
+    return evaluate(Store.of(store), request_from(EvaluateRequest, locals()))
 
 
-@_taking(EvaluateRequest)
-def evaluate(store: Store, request: EvaluateRequest) -> "Run":
-    from featurestore.evaluation import evaluating
+def run(
+    store: StoreLike,
+    pipeline: str | Path,
+    images: str | Path | None = None,
+    *,
+    dataset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    as_published: bool = False,
+    report: str | Path | None = None,
+    device: str = "auto",
+    labels: str | Path | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    keep_column: Several = (),
+    pattern: str | None = None,
+    exclude: Several = (),
+) -> "Study":
+    """Run a whole study: add the images, extract and train what is missing, and evaluate each step.
 
-    return evaluating.evaluate(store, request)
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    pipeline
+        `"recommended"`, `"ensemble"`, `"concatenation"`, `"res-kelm"`, `"shufflenet"`, or the path of a TOML file.
+    images
+        A folder to `add` first. Without it, the stored dataset is used.
+    dataset
+        The dataset's name, which is needed where the store has several.
+    settings
+        New values for the pipeline's settings, or for `cv`, `seed`, `repeats`, `where` and `relabel` in all steps.
+    as_published
+        Also score each step as the papers did, with ungrouped folds and the uncorrected winner.
+    report
+        A file to write the study's report to, in a format that `report` offers.
+    device
+        As in `extract`.
+    labels, path_column, label_column, group_column, keep_column, pattern, exclude
+        How `images` get their labels and patients, as in `add`.
 
+    Returns
+    -------
+    Study
+        The `steps`, each with its saved `run`, and any `failures`.
 
-@_taking(RunRequest)
-def run(store: Store, request: RunRequest) -> "Study":
-    from featurestore.studies import running
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> study = fs.run("store", "recommended", "xrays", settings={"backbones": "hog@32,pixels@8", "folds": 3})
+    >>> study.failures
+    []
+    """
+    from featurestore.studies.running import run
 
-    return running.run(store, request)
+    return run(Store.of(store), request_from(RunRequest, locals()))

@@ -49,7 +49,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` keeps related rows together where settings or voters are chosen on inner folds."""
+        """Learn from X (n, p) and labels y. `groups` (n,) keeps related rows together in any inner folds."""
         learner, self.classes_, training = self._prepare(X, y, groups)
         self.model_ = training.model(learner)
         return self
@@ -95,33 +95,220 @@ class _Selector(SelectorMixin, _Reducer):  # type: ignore[misc]
         return np.isin(np.arange(self.n_features_in_), self.reduction_.columns)
 
 
-class LDA(_Probabilities, lda.Lda): ...
+class LDA(_Probabilities, lda.Lda):
+    """Linear discriminant analysis: Gaussian classes that share one covariance. A good first choice.
+
+    Parameters
+    ----------
+    shrinkage
+        From 0 to 1, how far the covariance is shrunk toward its mean variance; by default p / (p + 4n) for n rows
+        of p columns. 0 uses the pseudo-inverse.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.LDA().fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class SVM(_Margins, svm.Svm): ...
+class SVM(_Margins, svm.Svm):
+    """Support vector machines, one for each pair of classes.
+
+    Parameters
+    ----------
+    kernel
+        `"linear"`, `"rbf"` or `"poly"`.
+    c
+        The cost of a row inside the margin; by default 10 / p for the linear kernel on p columns, and 10 otherwise.
+    width
+        What squared distances or products are divided by in the kernel; by default p.
+    degree, offset
+        The power of the polynomial kernel, and what is added to x·y / width in it.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.SVM(kernel="rbf").fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class KNN(_Probabilities, knn.Knn): ...
+class KNN(_Probabilities, knn.Knn):
+    """The commonest class among the nearest training rows, in Euclidean distance.
+
+    Parameters
+    ----------
+    k
+        How many neighbours vote. A tie goes to the first class.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.KNN(k=3).fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class NaiveBayes(_Probabilities, nb.NaiveBayes): ...
+class NaiveBayes(_Probabilities, nb.NaiveBayes):
+    """Gaussian naive Bayes, which takes the columns to be independent within a class.
+
+    Parameters
+    ----------
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.NaiveBayes().fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class Tree(_Probabilities, tree.Tree): ...
+class Tree(_Probabilities, tree.Tree):
+    """A decision tree: CART with Gini impurity, and no randomness.
+
+    Parameters
+    ----------
+    leaf
+        The fewest rows that a leaf may have.
+    split
+        The fewest rows that a node needs to be split.
+    depth
+        The most levels; by default there is no limit.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.Tree(depth=3).fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class KELM(_Margins, kelm.Kelm): ...
+class KELM(_Margins, kelm.Kelm):
+    """The kernel extreme learning machine: kernel ridge regression on targets of ±1. It holds an (n, n) matrix.
+
+    Parameters
+    ----------
+    kernel
+        `"rbf"`, `"linear"`, `"poly"`, `"sigmoid"`, `"laplacian"` or `"wavelet"`.
+    c
+        The inverse of the ridge: a higher one fits the training rows more closely.
+    width
+        What distances or products are divided by in the kernel; by default 2p for p columns.
+    degree, offset
+        The power of the polynomial kernel, and what is added to x·y / width in it and in the sigmoid.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.KELM(c=10).fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class ELM(_Margins, elm.Elm): ...
+class ELM(_Margins, elm.Elm):
+    """The extreme learning machine: random sigmoid units under a ridge output.
+
+    Parameters
+    ----------
+    units
+        How many random units there are.
+    c
+        The inverse of the ridge: a higher one fits the training rows more closely.
+    seed
+        Fixes the units' weights.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.ELM(c=10).fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
-class LogisticRegression(_Probabilities, logreg.LogisticRegression): ...
+class LogisticRegression(_Probabilities, logreg.LogisticRegression):
+    """Multinomial logistic regression with an L2 penalty: the linear probe.
+
+    Parameters
+    ----------
+    c
+        The inverse of the penalty: a higher one fits the training rows more closely.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.LogisticRegression().fit(X, y).score(X, y) > 0.9
+    True
+    """
 
 
 @dataclass(eq=False, repr=False)
 class Expression(_Margins, Classifier):
-    """Whatever `--clf` can say, such as `vote(best=3)` or `svm(c=0.1|1|10)`."""
+    """Whatever `--clf` can say, such as a vote or a choice between settings.
+
+    Parameters
+    ----------
+    clf
+        One classifier's expression, such as `"vote(best=3)"` or `"svm(c=0.1|1|10)"`.
+    scale
+        Not used: give it inside the expression.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.Expression(clf="svm(c=0.1|1|10)").fit(X, y).score(X, y) > 0.9
+    True
+    """
 
     clf: str = "vote(lda,svm,knn)"
 
@@ -130,16 +317,97 @@ class Expression(_Margins, Classifier):
         return named.classifier.learn(training)
 
 
-class ReliefF(_Selector, relieff.ReliefF): ...
+class ReliefF(_Selector, relieff.ReliefF):
+    """Keeps the columns in which rows differ more from other classes' near rows than from their own class's.
+
+    Parameters
+    ----------
+    top
+        How many columns to keep; by default all whose `weights_` are above 0.
+    k
+        How many near rows of each class are compared.
+    scale
+        Not used: each column is scaled by its range.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.ReliefF(top=2).fit_transform(X, y).shape
+    (150, 2)
+    """
 
 
-class NCA(_Selector, nca.Nca): ...
+class NCA(_Selector, nca.Nca):
+    """Neighbourhood component selection: a weight per column, fitted so that near rows share a class.
+
+    Parameters
+    ----------
+    top
+        How many columns to keep; by default all whose `weights_` pass the threshold.
+    threshold
+        The weight that a column must pass; by default 0.02 times the highest, or 0.02 if that is more.
+    penalty
+        The cost of squared weights; by default 1 / n for n rows. A higher one keeps fewer columns.
+    sigma
+        The width of a neighbourhood.
+    full
+        Up to this many rows are fitted all at once; more, in batches.
+    seed
+        Fixes those batches.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.NCA(top=2).fit_transform(X, y).shape
+    (150, 2)
+    """
 
 
-class Anova(_Selector, anova.Anova): ...
+class Anova(_Selector, anova.Anova):
+    """Keeps the columns with the most variance between the classes, over that within them.
+
+    Parameters
+    ----------
+    top
+        How many columns to keep.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.Anova(top=2).fit_transform(X, y).shape
+    (150, 2)
+    """
 
 
 class PCA(TransformerMixin, _Reducer, pca.Pca):  # type: ignore[misc]
+    """Projects on the directions of most variance.
+
+    Parameters
+    ----------
+    top
+        How many components to keep, if the rows span as many.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.PCA(top=2).fit_transform(X, y).shape
+    (150, 2)
+    """
+
     def fit(self, X: Any, y: Any = None) -> Self:
         return super().fit(X, np.zeros(len(validate_data(self, X)), int))
 

@@ -1,7 +1,10 @@
-"""What this machine offers: cores, memory and a per-user cache folder."""
+"""This machine: its cores and memory, threads to use them, and a per-user cache folder."""
 
 import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from threading import Event
 
 from platformdirs import user_cache_path
 
@@ -29,3 +32,16 @@ def cache_folder(purpose: str) -> Path:
     folder = Path(os.environ.get("FSTORE_CACHE") or user_cache_path("fstore")) / purpose
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def in_parallel(tasks: Iterable[Callable[[], object]], threads: int, stop: Event | None = None) -> None:
+    """Run the tasks. If one fails or the user interrupts, set `stop`, wait for those under way, and raise."""
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for future in as_completed(map(pool.submit, tasks)):
+                future.result()
+        except BaseException:
+            if stop:
+                stop.set()
+            pool.shutdown(cancel_futures=True)
+            raise

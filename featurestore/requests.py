@@ -1,12 +1,136 @@
-"""What a user asks for. The command line, the Python API and pipeline files all build these."""
+"""What a user asks for. The command line, the Python API and pipeline files all build these.
+
+A field with a `Flag` is an option of its command, a key of pipeline files, and part of the command that repeats a run.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 
 Several: TypeAlias = str | Sequence[str]
 """One text, a comma list, or a sequence of either."""
+
+_Request = TypeVar("_Request")
+_LABELS, _SPLIT = "Labels", "Rows and folds"
+REPORT_HELP = ".html for all of it; .md, .csv or .tex for the tables; .svg or .png for the figures."
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How the command line offers a field: `per_class` as `--per-class`, and `groups=False` as `--no-groups`."""
+
+    help: str
+    metavar: str | None = None
+    panel: str | None = None
+    envvar: str | None = None
+    positional: bool = False
+
+
+DATASET = Flag("Needed where the store has several.", "NAME", envvar="FSTORE_DATASET")
+_DatasetName: TypeAlias = Annotated[str | None, DATASET]
+_Device: TypeAlias = Annotated[str, Flag("auto, cpu, cuda or cuda:N.")]
+_Normalise: TypeAlias = Annotated[str | None, Flag("Stretch each image to the full range.", "minmax")]
+_Scheduler: TypeAlias = Annotated[str | None, Flag("Run on a dask.distributed cluster.", "ADDRESS")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelling:
+    """How files get their labels, groups and other columns. A dataset remembers these options."""
+
+    labels: Annotated[str | Path | None, Flag("CSV, TSV, Excel or Parquet.", "TABLE", _LABELS)] = None
+    path_column: Annotated[str | None, Flag("The column that names files.", "COLUMN", _LABELS)] = None
+    label_column: Annotated[str | None, Flag("The column of classes.", "COLUMN", _LABELS)] = None
+    group_column: Annotated[str | None, Flag("The column of patients.", "COLUMN", _LABELS)] = None
+    keep_column: Annotated[Several, Flag("Another column to store.", "COLUMN", _LABELS)] = ()
+    pattern: Annotated[str | None, Flag("Take columns from paths, by named groups.", "REGEX", _LABELS)] = None
+    exclude: Annotated[Several, Flag("Files to drop.", "GLOB", _LABELS)] = ()
+
+
+@dataclass(frozen=True)
+class AddRequest(Labelling):
+    images: Annotated[str | Path, Flag("A folder of images, in class folders or with a label table.", positional=True)]
+    _: KW_ONLY
+    dataset: _DatasetName = None
+
+
+@dataclass(frozen=True)
+class ExtractRequest(Labelling):
+    backbone: Annotated[
+        Several, Flag("A timm name, alexnet, xception, shufflenet, lbp, hog or pixels: NAME[@SIZE].", "GROUP")
+    ]
+    _: KW_ONLY
+    images: Annotated[str | Path | None, Flag("A folder of images to add first.", positional=True)] = None
+    dataset: _DatasetName = None
+    size: Annotated[int | Sequence[int] | Several, Flag("For the groups that name no size.", "N")] = ()
+    weights: Annotated[str | Path | None, Flag("Your own weights; needs --name.", "FILE|random")] = None
+    name: Annotated[str | None, Flag("What to call the features of --weights.")] = None
+    normalise: _Normalise = None
+    views: Annotated[Several, Flag("Also store flip or rotate views.", "VIEW")] = ()
+    precision: Annotated[str | None, Flag("float32, int8 or, on CUDA, float16.")] = None
+    device: _Device = "auto"
+    strict: Annotated[bool, Flag("Fail if a file cannot be read.")] = False
+    scheduler: _Scheduler = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """Which rows to use and how to cut them into folds. `cv` is 5 and `seed` 0 unless features bring folds."""
+
+    dataset: _DatasetName = None
+    cv: Annotated[
+        str | int | None, Flag("5 (the default), holdout:0.8, sequential:0.8, split or by:COLUMN.", "SCHEME", _SPLIT)
+    ] = None
+    seed: Annotated[int | None, Flag("Shuffles the folds; 0 by default.", "N", _SPLIT)] = None
+    repeats: Annotated[int | None, Flag("Repeat with new shuffles.", "N", _SPLIT)] = None
+    where: Annotated[Several, Flag("Use matching rows only.", "C=V|C!=V", _SPLIT)] = ()
+    relabel: Annotated[Several, Flag("Rename or merge classes.", "OLD=NEW", _SPLIT)] = ()
+    groups: Annotated[bool, Flag("Keep copies and patients on one side of every split.", panel=_SPLIT)] = True
+
+
+@dataclass(frozen=True)
+class TrainRequest(Split):
+    network: Annotated[str, Flag("rescnn, or a timm network to fine-tune.", positional=True)]
+    _: KW_ONLY
+    size: Annotated[int | None, Flag("By default the network's own; 32 for rescnn.", "N")] = None
+    epochs: Annotated[int | None, Flag("10 for rescnn, 5 for fine-tuning.", "N")] = None
+    batch: Annotated[int | None, Flag("Images per step; 16 by default.", "N")] = None
+    rate: Annotated[float | None, Flag("The learning rate.")] = None
+    validation: Annotated[float, Flag("The share of training rows kept from the network, for tuning and votes.")] = 0.1
+    final: Annotated[bool, Flag("Also train on all rows, for predict and external tests.")] = True
+    name: Annotated[str | None, Flag("What to call the features.")] = None
+    normalise: _Normalise = None
+    device: _Device = "auto"
+
+
+@dataclass(frozen=True)
+class EvaluateRequest(Split):
+    features: Annotated[Several, Flag("Feature groups; + concatenates.", "EXPR")]
+    clf: Annotated[Any, Flag("lda, svm, knn, nb, dt, kelm, elm, logreg, vote(...) or an import path.", "EXPR")] = "lda"
+    _: KW_ONLY
+    select: Annotated[Several, Flag("relieff, nca, anova, pca or none; > chains them.", "EXPR")] = ()
+    combine: Annotated[bool, Flag("Try every subset of a + expression.")] = False
+    views: Annotated[Several, Flag("Also train on the stored views: flip, rotate.", "VIEW")] = ()
+    per_class: Annotated[int | None, Flag("Train on this many rows of each class, at most.", "N")] = None
+    test_dataset: Annotated[str | None, Flag("Test on another dataset.", "NAME")] = None
+    rank_by: Annotated[str, Flag("accuracy, balanced_accuracy, macro_f1, g_mean, mcc or auc.", "METRIC")] = "accuracy"
+    score_by: Annotated[str, Flag("Score images, or patients.", "image|group")] = "image"
+    by: Annotated[str | None, Flag("Break the score down by a column.", "COLUMN")] = None
+    scheduler: _Scheduler = None
+
+
+@dataclass(frozen=True)
+class RunRequest(Labelling):
+    pipeline: Annotated[
+        str | Path, Flag("recommended, ensemble, concatenation, res-kelm, shufflenet, or a file.", positional=True)
+    ]
+    images: Annotated[str | Path | None, Flag("Leave out for a stored dataset.", positional=True)] = None
+    _: KW_ONLY
+    dataset: _DatasetName = None
+    settings: Mapping[str, Any] | None = None
+    as_published: Annotated[bool, Flag("Also score as the papers did.")] = False
+    report: Annotated[str | Path | None, Flag(f"By default PIPELINE-report.html. {REPORT_HELP}", "FILE")] = None
+    device: _Device = "auto"
 
 
 def listed(values: Several) -> list[str]:
@@ -15,111 +139,32 @@ def listed(values: Several) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Labelling:
-    """How files get their labels, groups and other columns. A dataset remembers these options."""
-
-    labels: str | Path | None = None
-    path_column: str | None = None
-    label_column: str | None = None
-    group_column: str | None = None
-    keep_column: Several = ()
-    pattern: str | None = None
-    exclude: Several = ()
+def request_from(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
+    """A request of this kind, from those of the values that it has a field for."""
+    names = {each.name for each in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in values.items() if name in names})
 
 
-@dataclass(frozen=True)
-class AddRequest(Labelling):
-    """Record a folder of images as a dataset, or as a new version of one."""
-
-    images: str | Path
-    _: KW_ONLY
-    dataset: str | None = None
+def flags_of(kind: type) -> dict[str, tuple[Any, Flag]]:
+    """The type and the flag of each field that has one."""
+    hints = get_type_hints(kind, include_extras=True).items()
+    return {name: (hint.__origin__, hint.__metadata__[0]) for name, hint in hints if hasattr(hint, "__metadata__")}
 
 
-@dataclass(frozen=True)
-class ExtractRequest(Labelling):
-    """Store the feature groups `backbone` for a dataset, adding the folder `images` first if it is given."""
-
-    backbone: Several
-    _: KW_ONLY
-    images: str | Path | None = None
-    dataset: str | None = None
-    size: int | Sequence[int] = ()
-    weights: str | Path | None = None
-    name: str | None = None
-    normalise: str | None = None
-    views: Several = ()
-    precision: str | None = None
-    device: str = "auto"
-    strict: bool = False
-    scheduler: str | None = None
+def option_name(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Split:
-    """Which rows to use and how to cut them into folds. `cv` is 5 and `seed` 0 unless features bring folds."""
-
-    dataset: str | None = None
-    cv: str | int | None = None
-    seed: int | None = None
-    repeats: int | None = None
-    where: Several = ()
-    relabel: Several = ()
-    groups: bool = True
-
-
-@dataclass(frozen=True)
-class TrainRequest(Split):
-    """Train `network`, which is `rescnn` or a timm name, once per fold and store what each copy sees."""
-
-    network: str
-    _: KW_ONLY
-    size: int | None = None
-    epochs: int | None = None
-    batch: int | None = None
-    rate: float | None = None
-    validation: float = 0.1
-    """The share of each fold's training rows kept from the network, for tuning and for choosing a vote."""
-    final: bool = True
-    """Whether to train one more network, on all rows, for `predict` and external tests."""
-    name: str | None = None
-    normalise: str | None = None
-    device: str = "auto"
-
-
-@dataclass(frozen=True)
-class EvaluateRequest(Split):
-    """Cross-validate every combination of `features`, `select` and `clf`.
-
-    `clf` also takes scikit-learn classifiers as objects, alone or in a list.
-    """
-
-    features: Several
-    clf: Any = "lda"
-    _: KW_ONLY
-    select: Several = ()
-    combine: bool = False
-    views: Several = ()
-    per_class: int | None = None
-    """Bring each class to this many training rows: a seeded cut if it has more, views if it has fewer."""
-    test_dataset: str | None = None
-    rank_by: str = "accuracy"
-    score_by: str = "image"
-    by: str | None = None
-    scheduler: str | None = None
-
-
-@dataclass(frozen=True)
-class RunRequest(Labelling):
-    """Run a pipeline, given by name or path, on the folder `images` or on a dataset that is already stored."""
-
-    pipeline: str | Path
-    images: str | Path | None = None
-    _: KW_ONLY
-    dataset: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Overrides of the pipeline's settings, or of cv, seed, repeats, where and relabel in all of its steps."""
-    as_published: bool = False
-    report: str | Path | None = None
-    device: str = "auto"
+def as_options(request: EvaluateRequest) -> list[str]:
+    """The words that make this request on the command line."""
+    words: list[str] = []
+    for each in fields(request):
+        value = getattr(request, each.name)
+        if value == each.default:
+            continue
+        if isinstance(value, bool):
+            words.append(option_name(each.name if value else f"no_{each.name}"))
+        else:
+            for one in [value] if isinstance(value, str | int | float) else value:
+                words += [option_name(each.name), str(one)]
+    return words

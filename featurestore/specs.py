@@ -2,9 +2,9 @@
 
 import hashlib
 import shlex
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -16,9 +16,24 @@ VIEWS = {"flip": ("flip",), "rotate": ("rotate-left", "rotate-right")}
 """What `--views` offers, and the stored views that each choice stands for."""
 
 
+def identity_of(value: Any, released: str) -> dict[str, Any]:
+    """The fields of a dataclass that a digest covers: the `released` ones, and any other that is not at its default.
+
+    So a new field with a default changes no digest. Never add to a list of released fields.
+    """
+
+    def default(each: Field[Any]) -> object:
+        return each.default if each.default_factory is MISSING else each.default_factory()
+
+    kept = (
+        each for each in fields(value) if each.name in released.split() or getattr(value, each.name) != default(each)
+    )
+    return {each.name: getattr(value, each.name) for each in kept}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """The recipe of a feature set. The engine that followed it is no part of it."""
+    """All that the numbers of a feature set depend on. The engine that computed them is no part of it."""
 
     name: str
     """What users type: `resnet50`, `lbp`, or the `--name` of their own weights."""
@@ -27,10 +42,11 @@ class Spec:
     layers: tuple[str, ...]
     """The stored arrays; the first is the default."""
     settings: dict[str, Setting] = field(default_factory=dict, hash=False)
-    """Every choice that a user can write in brackets, defaults included, `normalise` and `precision` too."""
+    """The `identity_of` the extractor: the choices that a user can write in brackets."""
     custom: tuple[str, ...] = ()
     """The keys of `settings` that differ from their defaults, with `size` and `weights` where those do."""
     preprocessing: tuple[str, ...] = ()
+    """Phrases that stand for the steps from a file to the input. They are hashed, so never reword one."""
     weights: str = ""
     """The SHA-256 of the weights; `random` for seeded untrained ones; empty where there are none."""
     view: str = ""
@@ -42,9 +58,15 @@ class Spec:
     recipe: int = 1
     """Raised whenever the numbers change."""
 
+    def identity(self) -> dict[str, Any]:
+        """The document that the store keeps and `digest` hashes."""
+        return identity_of(
+            self, "name extractor size layers settings custom preprocessing weights view model network recipe"
+        )
+
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:16]
+        return hashlib.sha256(msgspec.json.encode(self.identity(), order="sorted")).hexdigest()[:16]
 
     @property
     def short_name(self) -> str:

@@ -1,10 +1,12 @@
-"""A small titled table: what results look like before they meet a terminal, a page or a file."""
+"""A small titled table: what every result is made of, and how it shows in a terminal and in a notebook."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from featurestore.wording import and_more, printable
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,11 +21,21 @@ class Share(float):
     """A fraction that people read as a percentage."""
 
 
-Cell: TypeAlias = str | int | float | None
+class Span(NamedTuple):
+    """An interval: one cell for people, and two columns of numbers for programs."""
+
+    low: float
+    high: float
+
+
+Cell: TypeAlias = str | int | float | Span | None
 
 
 def cell_text(cell: Cell) -> str:
     """A cell as people read it."""
+    if isinstance(cell, Span):
+        low, high = cell
+        return f"{100 * low:.1f}-{100 * high:.1f}%" if isinstance(low, Share) else f"{low:.3f} to {high:.3f}"
     if isinstance(cell, Share):
         return f"{cell:.2%}"
     if isinstance(cell, float):
@@ -35,6 +47,8 @@ def cell_text(cell: Cell) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under a title, with a caption below."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -43,10 +57,27 @@ class Table:
     def is_numeric(self, column: int) -> bool:
         return not any(isinstance(row[column], str) for row in self.rows)
 
+    def shortened(self, most: int, whole: str) -> "Table":
+        """The first rows, over a caption that counts the rest and says where the `whole` table is."""
+        rest = and_more(len(self.rows) - most).strip()
+        return replace(self, rows=self.rows[:most], caption=f"{rest}; {whole} lists them") if rest else self
+
+    def flat(self) -> list[tuple[str, list[Cell]]]:
+        """Each column's name and cells, where one of intervals makes two: `NAME low` and `NAME high`."""
+        columns: list[tuple[str, list[Cell]]] = []
+        for place, name in enumerate(self.columns):
+            cells = [row[place] for row in self.rows]
+            if any(isinstance(cell, Span) for cell in cells):
+                columns += [(f"{name} {end}", [getattr(cell, end, None) for cell in cells]) for end in Span._fields]
+            else:
+                columns.append((name, cells))
+        return columns
+
     def to_arrow(self) -> "pa.Table":
         import pyarrow as pa
 
-        return pa.table([[row[i] for row in self.rows] for i in range(len(self.columns))], list(self.columns))
+        names, columns = zip(*self.flat(), strict=True)
+        return pa.table(list(columns), list(names))
 
     def to_pandas(self) -> Any:
         return self.to_arrow().to_pandas()
@@ -55,8 +86,9 @@ class Table:
         """A record array with one field per column."""
         import numpy as np
 
-        columns = [column.to_numpy() for column in self.to_arrow().columns]
-        return np.rec.fromarrays(columns, names=list(self.columns))  # type: ignore[no-any-return,call-overload,unused-ignore]
+        table = self.to_arrow()
+        columns = [column.to_numpy() for column in table.columns]
+        return np.rec.fromarrays(columns, names=table.column_names)  # type: ignore[no-any-return,call-overload,unused-ignore]
 
     def _repr_html_(self) -> str:
         sides = ["right" if self.is_numeric(i) else "left" for i in range(len(self.columns))]
@@ -88,7 +120,6 @@ class Summarised(ABC):
         return self
 
     def __str__(self) -> str:
-        from featurestore.terminal import as_text, printable
 
         parts = filter(None, self.summary())
         return "\n\n".join(as_text(part) if isinstance(part, Table) else printable(part) for part in parts)
@@ -110,10 +141,30 @@ class Tabular(Summarised):
         return [self.table()]
 
     def to_arrow(self) -> "pa.Table":
+        """The main table, with scores as fractions and each interval as a `low` and a `high` column."""
         return self.table().to_arrow()
 
     def to_pandas(self) -> Any:
+        """The same as a DataFrame, if pandas is installed."""
         return self.table().to_pandas()
 
     def to_numpy(self) -> "Array":
+        """The same as a record array."""
         return self.table().to_numpy()
+
+
+def as_text(table: Table) -> str:
+    """The table with no cell cut or wrapped, so that names can be copied from it."""
+    from rich.cells import cell_len
+
+    rows = [[printable(cell_text(c)).replace("\n", " ") for c in row] for row in (table.columns, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    numeric = [table.is_numeric(column) for column in range(len(widths))]
+    rows.insert(1, ["-" * width for width in widths])
+
+    def pad(text: str, width: int, right: bool) -> str:
+        space = " " * (width - cell_len(text))
+        return space + text if right else text + space
+
+    lines = ["  ".join(map(pad, row, widths, numeric)).rstrip() for row in rows]
+    return "\n".join(filter(None, [printable(table.title), *lines, printable(table.caption)]))

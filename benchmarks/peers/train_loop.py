@@ -7,7 +7,7 @@ import torch
 from extract_loading import files_in, picture
 from sklearn.model_selection import StratifiedKFold
 
-from featurestore.extractors.rescnn import ResCnn
+from featurestore.extractors.networks.rescnn import ResCnn
 
 folder, folds, epochs, out = sys.argv[1:]
 files = files_in(folder)

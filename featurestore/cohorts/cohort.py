@@ -11,14 +11,15 @@ import numpy as np
 from xxhash import xxh3_128
 
 from featurestore.arrays import Array, Bytes, Indices, Texts
-from featurestore.caching import staged
 from featurestore.cohorts import choosing, links
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.drafts import replacing
 from featurestore.errors import DataError, MissingFeaturesError, unknown
 from featurestore.machine import cache_folder
 from featurestore.requests import Split
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
+from featurestore.wording import counted, examples
 
 _WORTH_KEEPING = 10_000
 
@@ -105,7 +106,7 @@ def _near_copies(fingerprints: Bytes, thumbnails: Bytes) -> Indices:
     with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stored:
         return np.asarray(np.load(stored)["groups"])
     groups = links.near_copies(fingerprints, thumbnails)
-    with staged(path) as draft, draft.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, groups=groups)
     return groups
 
@@ -154,8 +155,7 @@ def _usable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
 
 
 def _some(paths: Texts) -> str:
-    examples = ", ".join(paths if len(paths) <= 3 else [*paths[:3], "..."])
-    return f"{len(paths):,} {'file' if len(paths) == 1 else 'files'} ({examples})"
+    return f"{counted(len(paths), 'file')} ({examples(paths)})"
 
 
 def _grouping_note(rows: Dataset, groups: Indices, grouped: bool) -> str:

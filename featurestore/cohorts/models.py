@@ -5,7 +5,7 @@ is named by its fold's place in the plan, or `all`.
 """
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
 
@@ -17,15 +17,15 @@ from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
 from featurestore.errors import UsageError
 from featurestore.learning.partition import hold_out
-from featurestore.requests import Split, TrainRequest
-from featurestore.specs import Setting
+from featurestore.requests import Split, TrainRequest, request_from
+from featurestore.specs import Setting, identity_of
 from featurestore.storage.store import Store
 
 ALL = "all"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Setup:
     """All that a model depends on besides its rows."""
 
     name: str
@@ -35,17 +35,21 @@ class Recipe:
     settings: dict[str, Setting]
     """The network, its size, its starting weights and every choice of the training."""
 
+    def identity(self) -> dict[str, object]:
+        split = identity_of(self.split, "dataset cv seed repeats where relabel groups")
+        return identity_of(self, "name dataset split classes settings") | {"split": split}
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    recipe: Recipe
+    setup: Setup
     hashes: Texts
     labels: Indices
     folds: tuple[Fold, ...]
 
     @cached_property
     def id(self) -> str:
-        digest = hashlib.sha256(msgspec.json.encode(self.recipe, order="sorted"))
+        digest = hashlib.sha256(msgspec.json.encode(self.setup.identity(), order="sorted"))
         for part in (
             self.hashes.astype("S64"),
             self.labels.astype("<i8"),
@@ -73,15 +77,14 @@ def make_plan(cohort: Cohort, request: TrainRequest, name: str, settings: dict[s
     """The folds of a new model, with validation rows cut from each fold's training part."""
     if not 0 <= request.validation < 1:
         raise UsageError("The validation share runs from 0 up to, but not including, 1.")
-    chosen = {each.name: getattr(request, each.name) for each in fields(Split)}
-    split = replace(with_defaults(Split(**chosen)), dataset=None)
+    split = replace(with_defaults(request_from(Split, vars(request))), dataset=None)
     folds = make_folds(cohort, split)
     for fold in folds if request.validation else ():
         train = fold.train
         held = hold_out(cohort.labels[train], cohort.groups[train], request.validation, split.seed or 0)
         fold.roles[train[held]] = Role.VALIDATION
-    recipe = Recipe(name, cohort.rows.name, split, cohort.classes, settings)
-    return Plan(recipe, cohort.rows["hash"], cohort.labels, tuple(folds))
+    setup = Setup(name, cohort.rows.name, split, cohort.classes, settings)
+    return Plan(setup, cohort.rows["hash"], cohort.labels, tuple(folds))
 
 
 def save_plan(store: Store, plan: Plan) -> None:
@@ -93,8 +96,8 @@ def save_plan(store: Store, plan: Plan) -> None:
         fold=[(fold.repeat, fold.number) for fold in plan.folds],
         role=[fold.roles for fold in plan.folds],
     )
-    summary = f"--cv {plan.recipe.split.cv} on {len(plan.hashes):,} images"
-    meta = msgspec.to_builtins(plan.recipe) | {"summary": summary}
+    summary = f"--cv {plan.setup.split.cv} on {len(plan.hashes):,} images"
+    meta = plan.setup.identity() | {"summary": summary}
     store.models.save(f"{plan.id}/plan", meta, {"folds.npz": packed.getvalue()})
 
 
@@ -104,7 +107,7 @@ def load_plan(store: Store, model: str) -> Plan:
     places = zip(arrays["fold"].tolist(), arrays["role"], strict=True)
     folds = (Fold(repeat, number, roles) for (repeat, number), roles in places)
     hashes = arrays["hash"].astype(str).astype(object)
-    return Plan(msgspec.convert(record.meta, Recipe), hashes, arrays["label"], tuple(folds))
+    return Plan(msgspec.convert(record.meta, Setup), hashes, arrays["label"], tuple(folds))
 
 
 def load_history(store: Store, model: str, network: str) -> History:

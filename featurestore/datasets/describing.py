@@ -1,24 +1,26 @@
 """Each file's label, patient, split and kept columns: from a table, a pattern, its folder or its tags."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from featurestore.arrays import Texts
+from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.layout import read_layout, split_named
+from featurestore.datasets.spelling import unify, word_key
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, listed
-
-from .dataset import Dataset
-from .layout import read_layout, split_named
-from .patterns import compile_pattern, match_paths
-from .spelling import counted, examples, unify, word_key
+from featurestore.wording import counted, examples
 
 
 def check_options(how: Labelling) -> None:
     """Refuse a wrong call before any file is read."""
     if how.pattern:
-        compile_pattern(how.pattern)
+        _compile_pattern(how.pattern)
     if not how.labels and (how.path_column or how.label_column or how.group_column or listed(how.keep_column)):
         raise UsageError("Columns come from a label table. Pass it with --labels TABLE.")
 
@@ -47,11 +49,11 @@ def _given_columns(root: Path, paths: list[str], how: Labelling) -> tuple[dict[s
     columns: dict[str, list[str]] = {}
     notes = []
     if how.pattern:
-        columns, unmatched = match_paths(compile_pattern(how.pattern), paths)
+        columns, unmatched = _match_paths(_compile_pattern(how.pattern), paths)
         if unmatched:
             notes.append(f"--pattern does not match {counted(len(unmatched), 'file')}: {examples(unmatched)}.")
     if how.labels:
-        from .joining import join_table
+        from featurestore.datasets.joining import join_table
 
         joined = join_table(Path(how.labels).expanduser(), root, paths, how, filled=columns)
         return columns | joined.columns, notes + joined.notes
@@ -73,3 +75,24 @@ def _smallest_hashes(patients: list[str], hashes: Texts) -> list[str]:
     keys = list(map(word_key, patients))
     smallest = dict(sorted(zip(keys, hashes.tolist(), strict=True), reverse=True)) | {"": ""}
     return [smallest[key] for key in keys]
+
+
+def _compile_pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(normalize("NFC", text))
+    except re.error as error:
+        raise UsageError(f"--pattern is not a regular expression: {error}.") from error
+    if not pattern.groupindex:
+        raise UsageError(r"--pattern needs a named group for each column, as in '(?P<group>patient\d+)'.")
+    if taken := {"hash", "path"} & set(pattern.groupindex):
+        raise UsageError(f"fstore fills the column {min(taken)!r} itself. Give that group another name.")
+    return pattern
+
+
+def _match_paths(pattern: re.Pattern[str], paths: Sequence[str]) -> tuple[dict[str, list[str]], list[str]]:
+    """A column for each named group, and the paths that do not match."""
+    matches = [pattern.search(normalize("NFC", path)) for path in paths]
+    if not any(matches):
+        raise DataError(f"--pattern '{pattern.pattern}' matches no path. Fit it to these: {examples(paths)}.")
+    columns = {name: [(found and found[name]) or "" for found in matches] for name in pattern.groupindex}
+    return columns, [path for path, found in zip(paths, matches, strict=True) if not found]

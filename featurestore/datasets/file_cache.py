@@ -10,11 +10,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
 from featurestore.arrays import Array, Mask
+from featurestore.drafts import replacing
 from featurestore.machine import cache_folder
 
 FINDING = np.dtype([("hash", "V32"), ("patient", "V16"), ("verdict", "u1")])
@@ -73,13 +73,8 @@ def remember(stamps: Array, findings: Array) -> None:
         old = old[np.argsort(-old["written"], kind="stable")[:MAX_ENTRIES]]
     entries = np.concatenate([new, old])
     _, first = np.unique(entries["key"], return_index=True)
-    with suppress(OSError):
-        draft = _file().with_name(uuid4().hex)
-        try:
-            entries[first].tofile(draft)
-            draft.replace(_file())
-        finally:
-            draft.unlink(missing_ok=True)
+    with suppress(OSError), replacing(_file()) as draft:
+        entries[first].tofile(draft)
 
 
 def _file() -> Path:

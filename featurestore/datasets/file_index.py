@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from featurestore.datasets.spelling import path_key, tidy
 from featurestore.images.formats import is_named_as_image
-
-from .spelling import path_key, tidy
 
 
 class FileIndex:

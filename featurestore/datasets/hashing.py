@@ -10,10 +10,9 @@ from hashlib import blake2b, sha256
 import numpy as np
 
 from featurestore.arrays import Array, Bytes, Texts
+from featurestore.datasets import file_cache
 from featurestore.feedback import progress
 from featurestore.images.formats import format_of, is_cut_short, is_named_as_image
-
-from . import file_cache
 
 _BLOCK = 2**20
 _BATCH_BYTES = 2**25
@@ -31,7 +30,7 @@ class Verdict(IntEnum):
 
 
 @dataclass(frozen=True)
-class Findings:
+class Inspection:
     """One entry per file, with an empty text where there is no value."""
 
     hashes: Texts
@@ -45,7 +44,7 @@ def hash_files(paths: Sequence[str]) -> list[str]:
     return list(inspect_files(paths, images_only=False).hashes)
 
 
-def inspect_files(paths: Sequence[str], *, images_only: bool) -> Findings:
+def inspect_files(paths: Sequence[str], *, images_only: bool) -> Inspection:
     """With `images_only`, an archive or a video beside the images is not read to its end."""
     stamps = file_cache.stamp(paths)
     findings = file_cache.recall(stamps)
@@ -56,7 +55,7 @@ def inspect_files(paths: Sequence[str], *, images_only: bool) -> Findings:
         settled = file_cache.settle(stamps[rows])
         findings[rows] = _read_all([paths[row] for row in rows.tolist()], stamps["size"][rows], images_only)
         file_cache.remember(stamps[rows[settled]], findings[rows[settled]])
-    return Findings(_texts(findings["hash"]), _texts(findings["patient"]), findings["verdict"])
+    return Inspection(_texts(findings["hash"]), _texts(findings["patient"]), findings["verdict"])
 
 
 def _read_all(paths: list[str], sizes: Array, images_only: bool) -> Array:

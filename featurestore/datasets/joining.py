@@ -4,14 +4,21 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from featurestore.datasets.dataset import CORE_COLUMNS
+from featurestore.datasets.file_index import FileIndex
+from featurestore.datasets.label_table import (
+    GROUP_NAMES,
+    LABEL_NAMES,
+    PRIVATE_NAMES,
+    SPLIT_NAMES,
+    LabelTable,
+    read_label_table,
+)
+from featurestore.datasets.spelling import word_key
 from featurestore.errors import DataError, UsageError
 from featurestore.images.formats import is_named_as_image
 from featurestore.requests import Labelling, listed
-
-from .dataset import CORE_COLUMNS
-from .file_index import FileIndex
-from .label_table import GROUP_NAMES, LABEL_NAMES, PRIVATE_NAMES, SPLIT_NAMES, LabelTable, read_label_table
-from .spelling import counted, examples, word_key
+from featurestore.wording import counted, examples
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from featurestore.datasets.file_index import FileIndex
+from featurestore.datasets.sheets import Sheet, read_sheets
+from featurestore.datasets.spelling import tidy
 from featurestore.errors import DataError, UsageError
-
-from .file_index import FileIndex
-from .sheets import Sheet, read_sheets
-from .spelling import examples, tidy
+from featurestore.wording import examples
 
 LABEL_NAMES = re.compile(r"(class|finding)?labels?|class(name)?|category|findings?|diagnosis|dx|target")
 GROUP_NAMES = re.compile(r"(patient|subject|participant)(id|no|number)?")

@@ -1,11 +1,13 @@
-"""Labels and splits from the names of folders."""
+"""Labels, splits and a dataset's own name, from the names of folders."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
-from .spelling import word_key
+from featurestore.datasets.spelling import word_key
 
 IMAGES_FOLDER = re.compile(r"images?|imgs?|pngs?|jpe?gs?|dicoms?", re.I)
 
@@ -15,6 +17,7 @@ _SPLIT = re.compile(
     re.I,
 )
 _Names: TypeAlias = tuple[str, ...]
+_GENERIC = re.compile(r"data|datasets?|files|photos|pictures|raw|all|inputs?", re.I)
 
 
 def split_named(name: str) -> str:
@@ -80,3 +83,13 @@ def _past_wrappers(names: dict[_Names, _Names]) -> dict[_Names, str]:
     while len({each[0] for each in names.values() if each}) == 1 and max(map(len, names.values())) > 1:
         names = {folder: each[1:] for folder, each in names.items()}
     return {folder: each[0] if each else "" for folder, each in names.items()}
+
+
+def name_after(folder: Path) -> str:
+    """The folder's name, with its parents' before a generic one: `cohen-images`, `raikote-640-train`."""
+    names: list[str] = []
+    for name in reversed(folder.parts[1:][-3:]):
+        names.insert(0, name)
+        if not (_GENERIC.fullmatch(name) or IMAGES_FOLDER.fullmatch(name) or split_named(name)):
+            break
+    return re.sub(r"[^\w.-]+", "-", normalize("NFC", "-".join(names)))[:60].strip("._-") or "images"

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from featurestore.arrays import Texts
+from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.describing import check_options, describe
+from featurestore.datasets.hashing import Inspection, Verdict, inspect_files
+from featurestore.datasets.layout import name_after
+from featurestore.datasets.walking import Walk, walk_folder
 from featurestore.errors import DataError
 from featurestore.requests import Labelling, Several, listed
-
-from .dataset import Dataset
-from .describing import check_options, describe
-from .hashing import Findings, Verdict, inspect_files
-from .listing import Listing, list_files
-from .naming import name_after
-from .spelling import examples
+from featurestore.wording import examples
 
 _LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: "not an image"}
 _DAMAGED = {
@@ -55,22 +54,22 @@ def root_of(images: str | Path) -> Path:
 def scan(images: str | Path, exclude: Several) -> Scan:
     """The image files, as a dataset that has only the columns `hash` and `path`."""
     root, path = root_of(images), Path(images).expanduser()
-    listing = list_files(root, listed(exclude)) if path.is_dir() else Listing([path.name])
+    walk = walk_folder(root, listed(exclude)) if path.is_dir() else Walk([path.name])
     prefix = os.path.join(root, "")  # noqa: PTH118
-    findings = inspect_files([prefix + path for path in listing.paths], images_only=True)
-    damaged = _paths_by_reason(listing.paths, findings, _DAMAGED)
-    for reason, paths in _paths_by_reason(listing.paths, findings, _LEFT_OUT).items():
-        listing.drop(paths, reason)
-    left_out = {reason: paths for reason, paths in listing.left_out.items() if paths}
-    if not listing.paths:
+    inspection = inspect_files([prefix + path for path in walk.paths], images_only=True)
+    damaged = _paths_by_reason(walk.paths, inspection, _DAMAGED)
+    for reason, paths in _paths_by_reason(walk.paths, inspection, _LEFT_OUT).items():
+        walk.drop(paths, reason)
+    left_out = {reason: paths for reason, paths in walk.left_out.items() if paths}
+    if not walk.paths:
         raise _no_images(images, left_out)
-    kept = ~np.isin(findings.verdicts, list(_LEFT_OUT))
-    columns = {"hash": findings.hashes[kept], "path": np.array(listing.paths, object)}
-    return Scan(Dataset(name_after(root), columns, str(root)), left_out, damaged, findings.patients[kept])
+    kept = ~np.isin(inspection.verdicts, list(_LEFT_OUT))
+    columns = {"hash": inspection.hashes[kept], "path": np.array(walk.paths, object)}
+    return Scan(Dataset(name_after(root), columns, str(root)), left_out, damaged, inspection.patients[kept])
 
 
-def _paths_by_reason(paths: list[str], findings: Findings, reasons: dict[Verdict, str]) -> dict[str, list[str]]:
-    rows = {reason: np.flatnonzero(findings.verdicts == verdict) for verdict, reason in reasons.items()}
+def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[Verdict, str]) -> dict[str, list[str]]:
+    rows = {reason: np.flatnonzero(inspection.verdicts == verdict) for verdict, reason in reasons.items()}
     return {reason: [paths[row] for row in own] for reason, own in rows.items() if len(own)}
 
 

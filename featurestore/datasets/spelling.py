@@ -1,4 +1,4 @@
-"""When two texts that people typed mean the same, and how to quote a few of many."""
+"""When two texts that people typed mean the same."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -33,12 +33,3 @@ def unify(texts: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     chosen = {text: tidy(same[0]) for same in spellings.values() for text in same}
     replaced = {text: choice for text, choice in chosen.items() if tidy(text) != choice}
     return list(map(chosen.__getitem__, texts)), replaced
-
-
-def examples(texts: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

@@ -1,1 +1,1 @@
-"""Stage two: sweeps, scores and audits, from the store alone."""
+"""`evaluate`, which is stage two: sweeps and scores, from the store alone."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from featurestore.errors import UsageError
 from featurestore.expressions import Term, group_names, parse_chains
 from featurestore.learning import registry
-from featurestore.learning.selectors.selector import Selector
+from featurestore.learning.learner import Selector
 from featurestore.requests import EvaluateRequest
 
 MAX_CONFIGURATIONS = 5000

@@ -13,8 +13,7 @@ from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.errors import DataError, FstoreError
 from featurestore.evaluation.configurations import Configuration
-from featurestore.learning.learner import Guard, Rows, Training
-from featurestore.learning.selectors.selector import Kept, Selector
+from featurestore.learning.learner import Guard, Kept, Rows, Selector, Training
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block, Design, Target, side_by_side
 

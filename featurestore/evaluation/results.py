@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from featurestore.learning.bootstrap import Interval
+from featurestore.requests import EvaluateRequest
 
 
 @dataclass(frozen=True)
@@ -91,3 +92,27 @@ class Winner:
 class Failure:
     configuration: str
     reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What `evaluate --json` prints and `run.json` holds."""
+
+    run: str
+    results: list[Result]
+    winner: Winner | None
+    """None where every configuration failed."""
+    failures: list[Failure]
+    classes: tuple[str, ...]
+    images: int
+    left_out: int
+    """Test images that had a twin or a patient in training."""
+    grouping: str
+    notes: list[str]
+    request: EvaluateRequest
+    """With its defaults filled in, and its datasets named with their versions."""
+    groups: dict[str, str]
+    """Each feature group's full name, by the name that the results use."""
+    versions: dict[str, str]
+    created: str
+    seconds: float

@@ -13,38 +13,14 @@ from featurestore.arrays import Array, Texts
 from featurestore.cohorts.folds import Role
 from featurestore.errors import UsageError
 from featurestore.evaluation import summary
-from featurestore.evaluation.results import Failure, Result, Winner
+from featurestore.evaluation.results import Findings, Result, Winner
 from featurestore.evaluation.scoring import Tally
-from featurestore.requests import EvaluateRequest
-from featurestore.storage.store import Store
+from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
+from featurestore.wording import and_more
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-@dataclass(frozen=True, kw_only=True)
-class Findings:
-    """What `evaluate --json` prints and `run.json` holds."""
-
-    run: str
-    results: list[Result]
-    winner: Winner | None
-    """None where every configuration failed."""
-    failures: list[Failure]
-    classes: tuple[str, ...]
-    images: int
-    left_out: int
-    """Test images that had a twin or a patient in training."""
-    grouping: str
-    notes: list[str]
-    request: EvaluateRequest
-    """With its defaults filled in, and its datasets named with their versions."""
-    groups: dict[str, str]
-    """Each feature group's full name, by the name that the results use."""
-    versions: dict[str, str]
-    created: str
-    seconds: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +95,7 @@ class Run(Tabular):
     def save(self, store: Store) -> None:
         packed, best = BytesIO(), self.results[0]
         np.savez(packed, **self.arrays)  # type: ignore[arg-type,unused-ignore]
-        name = f"{best.name} and {len(self.results) - 1} more" if len(self.results) > 1 else best.name
+        name = best.name + and_more(len(self.results) - 1)
         created, dataset = self.findings.created, self.findings.request.dataset
         meta = {"created": created, "dataset": dataset, "summary": name, "score": best.accuracy}
         store.runs.save(
@@ -127,11 +103,30 @@ class Run(Tabular):
         )
 
 
-def load_run(store: Store, run: "str | Run" = "last") -> Run:
-    """A stored run, by its id, the start of its id, or `last`."""
+def load_run(store: StoreLike, run: "str | Run" = "last") -> Run:
+    """Open a stored run.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    run
+        A `Run`, its id or the start of it, or `"last"` for your latest.
+
+    Returns
+    -------
+    Run
+        As `evaluate` returned it.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> run = fs.load_run("store", "last")
+    >>> predictions = run.predictions()
+    """
     if isinstance(run, Run):
         return run
-    record = store.runs.load(run)
+    record = Store.of(store).runs.load(run)
     findings = msgspec.json.decode(record.read("run.json"), type=Findings)
     return Run(findings, dict(np.load(BytesIO(record.read("arrays.npz")))))
 

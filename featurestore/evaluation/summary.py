@@ -1,13 +1,8 @@
 """A run's results as tables and sentences, for the terminal, notebooks and reports alike."""
 
-from typing import TYPE_CHECKING
-
-from featurestore.evaluation.results import Result, Winner
+from featurestore.evaluation.results import Findings, Result, Winner
 from featurestore.learning.bootstrap import Interval
-from featurestore.tables import Cell, Share, Table, cell_text
-
-if TYPE_CHECKING:
-    from featurestore.evaluation.run import Findings
+from featurestore.tables import Cell, Share, Span, Table, cell_text
 
 TITLES = {
     "accuracy": "accuracy",
@@ -25,12 +20,11 @@ def figure(metric: str, value: float) -> float:
     return value if metric in ("mcc", "auc") else Share(value)
 
 
-def span(interval: Interval, metric: str = "accuracy") -> str:
-    low, high = interval
-    return f"{low:.3f} to {high:.3f}" if metric in ("mcc", "auc") else f"{100 * low:.1f}-{100 * high:.1f}%"
+def span(interval: Interval, metric: str = "accuracy") -> Span:
+    return Span(*(figure(metric, end) for end in interval))
 
 
-def overview(findings: "Findings") -> list[Table | str]:
+def overview(findings: Findings) -> list[Table | str]:
     if not findings.results:
         return []
     best = findings.results[0]
@@ -39,7 +33,7 @@ def overview(findings: "Findings") -> list[Table | str]:
     return [*parts, "\n".join([*verdict(findings), f"Saved as run {findings.run}."])]
 
 
-def ranking(findings: "Findings", brief: bool = False) -> Table:
+def ranking(findings: Findings, brief: bool = False) -> Table:
     request, results = findings.request, findings.results
     metric = request.rank_by
     others = [name for name in (_BRIEF if brief else TITLES) if name != metric]
@@ -63,7 +57,7 @@ def ranking(findings: "Findings", brief: bool = False) -> Table:
     return Table(protocol(findings), list(columns), list(zip(*columns.values(), strict=True)), " ".join(captions))
 
 
-def protocol(findings: "Findings") -> str:
+def protocol(findings: Findings) -> str:
     request = findings.request
     dataset, external = (str(name).rpartition("@")[0] for name in (request.dataset, request.test_dataset))
     scheme = f"{request.cv} folds" if str(request.cv).isdigit() else str(request.cv)
@@ -76,14 +70,14 @@ def protocol(findings: "Findings") -> str:
     return f"{dataset}: {', '.join(words)}"
 
 
-def verdict(findings: "Findings") -> list[str]:
+def verdict(findings: Findings) -> list[str]:
     """What a reader must know beside the table."""
     sentences, winner = [], findings.winner
     if winner and len(findings.results) > 1:
         corrected = cell_text(figure(winner.metric, winner.corrected))
         sentences.append(
             f"Corrected for being the best of {len(findings.results)}, the winner's {TITLES[winner.metric]} is "
-            f"{corrected} ({span(winner.corrected_interval, winner.metric)}). Report this figure."
+            f"{corrected} ({cell_text(span(winner.corrected_interval, winner.metric))}). Report this figure."
         )
     return [*sentences, findings.grouping]
 
@@ -105,7 +99,7 @@ def per_class(result: Result) -> Table:
     return Table(f"By class: {result.name}", ("class", *headings), rows)
 
 
-def breakdown(findings: "Findings", result: Result) -> Table:
+def breakdown(findings: Findings, result: Result) -> Table:
     rows = [
         (
             value or "(none)",

@@ -1,4 +1,4 @@
-"""The dask graph: read each feature group, prepare each fold, and run its classifiers."""
+"""The dask graph, which reads each feature group and runs as many folds at once as fit in memory."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,16 +14,19 @@ from threadpoolctl import threadpool_limits
 from featurestore import machine
 from featurestore.arrays import Matrix
 from featurestore.datasets.dataset import Dataset
-from featurestore.evaluation.budget import folds_at_once
+from featurestore.errors import TooLargeError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut, FoldWork, Outcome
 from featurestore.evaluation.sources import Source
 from featurestore.feedback import progress
 from featurestore.learning.classifiers.vote import Vote
+from featurestore.learning.learner import Shape
 from featurestore.storage.store import Store
 
-Key = tuple[str, int] | tuple[str, int, int]
-Graph = dict[Key, Any]
+_Key = tuple[str, int] | tuple[str, int, int]
+_Tasks = dict[_Key, Any]
+_MEMORY_SHARE = 0.7
+"""Of the machine's memory, which a sweep may plan to use."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,11 @@ class Sweep:
     def _is_vote(self, batch: list[int]) -> bool:
         return isinstance(self.configurations[batch[0]].classifier.classifier, Vote)
 
-    def _graph(self, batches: list[list[int]], whole_folds: bool) -> tuple[Graph, list[Key]]:
+    def _graph(self, batches: list[list[int]], whole_folds: bool) -> tuple[_Tasks, list[_Key]]:
         token = uuid4().hex
-        graph: Graph = {}
-        keys: list[Key] = []
-        reads: dict[Source, Key] = {}
+        graph: _Tasks = {}
+        keys: list[_Key] = []
+        reads: dict[Source, _Key] = {}
         for number, (cut, sources) in enumerate(zip(self.cuts, self.sources, strict=True)):
             fixed = {group: source for group, source in sources.items() if not source.spec.model}
             for source in fixed.values():
@@ -70,14 +73,14 @@ class Sweep:
                 graph[key] = (partial(source.read, self.store, self.parts, self.views),)
             own = {group: partial(s.read, self.store, self.parts) for group, s in sources.items() if s.spec.model}
             start = partial(_start, cut, self.configurations, own, list(fixed))
-            fold: Key = (f"fold-{token}", number)
+            fold: _Key = (f"fold-{token}", number)
             inputs = [reads[source] for source in fixed.values()]
             if whole_folds:
                 graph[fold] = (partial(_whole, start, self.configurations), *inputs)
                 keys.append(fold)
                 continue
             graph[fold] = (start, *inputs)
-            members: list[Key] = []
+            members: list[_Key] = []
             for place, batch in enumerate(batches):
                 keys.append((f"classify-{token}", number, place))
                 work = partial(_classify, [self.configurations[each] for each in batch])
@@ -88,12 +91,12 @@ class Sweep:
                     members.append(keys[-1])
         return graph, keys
 
-    def _on_threads(self, graph: Graph, keys: list[Key]) -> Any:
+    def _on_threads(self, graph: _Tasks, keys: list[_Key]) -> Any:
         widths = {group: source.width(self.store, self.parts[0]) for group, source in self.sources[0].items()}
         rows = sum(map(len, self.parts)) + len(self.views) * len(self.parts[0])
         train = max(len(cut.train) for cut in self.cuts)
         # Dask finishes the folds that it has begun before it begins others, so workers bound the folds alive.
-        room = folds_at_once(self.configurations, widths, rows, train, machine.memory())
+        room = _folds_at_once(self.configurations, widths, rows, train, machine.memory())
         workers = min(machine.cores(), len(keys), room)
         with (
             threadpool_limits(machine.cores() // workers),
@@ -102,7 +105,7 @@ class Sweep:
             counter = Callback(posttask=lambda *_: bar.update())
             return dask.threaded.get(graph, keys, num_workers=workers, callbacks=[counter._callback])
 
-    def _on_cluster(self, graph: Graph, keys: list[Key], scheduler: str) -> Any:
+    def _on_cluster(self, graph: _Tasks, keys: list[_Key], scheduler: str) -> Any:
         from distributed import as_completed
 
         from featurestore.cluster import connected
@@ -133,3 +136,35 @@ def _classify(configurations: Sequence[Configuration], work: FoldWork, *_: objec
 
 def _whole(start: partial[FoldWork], configurations: Sequence[Configuration], *matrices: Matrix) -> list[Outcome | str]:
     return start(*matrices).run(configurations)
+
+
+def _folds_at_once(
+    configurations: Sequence[Configuration], widths: Mapping[int, int], rows: int, train: int, memory: int
+) -> int:
+    """For matrices of `rows` x `widths` and folds that train on `train` of them, on a machine of `memory` bytes."""
+    stored = 4 * rows * sum(widths.values())
+    free = int(_MEMORY_SHARE * memory) - stored
+    # Statistics are kept for as long as their fold, and each kind of learner has its own.
+    needs: dict[object, int] = {}
+    for configuration in configurations:
+        for kind, need in _needs(configuration, widths, train).items():
+            needs[kind] = max(needs.get(kind, 0), need)
+            if stored + need > free:
+                cure = "lda, nb, logreg, knn or a linear svm, and anova or pca to select" if need > stored else ""
+                raise TooLargeError(
+                    f"{configuration} would need about {(2 * stored + need) / 2**30:.1f} GB for {train:,} training "
+                    f"rows, and this machine can spare {_MEMORY_SHARE * memory / 2**30:.1f} GB. "
+                    f"Use {cure or 'fewer feature groups'}, or fewer rows (--where, --per-class)."
+                )
+    return max(free // (stored + sum(needs.values())), 1)
+
+
+def _needs(configuration: Configuration, widths: Mapping[int, int], train: int) -> dict[object, int]:
+    p, groups = sum(widths[group] for group in configuration.groups), len(configuration.groups)
+    needs: dict[object, int] = {}
+    for selector, on in configuration.stages:
+        taken = p if on is None else min(p, sum(widths[group] for group in on & set(configuration.groups)))
+        needs[type(selector)] = selector.memory(Shape(train, taken, groups)) if taken else 0
+        p -= taken - min(taken, selector.top or taken)
+    classifier = configuration.classifier.classifier
+    return needs | {type(classifier): classifier.memory(Shape(train, p, groups))}

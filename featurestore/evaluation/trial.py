@@ -8,7 +8,7 @@ from featurestore.cohorts.cohort import Cohort, gather
 from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
 from featurestore.cohorts.models import Plan, load_plan
 from featurestore.errors import UsageError, unknown
-from featurestore.evaluation import trained
+from featurestore.evaluation import trained_folds
 from featurestore.evaluation.configurations import Configuration, configurations
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import Term, group_names
@@ -69,15 +69,15 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     sources = find(store, terms, dataset)
     plans = {source.spec.model: load_plan(store, source.spec.model) for source in sources if source.spec.model}
     models = list(plans.values())
-    request = with_defaults(trained.adopt_split(request, models))
+    request = with_defaults(trained_folds.adopt_split(request, models))
     cohort = gather(store, dataset, request, external)
     if request.by and len(set(cohort.rows[request.by])) > MAX_SLICES:
         raise UsageError(f"--by takes a column with {MAX_SLICES} values at most, such as a site or a view.")
     _check_argmax(chosen, sources, plans, cohort)
     if external:
-        folds = [trained.external_fold(store, dataset, cohort, models, request.groups)]
+        folds = [trained_folds.external_fold(store, dataset, cohort, models, request.groups)]
     elif models:
-        folds = trained.stored_folds(store, dataset, cohort, models, request.groups)
+        folds = trained_folds.stored_folds(store, dataset, cohort, models, request.groups)
     else:
         folds = make_folds(cohort, request)
     pinned = [f"{part.name}@{part.version}" for part in cohort.parts]
@@ -116,7 +116,7 @@ def _check_argmax(chosen: list[Configuration], sources: list[Source], plans: dic
             source = sources[each.groups[0]]
             plan = plans.get(source.spec.model)
             alone = len(each.groups) == 1 and not each.stages
-            if not (alone and source.layer == "logits" and plan and plan.recipe.classes == cohort.classes):
+            if not (alone and source.layer == "logits" and plan and plan.setup.classes == cohort.classes):
                 raise UsageError(
                     f"argmax cannot classify {each.features}. It takes the logits alone of a network that was "
                     "trained on these classes, as in: --features rescnn:logits --clf argmax"

@@ -1,1 +1,1 @@
-"""Stage one: find what is missing, compute it and commit it."""
+"""`extract`, which is stage one: find what is missing, compute it and commit it."""

@@ -7,9 +7,9 @@ from shlex import quote
 
 from featurestore.errors import MissingFeaturesError, UsageError, WeightsError
 from featurestore.expressions import Term, parse_chains
-from featurestore.extractors import registry
+from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Recipe
-from featurestore.extractors.weights import RANDOM, OwnWeights
+from featurestore.extractors.networks.weights import RANDOM, OwnWeights
 from featurestore.requests import ExtractRequest, listed
 from featurestore.specs import SURVEY, Spec, stored_views
 from featurestore.storage.store import Store
@@ -17,19 +17,19 @@ from featurestore.storage.store import Store
 WEIGHTS_FILE = "weights.safetensors"
 
 
-def check(backbones: Sequence[Term]) -> None:
+def check_backbones(terms: Sequence[Term]) -> None:
     """Make sure, before any work, that these backbones exist and that all of their weights can be had."""
-    for term in backbones:
-        if not registry.is_known(term.name):
-            raise registry.unknown_backbone(term)
-    registry.check_weights([term.name for term in backbones])
+    for term in terms:
+        if not backbones.is_known(term.name):
+            raise backbones.unknown_backbone(term)
+    backbones.check_weights([term.name for term in terms])
 
 
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.\-]{0,63}", name, re.ASCII) or not registry.is_network(name):
+    if not re.fullmatch(r"\w[\w.\-]{0,63}", name, re.ASCII) or not backbones.is_network(name):
         raise UsageError(
             f"{name!r} cannot name a network. Use up to 64 letters, digits, dots, dashes and underscores, "
-            f"and none of: {', '.join([SURVEY.name, *registry.DESCRIPTORS])}."
+            f"and none of: {', '.join([SURVEY.name, *backbones.DESCRIPTORS])}."
         )
     return name
 
@@ -38,13 +38,13 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     """One for each group, size and view, in the order asked."""
     terms, views = _terms(request), stored_views(listed(request.views))
     _check_own_weights(request, terms)
-    if request.precision not in (None, "float32") and not any(registry.is_network(term.name) for term in terms):
+    if request.precision not in (None, "float32") and not any(backbones.is_network(term.name) for term in terms):
         raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")
-    choices = registry.Choices(request.normalise, request.precision, request.weights, request.name)
+    choices = backbones.Choices(request.normalise, request.precision, request.weights, request.name)
     stored = {term: _stored_spec(store, term, choices) for term in terms if request.weights is None}
     if len(published := [term.name for term in stored if not stored[term]]) > 1:
-        registry.check_weights(published)
-    recipes = [Recipe(spec) if (spec := stored.get(term)) else registry.plan(term, choices) for term in terms]
+        backbones.check_weights(published)
+    recipes = [Recipe(spec) if (spec := stored.get(term)) else backbones.plan(term, choices) for term in terms]
     viewed = (
         replace(recipe, spec=replace(recipe.spec, view=view))
         for recipe in recipes
@@ -56,7 +56,7 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
 def with_weights(store: Store, recipe: Recipe) -> Recipe:
     """The recipe of a stored spec, checked, and with its weights unless they are published."""
     spec = recipe.spec
-    registry.check_current(spec)
+    backbones.check_current(spec)
     if spec.model:
         return Recipe(spec, store.models.load(f"{spec.model}/{spec.network}").read(WEIGHTS_FILE))
     if recipe.weights or "weights" not in spec.custom or spec.weights == RANDOM:
@@ -74,8 +74,15 @@ def _terms(request: ExtractRequest) -> list[Term]:
     terms = [term for chain in parse_chains(request.backbone, "+") for term in chain]
     if not terms:
         raise UsageError("Say what to extract, such as: --backbone efficientnet_b0")
-    sizes = [request.size] if isinstance(request.size, int) else list(request.size)
-    return [each for term in terms for each in _sized(term, sizes)]
+    return [each for term in terms for each in _sized(term, _sizes(request))]
+
+
+def _sizes(request: ExtractRequest) -> list[int]:
+    texts = listed([str(each) for each in ([request.size] if isinstance(request.size, int | str) else request.size)])
+    try:
+        return list(map(int, texts))
+    except ValueError:
+        raise UsageError(f"--size takes whole numbers of pixels, not {','.join(texts)}.") from None
 
 
 def _sized(term: Term, sizes: Sequence[int]) -> list[Term]:
@@ -87,13 +94,13 @@ def _check_own_weights(request: ExtractRequest, terms: Sequence[Term]) -> None:
         raise UsageError("--weights and --name go together: the name is what you will evaluate those weights by.")
     if request.name is not None:
         check_name(request.name)
-        if len({term.name for term in terms if registry.is_network(term.name)}) != 1:
+        if len({term.name for term in terms if backbones.is_network(term.name)}) != 1:
             raise UsageError("--weights belong to one network. Name exactly one with --backbone.")
 
 
-def _stored_spec(store: Store, term: Term, choices: registry.Choices) -> Spec | None:
+def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec | None:
     """The set that a hash, a --name or a trained model's name stands for; None for a plain backbone."""
-    if not term.digest and registry.is_known(term.name) and not registry.is_trained(term.name):
+    if not term.digest and backbones.is_known(term.name) and not backbones.is_trained(term.name):
         return None
     made = [spec for spec in store.features.specs() if spec.name == term.name]
     chosen = {key: value for key in ("normalise", "precision") if (value := getattr(choices, key))}

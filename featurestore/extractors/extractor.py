@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -12,7 +12,7 @@ from featurestore.arrays import Array, Bytes, Vector
 from featurestore.errors import UsageError
 from featurestore.images.picture import PIXEL_RULE, Picture
 from featurestore.images.preparing import prepare
-from featurestore.specs import Spec
+from featurestore.specs import Spec, identity_of
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,16 @@ class Extractor(ABC):
 
     normalise: Literal["none", "minmax"] = "none"
 
+    released: ClassVar[str] = "normalise"
+    """The settings that every spec names. Any other appears only where it is not at its default."""
+
     @abstractmethod
     def start(self, recipe: Recipe, device: str, images: int) -> Engine:
         """The best engine for a job of so many images."""
 
     def spec(self, size: int | None, native_size: int, **parts: Any) -> Spec:
         """The spec of these settings, whose other `parts` are given."""
-        settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        custom = [field.name for field in fields(self) if settings[field.name] != field.default]
+        settings, custom = identity_of(self, self.released), list(identity_of(self, ""))
         custom += ["size"] if size not in (None, native_size) else []
         return Spec(size=size or native_size, settings=settings, custom=tuple(custom), **parts)
 

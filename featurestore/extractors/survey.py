@@ -6,9 +6,8 @@ import numpy as np
 from PIL import Image
 
 from featurestore.arrays import Array, Bytes, Vector
+from featurestore.extractors.extractor import Engine
 from featurestore.images.picture import Picture
-
-from .extractor import Engine
 
 _SIDE = 64
 _COSINES = np.cos(np.pi / _SIDE * np.outer(np.arange(1, 17), np.arange(_SIDE) + 0.5))

@@ -6,13 +6,10 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from featurestore.errors import UnreadableImageError
-
-from .depth import channels_to_8_bits, to_8_bits
-from .formats import format_of
-from .limits import MAX_PIXELS, check_extent
-from .orientation import orientation_of, upright
-from .picture import Picture
-from .quiet import quietly
+from featurestore.feedback import quietly
+from featurestore.images.depth import channels_to_8_bits, to_8_bits
+from featurestore.images.formats import MAX_PIXELS, check_extent, format_of
+from featurestore.images.picture import Picture, orientation_of, upright
 
 _PNG_DEPTH_BYTE = 24
 
@@ -42,11 +39,11 @@ def decode(data: bytes) -> Picture:
 def _read(data: bytes, kind: str) -> tuple[Image.Image, str]:
     """A loaded, upright image of at most 8 bits a channel, and the name of the mode that the file holds."""
     if kind == "DICOM":
-        from .dicom import read_dicom
+        from featurestore.images.dicom import read_dicom
 
         return read_dicom(data)
     if kind == "TIFF":
-        from .tiff import read_deep_tiff
+        from featurestore.images.tiff import read_deep_tiff
 
         if deep := read_deep_tiff(data):
             return deep

@@ -16,11 +16,10 @@ from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply
 
 from featurestore.arrays import Array, Bytes
 from featurestore.errors import UnreadableImageError
-
-from .depth import stretch, to_8_bits
-from .dicom_codecs import SYNTAXES, decoder_for
-from .limits import check_extent, check_length
-from .quiet import quietly
+from featurestore.feedback import quietly
+from featurestore.images.depth import stretch, to_8_bits
+from featurestore.images.dicom_codecs import SYNTAXES, decoder_for
+from featurestore.images.formats import check_extent, check_length
 
 _HEADER_BYTES = 2**22
 _ROOM_FOR_TAGS = 2**25

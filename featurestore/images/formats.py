@@ -1,6 +1,8 @@
-"""Which files are images. This module needs no imaging library, so that scanning a folder stays quick."""
+"""Which files are images, and how large they may be. No imaging library is needed, so scanning stays quick."""
 
 import re
+
+from featurestore.errors import UnreadableImageError
 
 # DICOM comes first, because its free preamble may hold a TIFF header. Old files lack the preamble,
 # and open with an early element of group 2 or 8.
@@ -22,6 +24,10 @@ _SUFFIXES = (
     # Images that we cannot decode: their owner should hear of each, not find them counted among the READMEs.
     *(".heic", ".heif", ".avif", ".jxl", ".nii", ".nii.gz", ".nrrd", ".mha"),
 )
+MAX_PIXELS = 80_000_000
+"""About three times the largest mammogram."""
+MAX_BYTES = 512 * 2**20
+"""Room for that many pixels in 16-bit colour. A file is held in memory whole."""
 
 
 def format_of(data: bytes) -> str:
@@ -41,3 +47,15 @@ def is_cut_short(kind: str, end: bytes) -> bool:
         closing = end.rfind(b"\xff\xd9")
         return closing < 0 or b"\xff\xda\x00" in end[closing:]
     return kind == "PNG" and end.rfind(b"IEND") < 0
+
+
+def check_extent(width: int, height: int, frames: int = 1) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableImageError(f"{width:,} x {height:,} pixels is past the limit of {MAX_PIXELS:,}")
+    if frames > 1:
+        raise UnreadableImageError(f"it holds {frames:,} frames; save the one that you want as its own file")
+
+
+def check_length(length: int) -> None:
+    if length > MAX_BYTES:
+        raise UnreadableImageError(f"its {length >> 20:,} MB are past the limit of {MAX_BYTES >> 20} MB")

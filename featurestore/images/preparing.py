@@ -7,9 +7,8 @@ from PIL import Image, ImageOps
 
 from featurestore.arrays import Bytes
 from featurestore.errors import UsageError, unknown
-
-from .depth import stretch
-from .picture import Picture
+from featurestore.images.depth import stretch
+from featurestore.images.picture import Picture
 
 _BICUBIC = Image.Resampling.BICUBIC
 _Step = Callable[[Image.Image], Image.Image]

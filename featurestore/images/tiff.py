@@ -8,10 +8,9 @@ from PIL import Image
 from tifffile import PHOTOMETRIC, TiffFile
 
 from featurestore.errors import UnreadableImageError
-
-from .depth import channels_to_8_bits
-from .limits import check_extent
-from .orientation import upright
+from featurestore.images.depth import channels_to_8_bits
+from featurestore.images.formats import check_extent
+from featurestore.images.picture import upright
 
 # Without a handler, tifffile's remarks on a damaged file would be printed.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())

@@ -11,9 +11,8 @@ from featurestore.expressions import Term, parse_terms
 from featurestore.learning.classifiers import argmax, elm, foreign, kelm, knn, lda, logreg, nb, svm, tree
 from featurestore.learning.classifiers.tuned import Tuned
 from featurestore.learning.classifiers.vote import Vote
-from featurestore.learning.learner import Classifier
+from featurestore.learning.learner import Classifier, Selector
 from featurestore.learning.selectors import anova, nca, pca, relieff
-from featurestore.learning.selectors.selector import Selector
 
 CLASSIFIERS: dict[str, type[Classifier]] = {
     "lda": lda.Lda,

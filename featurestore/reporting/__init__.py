@@ -1,1 +1,1 @@
-"""Results for people: terminal tables, plots and the HTML report."""
+"""`report`: a run as tables, plots and a page."""

@@ -1,8 +1,8 @@
 """The parts of a report that look at the features and images behind the scores."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 from featurestore.arrays import Indices
+from featurestore.auditing.audit import audit_rows
 from featurestore.cohorts.cohort import gather
+from featurestore.datasets.pictures import read_picture
 from featurestore.errors import UnreadableImageError
-from featurestore.evaluation.auditing import audit_rows
-from featurestore.images.decoding import decode
 from featurestore.learning.selectors.pca import Pca
 from featurestore.learning.statistics import Block, Design, Target, side_by_side
 from featurestore.reporting import plots
@@ -110,16 +110,13 @@ def mistakes(subject: Subject) -> Iterator[Item]:
 
 def _picture(path: Path, digest: str) -> bytes | None:
     """A small JPEG of the file, if it is still the one that was scored."""
-    if not path.is_file() or hashlib.sha256(data := path.read_bytes()).hexdigest() != digest:
-        return None
-    try:
-        image = decode(data).image
-    except UnreadableImageError:
-        return None
-    image.thumbnail((256, 256))
-    # A new image carries none of the file's comments or profiles.
-    Image.fromarray(np.asarray(image)).save(jpeg := BytesIO(), "JPEG", quality=85)
-    return jpeg.getvalue()
+    with suppress(UnreadableImageError):
+        if picture := read_picture(path, digest):
+            picture.image.thumbnail((256, 256))
+            # A new image carries none of the file's comments or profiles.
+            Image.fromarray(np.asarray(picture.image)).save(jpeg := BytesIO(), "JPEG", quality=85)
+            return jpeg.getvalue()
+    return None
 
 
 def _sample(subject: Subject) -> Indices:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from io import StringIO
 
-from featurestore.reporting.files import inert
+from featurestore.reporting.outputs import inert
 from featurestore.tables import Cell, Table, cell_text
-from featurestore.terminal import printable
+from featurestore.wording import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -47,8 +47,10 @@ def as_latex(table: Table) -> str:
 
 def as_csv(table: Table) -> str:
     """With scores as unrounded fractions."""
-    rows = ([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in (table.columns, *table.rows))
-    csv.writer(text := StringIO(), lineterminator="\r\n").writerows(rows)
+    columns = (
+        [inert(cell) if isinstance(cell, str) else cell for cell in (name, *cells)] for name, cells in table.flat()
+    )
+    csv.writer(text := StringIO(), lineterminator="\r\n").writerows(zip(*columns, strict=True))
     return text.getvalue()
 
 

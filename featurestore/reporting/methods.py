@@ -2,15 +2,16 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from featurestore.cohorts.folds import Scheme
-from featurestore.evaluation.run import Findings
+from featurestore.evaluation.results import Findings
 from featurestore.evaluation.summary import TITLES
 from featurestore.expressions import parse_chains, parse_terms
 from featurestore.learning.bootstrap import RESAMPLES
 from featurestore.reporting.document import Command, Item
 from featurestore.reporting.subject import Subject
-from featurestore.requests import Several, listed
+from featurestore.requests import as_options, listed
 from featurestore.specs import Spec
 
 
@@ -62,30 +63,16 @@ def _assessment(findings: Findings) -> Iterator[str]:
 def command(findings: Findings) -> str:
     """The command line, with the dataset's version and every feature set pinned."""
     request = findings.request
-    terms = list(dict.fromkeys(term for chain in parse_chains(request.features, "+") for term in chain))
+    sums = parse_chains(request.features, "+")
+    terms = dict.fromkeys(term for chain in sums for term in chain)
     pinned = dict(zip(terms, parse_terms(findings.groups.values()), strict=True))
-    options: dict[str, Several | int | None] = {
-        "dataset": request.dataset,
-        "features": ["+".join(str(pinned[term]) for term in chain) for chain in parse_chains(request.features, "+")],
-        "clf": request.clf,
-        "select": request.select,
-        **({"test-dataset": request.test_dataset} if request.test_dataset else {"cv": request.cv}),
-        "seed": request.seed,
-        "repeats": request.repeats if request.repeats != 1 else None,
-        "where": request.where,
-        "relabel": request.relabel,
-        "views": request.views,
-        "per-class": request.per_class,
-        "rank-by": request.rank_by if request.rank_by != "accuracy" else None,
-        "score-by": request.score_by if request.score_by != "image" else None,
-        "by": request.by,
-    }
-    words = ["fstore", "evaluate"]
-    for name, values in options.items():
-        for value in [values] if isinstance(values, str | int) else values or ():
-            words += [f"--{name}", str(value)]
-    flags = {"--combine": request.combine, "--no-groups": not request.groups}
-    return shlex.join([*words, *(flag for flag, given in flags.items() if given)])
+    again = replace(
+        request,
+        features=["+".join(str(pinned[term]) for term in chain) for chain in sums],
+        cv=None if request.test_dataset else request.cv,
+        repeats=None if request.repeats == 1 else request.repeats,
+    )
+    return shlex.join(["fstore", "evaluate", *as_options(again)])
 
 
 def _recipe(spec: Spec) -> str:

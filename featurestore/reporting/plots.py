@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from featurestore.arrays import Array, Indices, Matrix
 from featurestore.learning import metrics
 from featurestore.reporting.document import Plot
-from featurestore.terminal import printable
+from featurestore.wording import printable
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555"]
 _COLOURS += ["#882255", "#999933", "#000000", "#44aa99"]

@@ -1,1 +1,1 @@
-"""The Zarr store: feature sets, datasets, trained networks and runs."""
+"""The store's format: feature sets, datasets, trained networks and runs."""

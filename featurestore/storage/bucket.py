@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,9 +11,9 @@ from google_crc32c import value as crc32c
 from obstore import exceptions
 from obstore.store import S3Store
 
+from featurestore.drafts import replacing
 from featurestore.machine import cache_folder
-
-from .documents import digest_of
+from featurestore.storage.documents import digest_of
 
 
 class Bucket:
@@ -92,12 +91,8 @@ class _Cache:
 
     def put(self, key: str, tag: str, data: bytes) -> None:
         entry = b"%s\n%s" % (tag.encode(), data)
-        temporary = self._folder / secrets.token_hex(8)
-        try:
-            temporary.write_bytes(_checksum(entry) + entry)
-            temporary.replace(self._path(key))
-        except OSError:  # a full cache costs only a download
-            temporary.unlink(missing_ok=True)
+        with suppress(OSError), replacing(self._path(key)) as draft:  # a full cache costs only a download
+            draft.write_bytes(_checksum(entry) + entry)
 
     def _path(self, key: str) -> Path:
         return self._folder / digest_of(key.encode())

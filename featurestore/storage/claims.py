@@ -8,9 +8,8 @@ import msgspec
 import psutil
 
 from featurestore.errors import AccessError
-
-from .documents import as_json, digest_of
-from .root import Root
+from featurestore.storage.documents import as_json, digest_of
+from featurestore.storage.root import Root
 
 LEASE_SECONDS = 90
 

@@ -11,11 +11,10 @@ from featurestore.arrays import Array, Indices, Mask
 from featurestore.errors import DamageError, MissingFeaturesError, StoreError, UsageError, unknown
 from featurestore.feedback import note
 from featurestore.specs import Spec
-
-from .documents import MARKER, group
-from .hashes import Hashes, Packed, Wanted, count_distinct, packed, unpacked
-from .root import Root, checked_name
-from .segments import Layout, Segment, is_committed, open_segment, write_segment
+from featurestore.storage.documents import MARKER, group
+from featurestore.storage.hashes import Hashes, Packed, Wanted, count_distinct, packed, unpacked
+from featurestore.storage.root import Root, checked_name
+from featurestore.storage.segments import Layout, Segment, is_committed, open_segment, write_segment
 
 _MOST_LISTINGS = 10
 
@@ -64,7 +63,7 @@ class FeatureSet:
         wanted = Wanted(hashes)
         if not check:
             return self._serve(wanted, lambda found: [copies.places for copies in found])
-        if self.root.read(f"{self.key}/{MARKER}") != group(self.spec):
+        if self.root.read(f"{self.key}/{MARKER}") != group(self.spec.identity()):
             return np.zeros(len(hashes), bool)  # so that the next `append` restores the spec
         self._opened = {}
         return self._serve(wanted, partial(self.root.map, self._sound_places))
@@ -105,7 +104,7 @@ class FeatureSet:
             raise UsageError(f"{self.spec.short_name} needs one row per hash in each of: {needed}.")
         if len(first := np.sort(np.unique(hashes, return_index=True)[1])) < len(hashes):
             hashes, layers = hashes[first], {name: rows[first] for name, rows in layers.items()}
-        self.root.ensure(f"{self.key}/{MARKER}", group(self.spec))
+        self.root.ensure(f"{self.key}/{MARKER}", group(self.spec.identity()))
         return write_segment(self.root, self.key, hashes, layers, engines, rank)
 
     def layout(self, layer: str) -> Layout | None:

@@ -8,10 +8,9 @@ import msgspec
 from featurestore.errors import MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
 from featurestore.specs import Setting, Spec
-
-from .documents import MARKER, attributes, group
-from .feature_set import FeatureSet, folder_of
-from .root import Root
+from featurestore.storage.documents import MARKER, attributes, group
+from featurestore.storage.feature_set import FeatureSet, folder_of
+from featurestore.storage.root import Root
 
 
 class Features:
@@ -54,7 +53,7 @@ class Features:
     def _spec_in(self, folder: str) -> Spec | None:
         marker = self._root.read(f"features/{folder}/{MARKER}") or b""
         spec = attributes(marker, Spec)
-        return spec if spec and (folder, marker) == (folder_of(spec), group(spec)) else None
+        return spec if spec and (folder, marker) == (folder_of(spec), group(spec.identity())) else None
 
 
 def _family(spec: Spec) -> str:

@@ -1,13 +1,12 @@
 """A store in a folder, local or on NFS."""
 
 import os
-import secrets
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-TEMPORARY = ".partial-"
+from featurestore.drafts import draft_of, replacing
+
 _ATTEMPTS = 5
 
 
@@ -26,15 +25,18 @@ class Folder:
             return None
 
     def write(self, key: str, data: bytes) -> None:
-        with self._staged(key, data) as (temporary, path):
-            temporary.replace(path)
+        with replacing(path := self._path(key)) as draft:
+            self._fill(draft, data)
+        _sync(path.parent)
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._staged(key, data) as (temporary, path):
+        with draft_of(path := self._path(key)) as draft:
+            self._fill(draft, data)
             with suppress(FileExistsError):
-                path.hardlink_to(temporary)
+                path.hardlink_to(draft)
+            _sync(path.parent)
             # Over NFS, a link that was made can still report that the name is taken.
-            return temporary.stat().st_nlink == 2
+            return draft.stat().st_nlink == 2
 
     def names(self, folder: str) -> list[str]:
         try:
@@ -63,21 +65,12 @@ class Folder:
                 raise OSError(f"{key} leads through a symbolic link; put the files themselves there")
         return Path(path)
 
-    @contextmanager
-    def _staged(self, key: str, data: bytes) -> Iterator[tuple[Path, Path]]:
-        """A synced temporary file beside the key's path, and that path."""
-        path = self._path(key)
-        temporary = _beside(path)
-        try:
-            self._touch(temporary)
-            with temporary.open("r+b") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            yield temporary, path
-            _sync(path.parent)
-        finally:
-            temporary.unlink(missing_ok=True)
+    def _fill(self, draft: Path, data: bytes) -> None:
+        self._touch(draft)
+        with draft.open("r+b") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
 
     def _touch(self, path: Path) -> None:
         for attempt in range(1, _ATTEMPTS + 1):
@@ -99,15 +92,9 @@ class Folder:
             folder.mkdir(parents=True, exist_ok=True)
             return
         self._make_folder(folder.parent)
-        temporary = _beside(folder)
-        temporary.mkdir()
-        self._inherit(temporary, 0o7777)
-        try:
-            temporary.rename(folder)
-        except OSError:
-            temporary.rmdir()
-            if not folder.is_dir():
-                raise
+        with replacing(folder) as draft:
+            draft.mkdir()
+            self._inherit(draft, 0o7777)
         _sync(folder.parent)
 
     def _inherit(self, path: Path, bits: int) -> None:
@@ -115,10 +102,6 @@ class Folder:
         with suppress(PermissionError):  # a user outside the root's group keeps their own
             os.chown(path, -1, root.st_gid)
         path.chmod(root.st_mode & bits)
-
-
-def _beside(path: Path) -> Path:
-    return path.with_name(TEMPORARY + secrets.token_hex(8))
 
 
 def _sync(folder: Path) -> None:

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 
+from featurestore.drafts import DRAFT_PREFIX
 from featurestore.errors import AccessError, DamageError, StoreError, UsageError
-
-from .documents import MARKER, attributes, digest_of, group
-from .files import Files
-from .folder import TEMPORARY, Folder
+from featurestore.storage.documents import MARKER, attributes, digest_of, group
+from featurestore.storage.folder import Folder
 
 FORMAT = 1
 
@@ -22,6 +21,31 @@ _BYSTANDERS = {"README.md", "lost+found", ".DS_Store"}
 _PART = re.compile(r"(?!\.\.?\Z)[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
 _T = TypeVar("_T")
 _R = TypeVar("_R")
+
+
+class Files(Protocol):
+    """Files under keys such as `runs/zarr.json`. Every failure is an OSError."""
+
+    threads: int
+    """How many calls are worth making at once."""
+
+    def read(self, key: str) -> bytes | None:
+        """The file's bytes, or None where there is no such file."""
+
+    def write(self, key: str, data: bytes) -> None:
+        """Put a file in place durably and all at once."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Like `write`, but only where there is no file. Of several racing callers, one gets True."""
+
+    def names(self, folder: str) -> list[str]:
+        """The files and folders directly in a folder; the root is the empty text."""
+
+    def walk(self, folder: str) -> dict[str, float]:
+        """The key of every file below a folder, with the Unix time when it was written."""
+
+    def delete(self, key: str) -> None:
+        """Remove a file, or a folder with all below it, if there is one."""
 
 
 class _Stamp(msgspec.Struct):
@@ -45,7 +69,7 @@ def _is_name(name: str) -> bool:
 def _connect(location: str, cached: bool) -> Files:
     if not location.startswith("s3://"):
         return Folder(Path(location))
-    from .bucket import Bucket
+    from featurestore.storage.bucket import Bucket
 
     return Bucket(location, cached)
 
@@ -144,7 +168,7 @@ class Root:
     def _is_store(self, files: Files) -> bool:
         """False for an empty place, and an error for one that holds anything else."""
         # Listing first: whoever creates a store at this moment writes its marker before all else.
-        names = {name for name in files.names("") if not name.startswith(TEMPORARY)} - _BYSTANDERS
+        names = {name for name in files.names("") if not name.startswith(DRAFT_PREFIX)} - _BYSTANDERS
         if not names:
             return False
         stamp = attributes(files.read(MARKER) or b"", _Stamp)

@@ -1,23 +1,22 @@
 """One segment: immutable Zarr v3 arrays with a row per image, committed by a marker that is written last.
 
-The few lines of Zarr that this needs are written here, because importing zarr takes longer than most reads.
+zarr encodes the arrays. Reading checks each chunk's digest and takes its rows as they lie, so it needs no zarr.
 """
 
 import secrets
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask
 from featurestore.errors import DamageError, UsageError
-
-from .documents import MARKER, as_json, attributes, digest_of, group
-from .hashes import Packed
-from .root import Root
+from featurestore.storage.documents import MARKER, attributes, digest_of, group
+from featurestore.storage.hashes import Packed
+from featurestore.storage.root import Root
 
 CHUNK_BYTES = 8 * 2**20
 SEGMENT_BYTES = 128 * 2**20
@@ -163,7 +162,8 @@ def _is_whole(manifest: Manifest, layers: tuple[str, ...]) -> bool:
 
 def _encode(name: str, values: Array) -> tuple[Layout, dict[str, bytes]]:
     """An array's layout, and its files by their keys within the segment."""
-    from google_crc32c import value as crc32c
+    import zarr
+    from zarr.codecs import BytesCodec, Crc32cCodec
 
     if values.ndim != 2 or not values.size or values.dtype not in (np.float32, np.uint8):
         raise UsageError(f"{name} must be a matrix of float32 or uint8, not {values.dtype} {values.shape}.")
@@ -171,22 +171,19 @@ def _encode(name: str, values: Array) -> tuple[Layout, dict[str, bytes]]:
     rows, width = values.shape
     # Zarr pads the last chunk to full size, so equal chunks waste least.
     chunk_rows = -(-rows // -(-values.nbytes // CHUNK_BYTES))
-    chunks = {}
-    for number, start in enumerate(range(0, rows, chunk_rows)):
-        block = values[start : start + chunk_rows].astype(values.dtype.newbyteorder("<"), copy=False)
-        data = block.tobytes().ljust(chunk_rows * width * values.itemsize, b"\0")
-        chunks[_chunk_key(name, number)] = data + crc32c(data).to_bytes(4, "little")
-    metadata = as_json(
-        {
-            "zarr_format": 3,
-            "node_type": "array",
-            "shape": [rows, width],
-            "data_type": dtype,
-            "fill_value": "NaN" if dtype == "float32" else 0,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [chunk_rows, width]}},
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
-        }
+    encoded: dict[str, Any] = {}
+    zarr.create_array(
+        encoded,
+        data=values,
+        chunks=(chunk_rows, width),
+        serializer=BytesCodec(endian="little"),
+        compressors=Crc32cCodec(),
+        fill_value=np.nan if dtype == "float32" else 0,
+        zarr_format=3,
+        chunk_key_encoding={"name": "default", "separator": "."},
+        dimension_names=("image", f"{name}_column"),
+        config={"write_empty_chunks": True},
     )
-    layout = Layout(dtype, width, chunk_rows, tuple(map(digest_of, chunks.values())), digest_of(metadata))
-    return layout, {**chunks, f"{name}/{MARKER}": metadata}
+    files = {f"{name}/{key}": buffer.to_bytes() for key, buffer in encoded.items()}
+    chunks = tuple(digest_of(files[_chunk_key(name, number)]) for number in range(len(files) - 1))
+    return Layout(dtype, width, chunk_rows, chunks, digest_of(files[f"{name}/{MARKER}"])), files

@@ -1,25 +1,62 @@
 """The store: everything that the two stages and a team share."""
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from featurestore.errors import UsageError
-
-from .failures import Failures
-from .features import Features
-from .records import Records
-from .root import Root
-from .runs import Runs
+from featurestore.storage.features import Features
+from featurestore.storage.records import Records, Runs
+from featurestore.storage.root import Root, checked_name
 
 if TYPE_CHECKING:
-    from .claims import Claims
-    from .datasets import Datasets
+    from featurestore.storage.claims import Claims
+    from featurestore.storage.versions import Datasets
+
+
+class Failures:
+    """Why some files gave no picture.
+
+    A failure explains a missing row and no more: an image that was extracted later keeps its entry.
+    """
+
+    def __init__(self, root: Root) -> None:
+        self._root = root
+
+    def record(self, reasons: Mapping[str, str]) -> None:
+        """What follows a reason's colon stays out: a codec's own words may quote the file, patient's name and all."""
+        for image, reason in reasons.items():
+            cause = reason.partition(": ")[0]
+            self._root.ensure(f"failures/{checked_name('hash', image)}", cause.encode(errors="replace"))
+
+    def load(self) -> dict[str, str]:
+        """The reason for each hash."""
+        images = self._root.names("failures")
+        reasons = self._root.map(self._root.read, [f"failures/{image}" for image in images])
+        found = zip(images, reasons, strict=True)
+        return {image: reason.decode(errors="replace") for image, reason in found if reason is not None}
 
 
 class Store:
-    """A folder or `s3://bucket/prefix`, made by the first write. By default FSTORE_STORE, else `./store`."""
+    """Where features, datasets, trained networks and runs are kept. Nothing is created until the first write.
+
+    Every function that takes a store takes its location too. Keep a `Store` to reuse one connection to S3.
+
+    Parameters
+    ----------
+    location
+        A folder or `s3://bucket/prefix`; by default the variable FSTORE_STORE, or else `./store`.
+    cached
+        Whether to keep what is downloaded from S3 in this user's cache.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> fs.Store("store").datasets.names()
+    ['xrays']
+    """
 
     def __init__(self, location: str | Path | None = None, *, cached: bool = True) -> None:
         self.location = _absolute(str(location or os.environ.get("FSTORE_STORE") or "store"))
@@ -28,15 +65,20 @@ class Store:
         self.failures = Failures(self.root)
         self.models = Records(self.root, "model")
 
+    @classmethod
+    def of(cls, store: "StoreLike") -> "Store":
+        """The store itself, or the one at a location."""
+        return store if isinstance(store, Store) else cls(store)
+
     @cached_property
     def datasets(self) -> "Datasets":
-        from .datasets import Datasets
+        from featurestore.storage.versions import Datasets
 
         return Datasets(self.root)
 
     @cached_property
     def claims(self) -> "Claims":
-        from .claims import Claims
+        from featurestore.storage.claims import Claims
 
         return Claims(self.root)
 
@@ -50,10 +92,9 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
 
-    def _repr_html_(self) -> str:
-        from .listing import ls
 
-        return ls(self)._repr_html_()
+StoreLike: TypeAlias = Store | str | Path
+"""What every public function takes as its store."""
 
 
 def _absolute(location: str) -> str:

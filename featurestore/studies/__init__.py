@@ -1,1 +1,1 @@
-"""Work that spans both stages: pipelines, predictions for new images and the demo."""
+"""`run` and `demo`: whole studies, from images to scores."""

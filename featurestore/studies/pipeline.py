@@ -13,7 +13,7 @@ import msgspec
 from featurestore.errors import UsageError, unknown
 from featurestore.evaluation.trial import check
 from featurestore.expressions import MAX_LENGTH
-from featurestore.reporting.sections import SECTIONS
+from featurestore.reporting.report import SECTIONS
 from featurestore.requests import EvaluateRequest, Split, TrainRequest
 
 TRAINED = "{trained}"

@@ -1,20 +1,20 @@
 """`run`: a pipeline from images to a report."""
 
 import time
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from featurestore.cohorts.models import load_history
 from featurestore.errors import DataError, TooLargeError
 from featurestore.evaluation.configurations import configurations
-from featurestore.evaluation.evaluating import evaluate
+from featurestore.evaluation.evaluate import evaluate
 from featurestore.evaluation.run import Run
 from featurestore.expressions import Term, parse_terms
-from featurestore.extraction.extracting import extract
-from featurestore.extraction.recipes import check
+from featurestore.extraction.extract import extract
+from featurestore.extraction.recipes import check_backbones
 from featurestore.feedback import note, without_repeats
-from featurestore.reporting.files import REPORT_FORMATS, format_of
-from featurestore.reporting.writing import write
-from featurestore.requests import ExtractRequest, Labelling, RunRequest, listed
+from featurestore.reporting.outputs import REPORT_FORMATS, format_of
+from featurestore.reporting.report import write
+from featurestore.requests import ExtractRequest, Labelling, RunRequest, listed, request_from
 from featurestore.storage.store import Store
 from featurestore.studies import pipeline as pipelines
 from featurestore.studies.pipeline import Step
@@ -25,7 +25,7 @@ _PLACEHOLDER = "_trained"
 
 
 def run(store: Store, request: RunRequest) -> Study:
-    start, pipeline = time.perf_counter(), pipelines.load(request.pipeline, request.settings)
+    start, pipeline = time.perf_counter(), pipelines.load(request.pipeline, request.settings or {})
     if request.report:
         format_of(request.report, REPORT_FORMATS)
     _check_weights(store, pipeline.steps)
@@ -55,7 +55,7 @@ def _check_weights(store: Store, steps: list[Step]) -> None:
     named = {spec.name for spec in store.features.specs() if "weights" in spec.custom}
     terms = [term for step in steps for term in _groups(step) if not term.digest and term.name not in named]
     tuned = [term for step in steps if step.train for term in parse_terms(step.train.network)]
-    check(list(dict.fromkeys([*terms, *(term for term in tuned if term.name != "rescnn")])))
+    check_backbones(list(dict.fromkeys([*terms, *(term for term in tuned if term.name != "rescnn")])))
 
 
 def _groups(step: Step) -> list[Term]:
@@ -69,7 +69,7 @@ def _extract(store: Store, request: RunRequest, steps: list[Step]) -> str:
     wanted: dict[frozenset[str], dict[str, None]] = {frozenset(): {"survey": None}}
     for step in steps:
         wanted.setdefault(frozenset(listed(step.request.views)), {}).update(dict.fromkeys(map(str, _groups(step))))
-    dataset, adding = request.dataset, {each.name: getattr(request, each.name) for each in fields(Labelling)}
+    dataset, adding = request.dataset, vars(request_from(Labelling, vars(request)))
     adding["images"] = request.images
     for views in sorted(filter(wanted.get, wanted), key=len, reverse=True):
         asked = ExtractRequest(
@@ -89,7 +89,7 @@ def _run_step(store: Store, request: RunRequest, step: Step, dataset: str) -> St
     def scored(groups: bool) -> tuple[Run, float]:
         evaluation, seconds = replace(step.request, dataset=dataset, groups=groups), 0.0
         if step.train:
-            from featurestore.extraction.training import train
+            from featurestore.training.train import train
 
             # The network on all rows serves `predict`, for which one is enough, and external tests.
             final = step.train.final and (groups or bool(evaluation.test_dataset))

@@ -58,6 +58,8 @@ class StepResult:
 
 @dataclass(frozen=True, repr=False)
 class Study(Tabular):
+    """What a pipeline found, step by step."""
+
     pipeline: Pipeline
     dataset: str
     steps: list[StepResult]

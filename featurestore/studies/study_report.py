@@ -8,7 +8,7 @@ from featurestore.evaluation.results import Spread
 from featurestore.evaluation.summary import TITLES, figure, span
 from featurestore.reporting import plots
 from featurestore.reporting.document import Document, Item, Plot, Section
-from featurestore.reporting.sections import sections
+from featurestore.reporting.report import sections
 from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store
 from featurestore.studies.study import OPTIMISTIC, StepResult, Study
@@ -28,7 +28,7 @@ def document(store: Store, study: Study) -> Document:
         own = sections(Subject(store, each.run, each.rank), each.step.outline.show)
         items = [item for section in own for item in section.items]
         if items:
-            items = [*_headline(each), *items, *_side_by_side(each)]
+            items = [*_headline(each), *items, *_beside_published(each)]
             parts.append(Section(each.step.name, [_titled(item, each) for item in items]))
     parts += sections(Subject(store, study.steps[0].run), ["audit"])
     return Document(f"{study.pipeline.title}, on {study.dataset}", [part for part in parts if part.items])
@@ -104,7 +104,7 @@ def _times(study: Study) -> Table:
     return Table("Seconds per stage", ("stage", "extraction", "training", "evaluation"), rows, caption)
 
 
-def _side_by_side(each: StepResult) -> Iterator[Item]:
+def _beside_published(each: StepResult) -> Iterator[Item]:
     if each.as_published:
         metric = each.metric
         optimistic = {result.name: figure(metric, result.score(metric)) for result in each.as_published.results}

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from pydicom import examples
 
-from featurestore.datasets.layout import read_layout
-from featurestore.datasets.naming import name_after
+from featurestore.datasets.layout import name_after, read_layout
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from featurestore.adding.add import add
 from featurestore.errors import DataError, UsageError
-from featurestore.extraction.adding import add
 from featurestore.requests import AddRequest
 from featurestore.storage.store import Store
 
@@ -147,7 +147,7 @@ def test_a_notebook_shows_labels_as_text(store, tmp_path, make_images):
 
 def test_adding_loads_no_heavy_library(store, images, first):
     script = (
-        "import sys; from featurestore.extraction.adding import *;"
+        "import sys; from featurestore.adding.add import *;"
         "add(Store(sys.argv[1]), AddRequest(sys.argv[2], dataset='new', labels=sys.argv[3]));"
         "print({'pandas', 'PIL', 'pydicom', 'dask', 'torch'} & set(sys.modules))"
     )

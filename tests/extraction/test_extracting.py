@@ -11,19 +11,19 @@ import pydicom
 import pytest
 from PIL import Image, ImageOps
 
+from featurestore.adding.add import add
+from featurestore.datasets import pictures
 from featurestore.datasets.scanning import scan_images
 from featurestore.errors import DataError, FstoreError, MissingFeaturesError, UsageError, WeightsError
 from featurestore.expressions import Term, parse_terms
-from featurestore.extraction import work
-from featurestore.extraction.adding import add
-from featurestore.extraction.extracting import extract
-from featurestore.extraction.filling import fill
-from featurestore.extraction.recipes import check
-from featurestore.images.limits import MAX_BYTES
+from featurestore.extraction.extract import extract
+from featurestore.extraction.gaps import fill
+from featurestore.extraction.recipes import check_backbones
+from featurestore.images.formats import MAX_BYTES
 from featurestore.requests import AddRequest, ExtractRequest
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
-from featurestore.storage.verification import verify
+from featurestore.upkeep.verify import verify
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_another_size_setting_or_view_is_another_set(store, images):
 
 def test_all_groups_share_one_decode(store, images, monkeypatch):
     decoded = []
-    monkeypatch.setattr(work, "decode", lambda data, decode=work.decode: decoded.append(data) or decode(data))
+    monkeypatch.setattr(pictures, "decode", lambda data, decode=pictures.decode: decoded.append(data) or decode(data))
     counts(store, "pixels,hog", images=images, size=[32, 64], views="flip")
     assert len(decoded) == 20
 
@@ -305,6 +305,6 @@ def test_a_wrong_call_leaves_no_trace(store, images, tmp_path, options, message)
 
 
 def test_check_passes_what_needs_no_weights_and_names_a_typo():
-    check(parse_terms("lbp,rescnn@64"))
+    check_backbones(parse_terms("lbp,rescnn@64"))
     with pytest.raises(UsageError, match="Did you mean alexnet"):
-        check(parse_terms("lbp,alexnett"))
+        check_backbones(parse_terms("lbp,alexnett"))

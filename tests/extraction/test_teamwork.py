@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from featurestore.adding.add import add
 from featurestore.errors import FstoreError
 from featurestore.expressions import parse_terms
-from featurestore.extraction import committing
-from featurestore.extraction.adding import add
-from featurestore.extraction.extracting import extract
-from featurestore.extractors.pixels import Pixels
+from featurestore.extraction import commits
+from featurestore.extraction.extract import extract
+from featurestore.extractors.descriptors.pixels import Pixels
 from featurestore.requests import AddRequest, ExtractRequest
 from featurestore.storage.store import Store
 
@@ -114,14 +114,14 @@ def test_an_error_keeps_the_batches_before_it(store, monkeypatch):
 
 
 def test_rows_are_committed_in_parts_when_they_outgrow_their_memory(store, monkeypatch):
-    monkeypatch.setattr(committing, "_COMMIT_BYTES", 1)
+    monkeypatch.setattr(commits, "_COMMIT_BYTES", 1)
     extract(store, ExtractRequest("pixels"))
     assert len(list(Path(store.location).glob("features/pixels-*/*/zarr.json"))) > 1
     assert len(vectors(store, "pixels")) == IMAGES
 
 
 def test_a_killed_extraction_resumes_from_its_last_commit(store, launch):
-    hasty = "from featurestore.extraction import committing; committing.COMMIT_SECONDS = 0.1"
+    hasty = "from featurestore.extraction import commits; commits.COMMIT_SECONDS = 0.1"
     script = f"{hasty}; from featurestore.cli.app import main; main()"
     victim = launch("python", "-c", script, "extract", "--backbone", SLOW)
     wait_for(lambda: any(Path(store.location).glob("features/lbp-*/*/zarr.json")))

@@ -10,22 +10,22 @@ import timm
 import torch
 from PIL import Image
 
+from featurestore.adding.add import add
 from featurestore.cohorts.folds import Role
 from featurestore.cohorts.models import load_plan
 from featurestore.datasets.scanning import scan_images
 from featurestore.errors import DataError, UsageError
 from featurestore.expressions import parse_terms
-from featurestore.extraction.adding import add
-from featurestore.extraction.extracting import extract
-from featurestore.extraction.filling import fill
-from featurestore.extraction.pixel_file import PixelFile
-from featurestore.extraction.training import train
-from featurestore.extractors import fitting
-from featurestore.extractors.cards import Catalogue
-from featurestore.extractors.rescnn import ResCnn
-from featurestore.extractors.weights import landing_place
+from featurestore.extraction.extract import extract
+from featurestore.extraction.gaps import fill
+from featurestore.extractors.networks import fitting
+from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.rescnn import ResCnn
+from featurestore.extractors.networks.weights import landing_place
 from featurestore.requests import AddRequest, ExtractRequest, TrainRequest
 from featurestore.storage.store import Store
+from featurestore.training.pixel_file import PixelFile
+from featurestore.training.train import train
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,7 @@ def test_training_again_does_nothing(finished, request_, fstore):
 
 
 def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(store, request_, monkeypatch, tmp_path):
-    monkeypatch.setattr("featurestore.extraction.training.cores", lambda: 1)
+    monkeypatch.setattr("featurestore.training.train.cores", lambda: 1)
     brief, steps = replace(request_, epochs=1, final=False), fitting.Trainee.steps
     lives = iter([steps])
     with monkeypatch.context() as patch:
@@ -121,7 +121,7 @@ def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(store, r
     resumed = train(store, brief)
     assert [network.cached for network in resumed.networks] == [True, False]
 
-    monkeypatch.setattr("featurestore.extraction.training.cores", lambda: 2)
+    monkeypatch.setattr("featurestore.training.train.cores", lambda: 2)
     other = holding(store.datasets.load().root, tmp_path / "other")
     side_by_side = train(other, brief)
     assert all(weights(store, resumed, fold) == weights(other, side_by_side, fold) for fold in "01")

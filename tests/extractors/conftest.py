@@ -4,7 +4,7 @@ from PIL import Image
 from skimage import data
 
 from featurestore.expressions import parse_terms
-from featurestore.extractors import registry
+from featurestore.extractors import backbones
 from featurestore.images.picture import Picture
 
 
@@ -26,8 +26,8 @@ def run():
     """The layers of a feature group for some images, and the name of the engine that computed them."""
 
     def run(group, images, job=1, device="cpu", **choices):
-        recipe = registry.plan(parse_terms(group)[0], registry.Choices(**choices))
-        engine = registry.start({recipe: job}, device)[recipe.spec]
+        recipe = backbones.plan(parse_terms(group)[0], backbones.Choices(**choices))
+        engine = backbones.start({recipe: job}, device)[recipe.spec]
         pictures = [Picture(image, "PNG", image.mode, *image.size, 1) for image in images]
         layers = engine.compute([engine.prepare(picture, "") for picture in pictures])
         assert all(layer.dtype in (np.float32, np.uint8) for layer in layers)

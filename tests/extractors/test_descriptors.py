@@ -8,7 +8,7 @@ from skimage.feature import hog, local_binary_pattern
 
 from featurestore.errors import UsageError
 from featurestore.expressions import Term, parse_terms
-from featurestore.extractors.registry import DESCRIPTORS, Choices, plan
+from featurestore.extractors.backbones import DESCRIPTORS, Choices, plan
 
 
 @pytest.fixture(scope="module")

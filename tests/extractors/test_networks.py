@@ -11,9 +11,9 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from featurestore.errors import UsageError
-from featurestore.extractors import modules
-from featurestore.extractors.cards import Catalogue
-from featurestore.extractors.weights import landing_place
+from featurestore.extractors.networks import modules
+from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.weights import landing_place
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

@@ -12,8 +12,8 @@ import torch
 from safetensors.torch import save_file
 
 from featurestore.errors import WeightsError
-from featurestore.extractors.cards import Catalogue
-from featurestore.extractors.weights import landing_place, published
+from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.weights import landing_place, published
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

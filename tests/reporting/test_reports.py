@@ -15,8 +15,8 @@ from scipy.io import loadmat
 import featurestore as fs
 from featurestore.errors import UsageError
 from featurestore.reporting import markup
-from featurestore.reporting.files import inert
 from featurestore.reporting.methods import command
+from featurestore.reporting.outputs import inert
 from featurestore.tables import Share, Table
 
 SCRIPT, FORMULA, TEX = "<script>document.title='run'</script>", "=1+1", "_50% $x^$ & \\bad{"

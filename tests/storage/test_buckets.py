@@ -6,10 +6,10 @@ from obstore.store import S3Store
 import featurestore as fs
 from featurestore.errors import StoreError, UsageError
 from featurestore.machine import cache_folder
-from featurestore.storage.compaction import compact
 from featurestore.storage.store import Store
-from featurestore.storage.syncing import sync
-from featurestore.storage.verification import verify
+from featurestore.upkeep.compact import compact
+from featurestore.upkeep.sync import sync
+from featurestore.upkeep.verify import verify
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from featurestore.errors import MissingFeaturesError, StoreError
-from featurestore.storage.compaction import compact
-from featurestore.storage.removal import rm
 from featurestore.storage.store import Store
-from featurestore.storage.syncing import sync
-from featurestore.storage.verification import verify
+from featurestore.upkeep.compact import compact
+from featurestore.upkeep.rm import rm
+from featurestore.upkeep.sync import sync
+from featurestore.upkeep.verify import verify
 
 
 def flip(file):

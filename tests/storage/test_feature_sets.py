@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +13,9 @@ from hypothesis import strategies as st
 from featurestore.errors import MissingFeaturesError, UsageError
 from featurestore.expressions import parse_terms
 from featurestore.specs import Spec
-from featurestore.storage.compaction import compact
 from featurestore.storage.root import Root
 from featurestore.storage.store import Store
+from featurestore.upkeep.compact import compact
 
 NUMBERS = st.lists(st.integers(0, 25), min_size=1, max_size=20)
 
@@ -23,7 +24,7 @@ NUMBERS = st.lists(st.integers(0, 25), min_size=1, max_size=20)
 def test_each_image_keeps_its_first_vector_through_appends_and_compactions(sample, steps, asked):
     with tempfile.TemporaryDirectory() as location, pytest.MonkeyPatch.context() as patch:
         patch.setattr("featurestore.storage.segments.CHUNK_BYTES", 256)
-        patch.setattr("featurestore.storage.compaction.SEGMENT_BYTES", 2000)
+        patch.setattr("featurestore.upkeep.compact.SEGMENT_BYTES", 2000)
         store, shifts = Store(location), {}
         for shift, numbers in enumerate([[0], *steps]):
             if numbers is None:
@@ -48,6 +49,17 @@ def test_plain_zarr_reads_what_was_written(folder, sample, small_chunks):
     assert [row.tobytes().hex() for row in segment["hash"][:]] == sample.hashes(range(11))
     for name, rows in layers.items():
         np.testing.assert_array_equal(segment[name][:], rows, strict=True)
+
+
+def test_xarray_opens_a_segment_with_named_dimensions(folder, sample, small_chunks):
+    features = folder.features[sample.spec]
+    features.append(sample.hashes(range(11)), sample.layers(range(11)), "test")
+    ((segment, _),) = features.segments()
+    opened = xarray.open_zarr(f"{folder.location}/{segment.key}", consolidated=False)
+    assert opened["pool"].dims == ("image", "pool_column")
+    assert opened.sizes["image"] == 11
+    np.testing.assert_array_equal(opened["pool"], sample.layers(range(11))["pool"], strict=True)
+    assert [row.tobytes().hex() for row in opened["hash"].values] == sample.hashes(range(11))
 
 
 def test_hashes_that_differ_only_in_their_zeros_are_told_apart(folder, sample):

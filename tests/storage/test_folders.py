@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from featurestore.errors import StoreError
 from featurestore.storage.store import Store
-from featurestore.storage.verification import verify
+from featurestore.upkeep.verify import verify
 
 TEAM, ANN, BOB, GUEST = 61000, 61001, 61002, 61003
 
@@ -73,7 +73,7 @@ def test_reading_and_saving_a_run_import_no_heavy_library(folder, sample):
     folder.datasets.save(sample.dataset(range(3)))
     script = f"""
 import sys
-from featurestore.storage.listing import Store, ls
+from featurestore.upkeep.ls import Store, ls
 store = Store({folder.location!r})
 dataset = store.datasets.save(store.datasets.load(None))
 store.features[store.features.specs()[0]].read(dataset["hash"], "pool")

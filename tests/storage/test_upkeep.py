@@ -12,13 +12,13 @@ import pytest
 import featurestore as fs
 from featurestore.errors import StoreError, UsageError
 from featurestore.specs import Spec
-from featurestore.storage.compaction import compact
 from featurestore.storage.folder import Folder
-from featurestore.storage.listing import ls
-from featurestore.storage.removal import rm
 from featurestore.storage.store import Store
-from featurestore.storage.syncing import sync
-from featurestore.storage.verification import verify
+from featurestore.upkeep.compact import compact
+from featurestore.upkeep.ls import ls
+from featurestore.upkeep.rm import rm
+from featurestore.upkeep.sync import sync
+from featurestore.upkeep.verify import verify
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ def test_ls_shows_one_line_per_family_with_its_coverage(team):
     assert (mine.name, mine.networks) == ("mine@8#abc", ["0", "1"])
     chunks = Path(team.location).glob("features/net-*/*/*/c.*")
     assert net.bytes == sum(chunk.stat().st_size - 4 for chunk in chunks)
-    assert "chest 6/6, knee 2/4" in team._repr_html_()
-    assert "&lt;lda&gt;" in team._repr_html_()
+    assert "chest 6/6, knee 2/4" in ls(team)._repr_html_()
+    assert "&lt;lda&gt;" in ls(team)._repr_html_()
 
 
 def test_ls_of_one_dataset_leaves_out_the_rest(team):

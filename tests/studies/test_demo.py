@@ -4,8 +4,8 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from featurestore.extractors.cards import Catalogue
-from featurestore.extractors.weights import landing_place
+from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.weights import landing_place
 
 
 def test_the_demo_needs_no_network_once_its_weights_are_here(fstore, tmp_path, monkeypatch):

@@ -6,15 +6,7 @@ from functools import partial
 import numpy as np
 
 from featurestore.arrays import Matrix, Vector
-from featurestore.learning.learner import (
-    Classifier,
-    Positive,
-    Shape,
-    Solution,
-    Training,
-    likeliest,
-    linear_prediction,
-)
+from featurestore.learning.learner import Classifier, Positive, Shape, Solution, Training, likeliest, linear_prediction
 from featurestore.learning.statistics import row_weights
 
 

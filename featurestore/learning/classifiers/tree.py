@@ -7,16 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.learner import (
-    Classifier,
-    Count,
-    Prediction,
-    Rows,
-    Shape,
-    Solution,
-    Training,
-    highest,
-)
+from featurestore.learning.learner import Classifier, Count, Prediction, Rows, Shape, Solution, Training, highest
 from featurestore.learning.statistics import Design, class_weights
 
 

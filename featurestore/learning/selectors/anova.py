@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featurestore.learning.learner import Count
-from featurestore.learning.selectors.selector import Kept, Selector
+from featurestore.learning.learner import Count, Kept, Selector
 from featurestore.learning.statistics import Design
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.learner import Count, Positive, Seed, Shape
-from featurestore.learning.selectors.selector import Kept, Selector
+from featurestore.learning.learner import Count, Kept, Positive, Seed, Selector, Shape
 from featurestore.learning.statistics import Design
 
 _ROUNDS, _ROUND = 20, 25

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featurestore.learning.learner import Count, Shape
-from featurestore.learning.selectors.selector import Projected, Selector
+from featurestore.learning.learner import Count, Projected, Selector, Shape
 from featurestore.learning.statistics import Design
 
 

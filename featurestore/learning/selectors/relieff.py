@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.learner import Count, Shape
-from featurestore.learning.selectors.selector import Kept, Selector
+from featurestore.learning.learner import Count, Kept, Selector, Shape
 from featurestore.learning.statistics import Design, Scaling
 
 

@@ -1,0 +1,1 @@
+"""`add`: a folder and its labels, recorded in the store."""

@@ -1,0 +1,77 @@
+"""The options that a dataset remembers, so that adding again drops no label or patient unasked."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import DataError, UsageError
+from featurestore.requests import Labelling, listed, option_name
+from featurestore.wording import examples
+
+_LISTS = ("keep_column", "exclude")
+_OPTIONS = [option.name for option in fields(Labelling)]
+
+
+def recall(asked: Labelling, root: Path, heads: Sequence[Dataset]) -> Labelling:
+    """The options asked for, and the remembered ones for the rest. An empty text forgets an option."""
+    given = _given(asked)
+    if "labels" in given and Path(given["labels"]) == Path():
+        given["labels"] = ""
+        heads = [replace(head, options=_without_table(head)) for head in heads]
+    remembered: dict[str, Any] = {}
+    for head in heads:
+        for name, value in head.options.items():
+            found = _find_table(str(value), root, head) if name == "labels" else value
+            if name in _OPTIONS and name not in given and remembered.setdefault(name, found) != found:
+                option = option_name(name)
+                raise UsageError(f"Two versions of {head.name!r} were added with different {option}. Pass it.")
+    return Labelling(**remembered | given)
+
+
+def to_remember(how: Labelling, root: Path) -> dict[str, str | list[str]]:
+    """The table's place is kept relative to the images, as the two usually travel together."""
+    options = {name: listed(value) if name in _LISTS else str(value) for name, value in _given(how).items()}
+    if how.labels:
+        options["labels"] = os.path.relpath(Path(how.labels).expanduser().resolve(), root)
+    return options
+
+
+def has_lost_table(asked: Labelling, how: Labelling) -> bool:
+    return bool(how.labels and not asked.labels and not Path(how.labels).is_file())
+
+
+def carry_over(files: Dataset, asked: Labelling, table: str | Path | None, heads: Sequence[Dataset]) -> Dataset:
+    """The files with the columns that they had before, where nothing calls for the table itself."""
+    old = heads[0]
+    by_file = {file: row for row, file in enumerate(zip(old["hash"], old["path"], strict=True))}
+    by_hash = {digest: row for (digest, _), row in by_file.items()}
+    rows = [by_file.get(file, by_hash.get(file[0], -1)) for file in zip(files["hash"], files["path"], strict=True)]
+    new = [path for path, row in zip(files["path"], rows, strict=True) if row < 0]
+    if new or len(heads) > 1 or _given(asked).keys() - {"exclude"}:
+        need = f" to label {examples(new)}" if new else ""
+        raise DataError(
+            f"The label table of {old.name!r} is needed{need}, but is no longer at {table}. "
+            "Pass --labels with its new place, or --labels '' to do without it."
+        )
+    kept = {name: values[rows] for name, values in old.columns.items()}
+    return replace(files, columns=kept | {"path": files["path"]})
+
+
+def _given(how: Labelling) -> dict[str, Any]:
+    values = {name: getattr(how, name) for name in _OPTIONS}
+    return {name: value for name, value in values.items() if value not in (None, (), [])}
+
+
+def _without_table(head: Dataset) -> dict[str, str | list[str]]:
+    return {name: value for name, value in head.options.items() if name in ("pattern", "exclude")}
+
+
+def _find_table(relative: str, root: Path, head: Dataset) -> str:
+    """Beside the images as it was before, or else where it was itself."""
+    if not relative:
+        return ""
+    moved, original = (os.path.normpath(Path(folder, relative)) for folder in (root, head.root))
+    return moved if Path(moved).is_file() else original

@@ -1,0 +1,1 @@
+"""`audit`: what could flatter a score."""

@@ -1,0 +1,209 @@
+"""`audit`: what in a dataset could flatter a score, from the store alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurestore.arrays import Indices
+from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
+from featurestore.cohorts.cohort import link, readable, survey
+from featurestore.datasets.dataset import Dataset
+from featurestore.feedback import note
+from featurestore.storage.store import Store, StoreLike
+from featurestore.tables import Summarised, Table
+from featurestore.wording import counted, examples
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Images of this dataset, and their twins in the other."""
+
+    paths: list[str]
+    labels: list[str]
+    other_paths: list[str]
+    other_labels: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Summarised):
+    """What `audit` found."""
+
+    dataset: str
+    images: int
+    patients: int
+    classes: dict[str, int]
+    splits: list[str]
+    duplicates: list[list[str]]
+    """Sets of copies and near-copies."""
+    conflicts: list[list[str]]
+    """Those sets whose labels differ."""
+    leaks: list[list[str]]
+    """Sets of copies, or of one patient's images, that lie in more than one of the dataset's own splits."""
+    shortcuts: list[Shortcut]
+    against: str | None
+    overlap: list[Overlap]
+
+    def summary(self) -> list[Table | str]:
+        return [f"Audit of {self.dataset}: {self.images:,} images.", *self.findings()]
+
+    def findings(self) -> Iterator[Table | str]:
+        yield self._balance()
+        if not self.patients:
+            yield (
+                "No patients were given. If one person has several images, they can lie on both sides of a split "
+                "and raise the score. Name them with --group-column or --pattern when adding."
+            )
+        yield from _sets(
+            "Copies and near-copies",
+            self.duplicates,
+            "No copies or near-copies were found.",
+            "are copies or near-copies of one another. Ungrouped folds would test on what they trained on; "
+            "evaluate keeps each set on one side.",
+        )
+        yield from _sets(
+            "Conflicting labels",
+            self.conflicts,
+            "No image has conflicting labels.",
+            "look the same but are labelled differently. No classifier can get them all right; check the labels.",
+        )
+        if len(self.splits) > 1:
+            yield from _sets(
+                "Leaks across splits",
+                self.leaks,
+                "No copy or patient crosses the dataset's own splits.",
+                "share a picture or a patient across the dataset's own splits. A plain score on those splits is too "
+                "high; --cv split leaves such test images out.",
+            )
+        yield from self._overlap()
+        yield from map(_shortcut_sentence, self.shortcuts)
+        if not self.shortcuts:
+            yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
+
+    def _balance(self) -> str:
+        if not self.classes:
+            return "No image has a label, so there is nothing to score yet."
+        counts = Counter(self.classes).most_common()
+        (most, high), (least, low) = counts[0], counts[-1]
+        advice = " Rank by balanced accuracy, which a lopsided guess cannot raise." if high > 2 * low else ""
+        return (
+            f"Classes run from {high:,} images ({most}) to {low:,} ({least}). Always answering {most} scores "
+            f"{high / sum(self.classes.values()):.1%}, the floor for any accuracy.{advice}"
+        )
+
+    def _overlap(self) -> Iterator[Table | str]:
+        if self.against and not self.overlap:
+            yield f"No image has a twin in {self.against}, so it can serve as an external test."
+        elif self.against:
+            yield (
+                f"{sum(len(each.paths) for each in self.overlap):,} images have a twin in {self.against}, so the two "
+                "are not independent; --test-dataset leaves the twins out of the score."
+            )
+            # Rare pairs of labels come first: they are the likely mislabellings.
+            pairs = Counter((each.labels[0], each.other_labels[0]) for each in self.overlap)
+            ordered = sorted(self.overlap, key=lambda each: pairs[each.labels[0], each.other_labels[0]])
+            rows = [(each.paths[0], each.labels[0], each.other_paths[0], each.other_labels[0]) for each in ordered]
+            yield _excerpt(f"Twins in {self.against}", ("image", "label", "twin", "its label"), rows)
+
+
+def audit(store: StoreLike, dataset: str | None = None, against: str | None = None) -> Audit:
+    """Look for what could flatter a score: copies, conflicting labels, leaks across splits, and shortcuts.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    dataset
+        `NAME` or `NAME@VERSION`, which is needed where the store has several datasets.
+    against
+        Another dataset, in which to look for twins of this one's images.
+
+    Returns
+    -------
+    Audit
+        The `duplicates`, `conflicts` and `leaks` as sets of paths, the `shortcuts`, and any `overlap`.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> fs.audit("store").conflicts
+    []
+    """
+    store = Store.of(store)
+    notes: list[str] = []
+    own = readable(store, store.datasets.load(dataset), notes)
+    other = readable(store, store.datasets.load(against), notes) if against else None
+    for text in notes:
+        note(text)
+    return audit_rows(store, own, other)
+
+
+def audit_rows(store: Store, rows: Dataset, other: Dataset | None = None) -> Audit:
+    rows = rows.take(np.argsort(rows["hash"], kind="stable"))
+    copies, groups = _members(link(store, [rows], patients=False)), link(store, [rows])
+    labelled = rows["label"] != ""
+
+    def paths(sets: list[list[int]], mixed: str | None = None) -> list[list[str]]:
+        chosen = [each for each in sets if not mixed or len(set(rows[mixed][each]) - {""}) > 1]
+        return sorted(sorted(rows["path"][each]) for each in chosen)
+
+    facts, thumbnails = (survey(store, [rows], layer)[labelled] for layer in ("facts", "thumbnail"))
+    labels = np.unique(rows["label"][labelled], return_inverse=True)[1]
+    return Audit(
+        dataset=rows.name,
+        images=len(rows),
+        patients=len(set(rows["group"]) - {""}),
+        classes=dict(sorted(Counter(rows["label"][labelled]).items())),
+        splits=sorted(set(rows["split"]) - {""}),
+        duplicates=paths(copies),
+        conflicts=paths(copies, "label"),
+        leaks=paths(_members(groups), "split"),
+        shortcuts=probe(facts, thumbnails, labels, groups[labelled]),
+        against=other.name if other else None,
+        overlap=_overlap(store, rows, other) if other else [],
+    )
+
+
+def _overlap(store: Store, rows: Dataset, other: Dataset) -> list[Overlap]:
+    found = []
+    for members in _members(link(store, [rows, other], patients=False)):
+        own, twins = [i for i in members if i < len(rows)], [i - len(rows) for i in members if i >= len(rows)]
+        if own and twins:
+            sides = (part[name][at] for part, at in ((rows, own), (other, twins)) for name in ("path", "label"))
+            found.append(Overlap(*map(list, sides)))
+    return sorted(found, key=lambda each: each.paths)
+
+
+def _members(groups: Indices) -> list[list[int]]:
+    """The rows of each group that has more than one."""
+    members = defaultdict(list)
+    for row, group in enumerate(groups.tolist()):
+        members[group].append(row)
+    return [rows for rows in members.values() if len(rows) > 1]
+
+
+def _sets(title: str, sets: list[list[str]], none: str, some: str) -> Iterator[Table | str]:
+    if not sets:
+        yield none
+        return
+    yield f"{sum(map(len, sets)):,} images in {counted(len(sets), 'set')} {some}"
+    rows = [(first, examples(others)) for first, *others in sets]
+    yield _excerpt(title, ("image", "with"), rows)
+
+
+def _excerpt(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    return Table(title, columns, rows).shortened(_SHOWN, "`fstore audit --json`")
+
+
+def _shortcut_sentence(shortcut: Shortcut) -> str:
+    cue = {"file facts": "file's format, mode, dimensions and size", "border": "image's border"}[shortcut.probe]
+    scores = f"{shortcut.balanced_accuracy:.0%} balanced accuracy, where chance is {shortcut.chance:.0%}"
+    if shortcut.warning:
+        return (
+            f"Warning: the {cue} alone can tell the label, at {scores}. The classes may come from different "
+            "sources, and a high score may not carry over to new images."
+        )
+    return f"The {cue} alone can say little about the label: {scores}."

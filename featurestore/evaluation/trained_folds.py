@@ -1,0 +1,101 @@
+"""Features of trained networks bring their own folds, and no others are safe."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from featurestore.arrays import Indices, Texts
+from featurestore.cohorts.cohort import Cohort, link
+from featurestore.cohorts.folds import Fold, Role, fold_of
+from featurestore.cohorts.models import Plan
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import DataError, UsageError
+from featurestore.requests import EvaluateRequest
+from featurestore.storage.store import Store
+
+
+def adopt_split(request: EvaluateRequest, plans: Sequence[Plan]) -> EvaluateRequest:
+    """The request with the rows and folds that its networks were trained on."""
+    for plan in plans:
+        name, split = plan.setup.name, plan.setup.split
+        if request.views:
+            raise UsageError(f"{name} is a trained network, which has no stored views. Leave out --views.")
+        request = replace(request, where=request.where or split.where, relabel=request.relabel or split.relabel)
+        if request.test_dataset:
+            continue
+        for option in "cv", "seed", "repeats":
+            asked, trained = getattr(request, option), getattr(split, option)
+            if asked is not None and str(asked) != str(trained):
+                raise UsageError(
+                    f"{name} was trained with --{option} {trained}, so under --{option} {asked} it would be scored "
+                    f"on images that it has seen. Leave out --{option}, or train again with it."
+                )
+        request = replace(request, cv=split.cv, seed=split.seed, repeats=split.repeats)
+    return request
+
+
+def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool) -> list[Fold]:
+    """The plans' folds over the cohort's rows, once it is sure that no network has seen what it is scored on."""
+    hashes, folds = cohort.rows["hash"], []
+    places = [_places(hashes, plan) for plan in plans]
+    for number, stored in enumerate(plans[0].folds):
+        roles = np.array([plan.folds[number].roles[at] for plan, at in zip(plans, places, strict=True)])
+        if (roles != roles[0]).any():
+            names = " and ".join(plan.setup.name for plan in plans)
+            raise DataError(f"{names} were trained on different folds. Train them with the same rows and split.")
+        folds.append(Fold(stored.repeat, stored.number, roles[0]))
+        if not len(folds[-1].test):
+            raise DataError(f"--where leaves fold {stored.number + 1} of {plans[0].setup.name} no test image.")
+    for plan in plans if grouped else ():
+        _refuse_leaks(store, dataset, cohort, plan, folds)
+    return folds
+
+
+def external_fold(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool) -> Fold:
+    """Train on the dataset and test on the external one, less what the classifier or any network has seen."""
+    own = np.arange(len(cohort)) < len(cohort.parts[0])
+    fold = fold_of(cohort, own, ~own)
+    for plan in plans if grouped else ():
+        groups, seen = _links(store, dataset, cohort, plan)
+        fold.roles[~own & np.isin(groups, seen)] = Role.LEAKED
+    if not len(fold.test):
+        raise DataError("The network has seen every image of the test set, or its twin, so none can be scored.")
+    return fold
+
+
+def _places(hashes: Texts, plan: Plan) -> Indices:
+    """Each row's place in the plan. Both are sorted by hash, so the copies of an image pair up in order."""
+    copies = Counter(plan.hashes)
+    if new := len(set(hashes) - copies.keys()):
+        raise DataError(
+            f"{new} of the chosen images were not among the rows of {plan.setup.name}, which was trained on "
+            f"{plan.setup.dataset!r}. Train it again, or choose the rows and dataset version that it had."
+        )
+    occurrence = np.arange(len(hashes)) - hashes.searchsorted(hashes)
+    places: Indices = plan.hashes.searchsorted(hashes) + np.minimum(occurrence, [copies[each] - 1 for each in hashes])
+    return places
+
+
+def _links(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan) -> tuple[Indices, Indices]:
+    """Today's groups of the cohort's rows and of the plan's, which may have left the dataset or the choice."""
+    row_of = {each: row for row, each in enumerate(dataset["hash"])}
+    rows = [row_of.get(each, -1) for each in plan.hashes]
+    columns = {name: np.append(values, "")[rows] for name, values in dataset.columns.items()}
+    groups = link(store, [*cohort.parts, replace(dataset, columns=columns | {"hash": plan.hashes})])
+    return groups[: len(cohort)], groups[len(cohort) :]
+
+
+def _refuse_leaks(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan, folds: Sequence[Fold]) -> None:
+    groups, planned = _links(store, dataset, cohort, plan)
+    leaks = sum(
+        int(np.isin(groups[fold.test], planned[stored.train]).sum())
+        for fold, stored in zip(folds, plan.folds, strict=True)
+    )
+    if leaks:
+        cause = "before those links were known" if plan.setup.split.groups else "with --no-groups"
+        raise DataError(
+            f"{leaks} test images have a copy or a patient among the training rows of {plan.setup.name}, which was "
+            f"trained {cause}. Train it again, or accept the leak with --no-groups."
+        )

@@ -1,0 +1,1 @@
+"""`export`: features for other programs."""

@@ -1,0 +1,126 @@
+"""Filling the gaps that feature sets have for a dataset, from images that are still as `add` found them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from shlex import quote
+
+import numpy as np
+
+from featurestore.datasets.dataset import Dataset, changes_between
+from featurestore.datasets.scanning import scan, scan_images
+from featurestore.errors import DataError
+from featurestore.extraction.jobs import Harvest, Job, cut_into_lots, missing_jobs
+from featurestore.extraction.recipes import with_weights
+from featurestore.extraction.workers import compute, compute_on_cluster
+from featurestore.extractors import backbones
+from featurestore.extractors.extractor import Recipe
+from featurestore.feedback import note, progress
+from featurestore.machine import cores
+from featurestore.specs import SURVEY, Spec
+from featurestore.storage.store import Store
+from featurestore.wording import counted, examples
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+def fill(store: Store, dataset: Dataset, specs: Sequence[Spec], device: str = "auto") -> list[Skipped]:
+    """Compute what stored specs and the survey lack of a dataset, which need not be saved."""
+    return skipped_files(dataset, complete(store, dataset, list(map(Recipe, specs)), device))
+
+
+def complete(
+    store: Store, dataset: Dataset, recipes: Sequence[Recipe], device: str, scheduler: str | None = None
+) -> Harvest:
+    """Afterwards every set, and the survey, holds every image that gives a picture."""
+    recipe_of = {recipe.spec: recipe for recipe in (Recipe(SURVEY), *recipes)}
+    harvest = Harvest()
+    jobs = _without_failures(store, missing_jobs(store, dataset, list(recipe_of)), harvest)
+    if jobs:
+        require_folder(dataset)
+        needs = Counter(spec for job in jobs for spec in job.specs)
+        workload = {with_weights(store, recipe_of[spec]): images for spec, images in needs.items()}
+        lots = cut_into_lots(jobs, list(recipe_of), len(dataset))
+        engines = {} if scheduler else backbones.start(workload, device)
+        with progress("Extracting", len(jobs), "images") as bar:
+            if scheduler:
+                harvest.update(compute_on_cluster(scheduler, store, lots, workload, device, bar.update))
+            else:
+                harvest.update(compute(store, lots, engines, cores(), bar.update))
+    store.failures.record(harvest.unreadable)
+    if harvest.lost:
+        raise lost_files(dataset, harvest.lost)
+    return harvest
+
+
+def _without_failures(store: Store, jobs: list[Job], harvest: Harvest) -> list[Job]:
+    """Try the images that failed before, so that no engine is started for those that fail again."""
+    failures, retry = store.failures.load() if jobs else {}, Harvest()
+    for job in jobs:
+        if job.hash in failures:
+            retry.open(job)
+    harvest.unreadable |= retry.unreadable | {image: failures[image] for image in retry.lost}
+    return [job for job in jobs if job.hash not in harvest.unreadable]
+
+
+def skipped_files(dataset: Dataset, harvest: Harvest) -> list[Skipped]:
+    files = zip(dataset["hash"], dataset["path"], strict=True)
+    return [Skipped(path, harvest.unreadable[image]) for image, path in files if image in harvest.unreadable]
+
+
+def admit(store: Store, images: str | Path, specs: Iterable[Spec]) -> tuple[Dataset, list[Skipped]]:
+    """The readable images of any file or folder, once the store has their features; and the others."""
+    rows = scan_images(images)
+    skipped = fill(store, rows, list(dict.fromkeys(specs)))
+    if len(skipped) == len(rows):
+        raise DataError(f"No image in {images} can be read. {skipped[0].path}: {skipped[0].reason}")
+    for each in skipped:
+        note(f"Skipped {each.path}: {each.reason}")
+    unread = {each.path for each in skipped}
+    return rows.take(np.array([path not in unread for path in rows["path"]])), skipped
+
+
+def check_folder(dataset: Dataset) -> None:
+    """Refuse an edited file, as its path would keep the old vector, and mention other changes."""
+    try:
+        found = scan(_source(dataset), dataset.options.get("exclude", ())).dataset
+    except DataError:  # a teammate needs no images while nothing is missing
+        return
+    changes = changes_between(replace(dataset, columns={name: dataset[name] for name in found.columns}), found)
+    kinds = "; ".join(f"{len(paths):,} {kind} ({examples(paths)})" for kind, paths in changes.items())
+    message = f"The files of {dataset.name!r} have changed since they were added: {kinds}.\n{_cure(dataset)}"
+    if "edited" in changes:
+        raise DataError(message)
+    if changes:
+        note(message)
+
+
+def require_folder(dataset: Dataset) -> None:
+    if not Path(dataset.root).is_dir():
+        raise DataError(
+            f"The images of {dataset.name!r} are not at {dataset.root}.\n"
+            f"Say where they are, then run this again: fstore add IMAGES --dataset {quote(dataset.name)}"
+        )
+
+
+def lost_files(dataset: Dataset, hashes: set[str]) -> DataError:
+    paths = [path for image, path in zip(dataset["hash"], dataset["path"], strict=True) if image in hashes]
+    return DataError(
+        f"{counted(len(paths), 'file')} changed, went or cannot be opened: {examples(paths)}.\n{_cure(dataset)}"
+    )
+
+
+def _source(dataset: Dataset) -> str:
+    """What was added: the folder, or one file whose neighbours were never asked for."""
+    is_one_file = len(dataset) == 1 and "/" not in dataset["path"][0]
+    return str(Path(dataset.root, dataset["path"][0])) if is_one_file else dataset.root
+
+
+def _cure(dataset: Dataset) -> str:
+    command = f"fstore add {quote(_source(dataset))} --dataset {quote(dataset.name)}"
+    return f"Take the folder as it is now, then run this again: {command}"

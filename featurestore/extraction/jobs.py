@@ -1,0 +1,94 @@
+"""The work of an extraction: which images lack which feature sets, and what became of them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, groupby
+from pathlib import Path
+
+import numpy as np
+
+from featurestore.arrays import Mask
+from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.pictures import read_picture
+from featurestore.errors import UnreadableImageError
+from featurestore.images.picture import Picture
+from featurestore.specs import Spec
+from featurestore.storage.store import Store
+
+_LOT_IMAGES = 128
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image, every file that should hold it, and the feature sets that lack it."""
+
+    hash: str
+    root: str
+    paths: Sequence[str]
+    specs: Sequence[Spec]
+
+
+@dataclass(frozen=True)
+class Lot:
+    """The jobs whose hashes start alike. All who run the same extraction cut it into the same lots."""
+
+    key: str
+    jobs: Sequence[Job]
+
+    def without(self, held: Mapping[Spec, Mask]) -> "Lot":
+        """What is left, given which of the jobs each set holds."""
+        lacks = ([spec for spec in job.specs if not held[spec][row]] for row, job in enumerate(self.jobs))
+        jobs = [replace(job, specs=specs) for job, specs in zip(self.jobs, lacks, strict=True) if specs]
+        return Lot(self.key, jobs)
+
+
+@dataclass
+class Harvest:
+    computed: Counter[Spec] = field(default_factory=Counter)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The reason for each hash."""
+    lost: set[str] = field(default_factory=set)
+    """The hashes that none of their files has any more."""
+
+    def update(self, other: "Harvest") -> None:
+        self.computed.update(other.computed)
+        self.unreadable.update(other.unreadable)
+        self.lost.update(other.lost)
+
+    def open(self, job: Job) -> Picture | None:
+        """The picture in the first of the job's files that still has it; else None, and the cause is kept here."""
+        for path in job.paths:
+            try:
+                if picture := read_picture(Path(job.root, path), job.hash):
+                    return picture
+            except UnreadableImageError as error:
+                self.unreadable[job.hash] = str(error)
+                return None
+        self.lost.add(job.hash)
+        return None
+
+
+def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[Job]:
+    """In the order of their hashes. A damaged row counts as missing, which is how it is healed."""
+    paths: dict[str, list[str]] = {}
+    for image, path in zip(dataset["hash"], dataset["path"], strict=True):
+        paths.setdefault(image, []).append(path)
+    hashes = sorted(paths)
+    lacks = ~np.column_stack([store.features[spec].holds(hashes) for spec in specs])
+    return [
+        Job(hashes[row], dataset.root, paths[hashes[row]], list(compress(specs, lacks[row])))
+        for row in np.flatnonzero(lacks.any(axis=1))
+    ]
+
+
+def cut_into_lots(jobs: Sequence[Job], specs: Sequence[Spec], files: int) -> list[Lot]:
+    """The cuts depend on the size of the dataset and not on what is missing, which changes as others work."""
+    bits = (files // _LOT_IMAGES).bit_length()
+    task = "+".join(sorted(spec.digest for spec in specs))
+    runs = groupby(jobs, lambda job: int(job.hash[:8], 16) >> (32 - bits))
+    return [Lot(f"{task}/{bits}/{start}", list(run)) for start, run in runs]
+
+
+def count_images(lots: Sequence[Lot]) -> int:
+    return sum(len(lot.jobs) for lot in lots)

@@ -1,0 +1,142 @@
+"""One pass over the images, here or on a cluster. Each core takes a few at a time from the file to the vectors."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import islice
+from threading import Event, Lock
+from typing import Any
+
+import numpy as np
+
+from featurestore.errors import DataError
+from featurestore.extraction.commits import Pending, Portion, Vectors
+from featurestore.extraction.jobs import Harvest, Job, Lot, count_images
+from featurestore.extractors import backbones
+from featurestore.extractors.extractor import Engine, Recipe
+from featurestore.feedback import note
+from featurestore.images.picture import Picture
+from featurestore.machine import in_parallel
+from featurestore.specs import Spec
+from featurestore.storage.store import Store
+
+_POLL_SECONDS = 0.5
+_MOST_LOTS_PER_TASK = 8
+_STARTING = Lock()
+
+
+def compute(
+    store: Store,
+    lots: Sequence[Lot],
+    engines: Mapping[Spec, Engine],
+    threads: int,
+    advance: Callable[[int], object] = lambda images: None,
+) -> Harvest:
+    """Return once every lot is committed, by this process or by another that claimed it first."""
+    portion = Portion(store, lots, advance)
+    batch = min(math.ceil(count_images(lots) / threads / 4), *(engine.batch for engine in engines.values()))
+    streams = _Streams(engines, Pending(store, portion.settle), batch, advance)
+    try:
+        streams.run(portion.jobs(), threads)
+        if portion.waiting:
+            note("Waiting for the images that another extraction is working on.")
+        while portion.waiting:
+            time.sleep(_POLL_SECONDS)
+            streams.run(portion.jobs(), threads)
+        return streams.harvest
+    finally:
+        portion.release()
+
+
+class _Streams:
+    def __init__(
+        self, engines: Mapping[Spec, Engine], pending: Pending, batch: int, advance: Callable[[int], object]
+    ) -> None:
+        self.harvest = Harvest()
+        self._engines, self._pending, self._batch, self._advance = engines, pending, batch, advance
+        self._taking, self._counting, self._stop = Lock(), Lock(), Event()
+
+    def run(self, jobs: Iterator[Job], threads: int) -> None:
+        """Do the jobs. On Ctrl-C or an error, finish the images in hand and commit all that was computed."""
+        try:
+            in_parallel([lambda: self._stream(jobs)] * threads, threads, self._stop)
+        finally:
+            in_parallel([self._pending.commit], 1)
+
+    def _stream(self, jobs: Iterator[Job]) -> None:
+        while not self._stop.is_set():
+            with self._taking:
+                if not (batch := list(islice(jobs, self._batch))):
+                    return
+            rows = self._rows(batch)
+            with self._counting:
+                self.harvest.computed.update({spec: len(own.hashes) for spec, own in rows.items()})
+                self._advance(len(batch))
+            self._pending.add([job.hash for job in batch], rows)
+
+    def _rows(self, batch: Sequence[Job]) -> dict[Spec, Vectors]:
+        inputs: dict[Spec, dict[str, Any]] = defaultdict(dict)
+        for job in batch:
+            if not self._stop.is_set() and (picture := self.harvest.open(job)):
+                for spec, prepared in self._prepared(picture, job.specs):
+                    inputs[spec][job.hash] = prepared
+        return {spec: _computed(spec, self._engines[spec], own) for spec, own in inputs.items()}
+
+    def _prepared(self, picture: Picture, specs: Sequence[Spec]) -> list[tuple[Spec, Any]]:
+        once = cache(lambda prepare, view: prepare(picture, view))
+        return [(spec, once(self._engines[spec].prepare, spec.view)) for spec in specs]
+
+
+def _computed(spec: Spec, engine: Engine, inputs: Mapping[str, Any]) -> Vectors:
+    layers = engine.compute(list(inputs.values()))
+    if not all(np.isfinite(layer).all() for layer in layers):
+        raise DataError(f"{spec.short_name} gave values that are not finite. Check its weights, and use float32.")
+    return Vectors(list(inputs), layers, engine.name)
+
+
+def compute_on_cluster(
+    address: str,
+    store: Store,
+    lots: Sequence[Lot],
+    workload: Mapping[Recipe, int],
+    device: str,
+    advance: Callable[[int], object],
+) -> Harvest:
+    """A task that is run again, as its worker died, finds what was committed and does the rest."""
+    from distributed import as_completed
+
+    from featurestore.cluster import connected
+
+    harvest = Harvest()
+    with connected(address) as client:
+        threads = sum(client.nthreads().values())
+        step = min(math.ceil(len(lots) / max(threads, 1) / 4), _MOST_LOTS_PER_TASK)
+        parts = [lots[start : start + step] for start in range(0, len(lots), step)]
+        tasks = (_Task(store, part, tuple(workload.items()), device) for part in parts)
+        sizes = {client.submit(task.run, pure=False): count_images(task.lots) for task in tasks}
+        for future in as_completed(sizes, loop=client.loop):
+            harvest.update(future.result())
+            advance(sizes[future])
+    return harvest
+
+
+@dataclass(frozen=True)
+class _Task:
+    store: Store
+    lots: Sequence[Lot]
+    workload: tuple[tuple[Recipe, int], ...]
+    device: str
+
+    def run(self) -> Harvest:
+        with _STARTING:
+            engines = _engines(self.workload, self.device)
+        return compute(self.store, self.lots, engines, threads=1)
+
+
+@lru_cache(maxsize=1)
+def _engines(workload: tuple[tuple[Recipe, int], ...], device: str) -> dict[Spec, Engine]:
+    """A worker keeps its engines from task to task, and its threads share them."""
+    return backbones.start(dict(workload), device)

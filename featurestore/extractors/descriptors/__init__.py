@@ -1,0 +1,1 @@
+"""One handcrafted descriptor per file. `extractors.backbones` gives them their names."""

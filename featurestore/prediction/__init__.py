@@ -1,0 +1,1 @@
+"""`predict` and `similar`: what a run or a dataset says of new images."""

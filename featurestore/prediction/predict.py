@@ -1,0 +1,124 @@
+"""`predict`: label new images with one of a run's configurations."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurestore.arrays import Indices, Matrix
+from featurestore.cohorts.cohort import gather, stack
+from featurestore.cohorts.folds import Fold, Role
+from featurestore.cohorts.models import ALL
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import DataError, UsageError
+from featurestore.evaluation.configurations import configurations
+from featurestore.evaluation.fold_work import Cut
+from featurestore.evaluation.run import Run, load_run
+from featurestore.evaluation.sources import find
+from featurestore.evaluation.sweep import Sweep
+from featurestore.expressions import parse_terms
+from featurestore.extraction.gaps import Skipped, admit
+from featurestore.reporting.outputs import ROW_FORMATS, format_of, write_rows
+from featurestore.requests import listed
+from featurestore.specs import stored_views
+from featurestore.storage.store import Store, StoreLike
+from featurestore.tables import Table, Tabular
+
+_SHOWN = 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predicted(Tabular):
+    """New images, with each one's place in `classes` as `labels` and its `scores` (images, classes)."""
+
+    configuration: str
+    classes: tuple[str, ...]
+    rows: Dataset
+    labels: Indices
+    scores: Matrix
+    skipped: list[Skipped]
+
+    def table(self) -> Table:
+        cells = zip(self.rows["path"], self.rows["hash"], self.labels, self.scores.tolist(), strict=True)
+        rows = [(path, digest, self.classes[label], *scores) for path, digest, label, scores in cells]
+        columns = ("path", "hash", "predicted", *(f"score_{name}" for name in self.classes))
+        return Table(f"Predicted by {self.configuration}", columns, rows)
+
+    def summary(self) -> list[Table | str]:
+        table = self.table()
+        columns, *rows = ([row[0], *row[2:]] for row in (table.columns, *table.rows))
+        return [Table(table.title, list(map(str, columns)), rows).shortened(_SHOWN, "--out FILE")]
+
+    def to_json(self) -> dict[str, Any]:
+        table = self.table()
+        predictions = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        return {"configuration": self.configuration, "predictions": predictions, "skipped": self.skipped}
+
+
+def predict(
+    store: StoreLike,
+    run: str | Run,
+    images: str | Path,
+    *,
+    config: int = 1,
+    clf: Any = None,
+    out: str | Path | None = None,
+) -> Predicted:
+    """Label new images with one of a run's configurations, refitted on all of the run's rows.
+
+    The new images' features are added to the store.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    run
+        A `Run`, its id or the start of it, or `"last"` for your latest.
+    images
+        An image file or a folder.
+    config
+        The configuration's number in the run's table; by default the winner.
+    clf
+        The classifier again, if it is neither fstore's nor scikit-learn's: a stored run may import no other.
+    out
+        A file to write as well: `.csv` or `.parquet`.
+
+    Returns
+    -------
+    Predicted
+        A table of each file's predicted class and a score for every class.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> predicted = fs.predict("store", "last", "new-xrays")
+    >>> predicted.to_arrow().column_names
+    ['path', 'hash', 'predicted', 'score_covid', 'score_normal']
+    """
+    store = Store.of(store)
+    if out:
+        format_of(out, ROW_FORMATS)
+    run = load_run(store, run)
+    result, request = run.result(config), run.findings.request
+    _, offered = configurations(replace(request, clf=result.clf if clf is None else clf), trusted=clf is not None)
+    chosen = [each for each in offered if (each.features, each.select) == (result.features, result.select)]
+    if len(chosen) > 1:
+        raise UsageError("predict takes one classifier.")
+    dataset, specs = store.datasets.load(request.dataset), store.features.specs()
+    names = list(run.findings.groups.values())
+    found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
+    sources = {group: source.of_network(ALL, specs) for group, source in zip(chosen[0].groups, found, strict=True)}
+    cohort = gather(store, dataset, request)
+    rows, skipped = admit(store, images, (source.spec for source in sources.values()))
+    roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])
+    joined = replace(cohort, rows=stack([cohort.rows, rows]), parts=(cohort.rows, rows))
+    views = stored_views(listed(request.views))
+    cut = Cut.of(joined, Fold(0, 0, roles), len(views), request.per_class, request.seed or 0)
+    ((outcome,),) = Sweep(store, joined.parts, views, [cut], [sources], chosen).run()
+    if isinstance(outcome, str):
+        raise DataError(f"{chosen[0]} failed: {outcome}")
+    predicted = Predicted(str(chosen[0]), cohort.classes, rows, outcome.predicted, outcome.scores, skipped)
+    if out:
+        write_rows(predicted.to_arrow(), out)
+    return predicted

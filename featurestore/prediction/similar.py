@@ -1,0 +1,84 @@
+"""`similar`: the stored images nearest to a given one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from featurestore.cohorts.cohort import readable
+from featurestore.cohorts.models import ALL
+from featurestore.errors import UsageError
+from featurestore.evaluation.sources import find
+from featurestore.expressions import parse_sum
+from featurestore.extraction.gaps import admit
+from featurestore.learning.statistics import Block, Design, Target
+from featurestore.storage.store import Store, StoreLike
+from featurestore.tables import Table, Tabular
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    path: str
+    label: str
+    distance: float
+    """The root mean square difference of the standardised features: 0 for a copy, about 1.4 for a stranger."""
+
+
+@dataclass(frozen=True, repr=False)
+class Similar(Tabular):
+    """The `neighbours` of an image, nearest first."""
+
+    image: str
+    dataset: str
+    neighbours: list[Neighbour]
+
+    def table(self) -> Table:
+        rows = [(each.path, each.label, each.distance) for each in self.neighbours]
+        return Table(f"Nearest to {self.image} in {self.dataset}", ("path", "label", "distance"), rows)
+
+
+def similar(
+    store: StoreLike, image: str | Path, features: str, *, dataset: str | None = None, top: int = 10
+) -> Similar:
+    """List the images of a dataset that are nearest to a file, in the distance that `knn` uses.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    image
+        An image file. Its features are added to the store.
+    features
+        Stored feature groups, where `+` concatenates.
+    dataset
+        `NAME` or `NAME@VERSION`, which is needed where the store has several datasets.
+    top
+        How many to list.
+
+    Returns
+    -------
+    Similar
+        The `neighbours`, nearest first, each with its path, label and distance.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> fs.similar("store", "xrays/covid/person1-0.png", "hog", top=3).neighbours[0].path
+    'covid/person1-0.png'
+    """
+    store = Store.of(store)
+    if Path(image).is_dir() or top < 1:
+        raise UsageError("similar takes one image file, and a --top of 1 or more.")
+    rows, specs = readable(store, store.datasets.load(dataset), []), store.features.specs()
+    sources = [source.of_network(ALL, specs) for source in find(store, parse_sum(features), rows)]
+    stored = [Block(source.read(store, [rows])) for source in sources]
+    query, _ = admit(store, image, (source.spec for source in sources))
+    design = Design(stored, Target(np.zeros(len(rows), int)), "standard")
+    gaps = design.rows() - design.queries([Block(source.read(store, [query])) for source in sources])
+    distances = np.sqrt(np.vecdot(gaps, gaps) / design.p)
+    nearest = np.argsort(distances, kind="stable")[:top]
+    return Similar(
+        str(image),
+        rows.name,
+        [Neighbour(rows["path"][i], rows["label"][i], float(distances[i])) for i in nearest],
+    )

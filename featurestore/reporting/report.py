@@ -1,0 +1,129 @@
+"""`report`: a run's sections, as the files that an extension asks for."""
+
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader
+
+from featurestore.errors import FstoreError, UsageError
+from featurestore.evaluation.run import Run, load_run
+from featurestore.evaluation.summary import protocol
+from featurestore.reporting import data_sections, markup, methods, plots, score_sections
+from featurestore.reporting.document import Document, Item, Section
+from featurestore.reporting.outputs import REPORT_FORMATS, format_of, writing
+from featurestore.reporting.subject import Subject
+from featurestore.storage.store import Store, StoreLike
+from featurestore.tables import Summarised, Table
+
+SECTIONS: dict[str, tuple[str, Callable[[Subject], Iterator[Item]]]] = {
+    "ranking": ("Results", score_sections.ranking),
+    "heatmap": ("Features by classifier", score_sections.heatmap),
+    "confusion": ("Confusion matrices", score_sections.confusion),
+    "classes": ("By class", score_sections.classes),
+    "roc": ("ROC curves", score_sections.roc),
+    "spread": ("Spread", score_sections.spread),
+    "choices": ("Choices in each fold", score_sections.choices),
+    "training": ("Training", score_sections.training),
+    "selected": ("Selected features", data_sections.selected),
+    "map": ("Map of the features", data_sections.feature_map),
+    "audit": ("Audit", data_sections.audit),
+    "mistakes": ("Mistakes", data_sections.mistakes),
+    "methods": ("Methods", methods.methods),
+}
+_Outputs = Sequence[tuple[str, bytes]]
+"""A title and the contents of each file."""
+
+
+def sections(subject: Subject, names: Iterable[str] = SECTIONS) -> Iterator[Section]:
+    """Those of the named sections that have something to say about this run."""
+    for title, build in map(SECTIONS.__getitem__, names):
+        try:
+            items = list(build(subject))
+        except FstoreError as error:  # features or a dataset may have been removed since the run
+            items = [f"This section cannot be made. {error}"]
+        if items:
+            yield Section(title, items)
+
+
+@dataclass(frozen=True)
+class Written(Summarised):
+    """The files of a report."""
+
+    files: list[Path]
+
+    def summary(self) -> list[Table | str]:
+        return ["\n".join(f"Wrote {path}" for path in self.files)]
+
+    def to_json(self) -> object:
+        return {"files": list(map(str, self.files))}
+
+
+def report(
+    store: StoreLike, run: str | Run, out: str | Path, *, pictures: bool = False, images: str | Path | None = None
+) -> Written:
+    """Write a run's tables and figures.
+
+    Parameters
+    ----------
+    store
+        A `Store`, or its folder or `s3://bucket/prefix`.
+    run
+        A `Run`, its id or the start of it, or `"last"` for your latest.
+    out
+        The file: `.html` for all of it, `.md`, `.tex` or `.csv` for the tables, `.svg` or `.png` for the figures.
+        A format that holds one table or figure puts the others beside it.
+    pictures
+        Whether the page shows the mistaken images themselves.
+    images
+        The dataset's folder, if it has moved since it was added.
+
+    Returns
+    -------
+    Written
+        The `files` that were written.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> print(fs.report("store", "last", "report.html"))
+    Wrote report.html
+    """
+    store = Store.of(store)
+    format_of(out, REPORT_FORMATS)
+    subject = Subject(store, load_run(store, run), pictures=pictures, images=Path(images) if images else None)
+    return write(Document(protocol(subject.run.findings), list(sections(subject))), out)
+
+
+def write(document: Document, out: str | Path) -> Written:
+    """The first file goes to `out`. A format that holds one table or figure puts the others beside it, numbered."""
+    out, paths = Path(out), list[Path]()
+    for number, (title, contents) in enumerate(_WRITERS[format_of(out, REPORT_FORMATS)](document), 1):
+        slug = "-".join(re.findall(r"[a-z0-9]+", title.partition(":")[0].lower())[:5]) or "table"
+        paths.append(out.with_stem(f"{out.stem}-{number}-{slug}") if paths else out)
+        with writing(paths[-1]) as draft:
+            draft.write_bytes(contents)
+    if not paths:
+        raise UsageError("This report has no figures. Write it as .html, .md, .csv or .tex.")
+    return Written(paths)
+
+
+def _page(document: Document) -> _Outputs:
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
+    environment.filters |= {
+        "svg": lambda plot: plots.render(plot, "svg"),
+        "base64": lambda data: b64encode(data).decode(),
+    }
+    return [("", environment.get_template("page.html").render(document=document).encode())]
+
+
+_WRITERS: dict[str, Callable[[Document], _Outputs]] = {
+    ".html": _page,
+    ".md": lambda document: [("", "\n".join(map(markup.as_markdown, document.tables)).encode())],
+    ".tex": lambda document: [("", "\n".join(map(markup.as_latex, document.tables)).encode())],
+    ".csv": lambda document: [(table.title, markup.as_csv(table).encode()) for table in document.tables],
+    ".svg": lambda document: [(plot.title, plots.render(plot, "svg")) for plot in document.plots],
+    ".png": lambda document: [(plot.title, plots.render(plot, "png")) for plot in document.plots],
+}

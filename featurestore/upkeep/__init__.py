@@ -1,0 +1,1 @@
+"""`ls`, `rm`, `sync`, `verify` and `compact`: looking after a store."""
