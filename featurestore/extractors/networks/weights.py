@@ -57,7 +57,17 @@ def published(card: Card) -> Path:
         raise WeightsError(f"{card.architecture} has no published weights. Give --weights FILE --name NAME.")
     if (place := landing_place(card)).exists():
         return place
-    return _from_hub(card) if card.repository else _from_url(card)
+    if not card.repository:
+        return _from_url(card)
+    # Asking the hub's client where it keeps a file takes a fifth of a small extraction, so its answer is kept.
+    pointer = cache_folder("hub-files") / place.name
+    with suppress(OSError, ValueError):
+        if (file := Path(pointer.read_text("utf-8"))).is_file():
+            return file
+    file = _from_hub(card)
+    with replacing(pointer) as draft:
+        draft.write_text(str(file.absolute()), "utf-8")
+    return file
 
 
 def _from_hub(card: Card) -> Path:
