@@ -24,9 +24,10 @@ class Flag:
     metavar: str | None = None
     panel: str | None = None
     envvar: str | None = None
-    positional: bool = False
 
 
+ARGUMENT = Flag("")
+"""Given by its place, and explained in its command's help."""
 DATASET = Flag("Needed where the store has several.", "NAME", envvar="FSTORE_DATASET")
 _DatasetName: TypeAlias = Annotated[str | None, DATASET]
 _Device: TypeAlias = Annotated[str, Flag("auto, cpu, cuda or cuda:N.")]
@@ -49,7 +50,7 @@ class Labelling:
 
 @dataclass(frozen=True)
 class AddRequest(Labelling):
-    images: Annotated[str | Path, Flag("A folder of images, in class folders or with a label table.", positional=True)]
+    images: Annotated[str | Path, ARGUMENT]
     _: KW_ONLY
     dataset: _DatasetName = None
 
@@ -60,7 +61,7 @@ class ExtractRequest(Labelling):
         Several, Flag("A timm name, alexnet, xception, shufflenet, lbp, hog or pixels: NAME[@SIZE].", "GROUP")
     ]
     _: KW_ONLY
-    images: Annotated[str | Path | None, Flag("A folder of images to add first.", positional=True)] = None
+    images: Annotated[str | Path | None, ARGUMENT] = None
     dataset: _DatasetName = None
     size: Annotated[int | Sequence[int] | Several, Flag("For the groups that name no size.", "N")] = ()
     weights: Annotated[str | Path | None, Flag("Your own weights; needs --name.", "FILE|random")] = None
@@ -90,7 +91,7 @@ class Split:
 
 @dataclass(frozen=True)
 class TrainRequest(Split):
-    network: Annotated[str, Flag("rescnn, or a timm network to fine-tune.", positional=True)]
+    network: Annotated[str, ARGUMENT]
     _: KW_ONLY
     size: Annotated[int | None, Flag("By default the network's own; 32 for rescnn.", "N")] = None
     epochs: Annotated[int | None, Flag("10 for rescnn, 5 for fine-tuning.", "N")] = None
@@ -121,10 +122,8 @@ class EvaluateRequest(Split):
 
 @dataclass(frozen=True)
 class RunRequest(Labelling):
-    pipeline: Annotated[
-        str | Path, Flag("recommended, ensemble, concatenation, res-kelm, shufflenet, or a file.", positional=True)
-    ]
-    images: Annotated[str | Path | None, Flag("Leave out for a stored dataset.", positional=True)] = None
+    pipeline: Annotated[str | Path, ARGUMENT]
+    images: Annotated[str | Path | None, ARGUMENT] = None
     _: KW_ONLY
     dataset: _DatasetName = None
     settings: Mapping[str, Any] | None = None

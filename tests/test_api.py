@@ -78,6 +78,11 @@ def test_the_version_is_printed_and_recorded(fstore, stocked):
     assert fs.evaluate(stocked, "lbp").findings.versions["featurestore"] == fs.__version__
 
 
+def test_an_option_that_holds_one_value_refuses_a_second(fstore, stocked):
+    assert "--cv takes one value" in fstore("evaluate", "--features", "lbp", "--cv", 3, "--cv=4", status=2).stderr
+    assert not fs.ls(stocked).runs
+
+
 def test_results_reach_pandas_as_numbers(stocked):
     run = fs.evaluate(stocked, "lbp", "lda,nb")
     ends = run.to_pandas()[["95% interval low", "95% interval high"]]

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import pytest
 from featurestore.cli.app import app
-from typer.main import get_command
 
 import featurestore as fs
 from featurestore.studies import pipeline
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-COMMANDS = get_command(app).commands
+COMMANDS = app.commands
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from featurestore.cli.app import app
-from typer.testing import CliRunner
 
 from featurestore.errors import StoreError
 from featurestore.storage.store import Store
