@@ -234,7 +234,7 @@ def evaluate(
     test_dataset: str | None = None,
     rank_by: str = "accuracy",
     score_by: str = "image",
-    by: str | None = None,
+    by: Several | None = None,
     scheduler: str | None = None,
     dataset: str | None = None,
     cv: str | int | None = None,
@@ -272,7 +272,7 @@ def evaluate(
     score_by
         `"image"` counts every image; `"group"` counts each patient once, by the majority of their images.
     by
-        A column to break the score down by, such as a site.
+        A column to break the score down by, such as a site, or several.
     scheduler
         The address of a dask.distributed cluster that is to do the work.
     dataset

@@ -14,7 +14,7 @@ from featurestore.arrays import Array, Mask, Matrix
 from featurestore.errors import UsageError
 from featurestore.learning import registry
 from featurestore.learning.classifiers import elm, kelm, knn, lda, logreg, nb, svm, tree
-from featurestore.learning.learner import Classifier, Guard, Prediction, Rows, Solution, Training
+from featurestore.learning.learner import Classifier, Guard, Prediction, Rows, Solution, Training, softmax
 from featurestore.learning.selectors import anova, nca, pca, relieff
 from featurestore.learning.statistics import Block, Target
 
@@ -62,13 +62,21 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return Rows([Block(self._rows(X))]).predicted(self.model_)
 
 
-class _Probabilities(_Classifier):
+class _Logits(_Classifier):
     def predict_proba(self, X: Any) -> Matrix:
+        """The model's own probabilities (n, classes). Unlike those of `evaluate`, they are not calibrated."""
+        return softmax(self._prediction(X).scores)
+
+
+class _Shares(_Classifier):
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each class's share (n, classes) of the training rows that decide. They are not calibrated."""
         return self._prediction(X).scores
 
 
 class _Margins(_Classifier):
     def decision_function(self, X: Any) -> Matrix:
+        """Scores (n, classes), highest for the predicted class; for two classes (n,), positive for the second."""
         scores = self._prediction(X).scores
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
@@ -95,7 +103,7 @@ class _Selector(SelectorMixin, _Reducer):  # type: ignore[misc]
         return np.isin(np.arange(self.n_features_in_), self.reduction_.columns)
 
 
-class LDA(_Probabilities, lda.Lda):
+class LDA(_Logits, lda.Lda):
     """Linear discriminant analysis: Gaussian classes that share one covariance. A good first choice.
 
     Parameters
@@ -120,6 +128,8 @@ class LDA(_Probabilities, lda.Lda):
 
 class SVM(_Margins, svm.Svm):
     """Support vector machines, one for each pair of classes.
+
+    `decision_function` gives the margin of two classes, and of more each one's worst margin against another.
 
     Parameters
     ----------
@@ -146,7 +156,7 @@ class SVM(_Margins, svm.Svm):
     """
 
 
-class KNN(_Probabilities, knn.Knn):
+class KNN(_Shares, knn.Knn):
     """The commonest class among the nearest training rows, in Euclidean distance.
 
     Parameters
@@ -168,7 +178,7 @@ class KNN(_Probabilities, knn.Knn):
     """
 
 
-class NaiveBayes(_Probabilities, nb.NaiveBayes):
+class NaiveBayes(_Logits, nb.NaiveBayes):
     """Gaussian naive Bayes, which takes the columns to be independent within a class.
 
     Parameters
@@ -188,7 +198,7 @@ class NaiveBayes(_Probabilities, nb.NaiveBayes):
     """
 
 
-class Tree(_Probabilities, tree.Tree):
+class Tree(_Shares, tree.Tree):
     """A decision tree: CART with Gini impurity, and no randomness.
 
     Parameters
@@ -268,7 +278,7 @@ class ELM(_Margins, elm.Elm):
     """
 
 
-class LogisticRegression(_Probabilities, logreg.LogisticRegression):
+class LogisticRegression(_Logits, logreg.LogisticRegression):
     """Multinomial logistic regression with an L2 penalty: the linear probe.
 
     Parameters
@@ -391,6 +401,8 @@ class Anova(_Selector, anova.Anova):
 
 class PCA(TransformerMixin, _Reducer, pca.Pca):  # type: ignore[misc]
     """Projects on the directions of most variance.
+
+    Give a classifier that follows `scale="none"`: standardising would make the last components count like the first.
 
     Parameters
     ----------

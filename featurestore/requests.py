@@ -116,7 +116,7 @@ class EvaluateRequest(Split):
     test_dataset: Annotated[str | None, Flag("Test on another dataset.", "NAME")] = None
     rank_by: Annotated[str, Flag("accuracy, balanced_accuracy, macro_f1, g_mean, mcc or auc.", "METRIC")] = "accuracy"
     score_by: Annotated[str, Flag("Score images, or patients.", "image|group")] = "image"
-    by: Annotated[str | None, Flag("Break the score down by a column.", "COLUMN")] = None
+    by: Annotated[Several | None, Flag("Break the score down by a column.", "COLUMN")] = None
     scheduler: _Scheduler = None
 
 
@@ -159,7 +159,7 @@ def as_options(request: EvaluateRequest) -> list[str]:
     words: list[str] = []
     for each in fields(request):
         value = getattr(request, each.name)
-        if value == each.default:
+        if value in (each.default, None):
             continue
         if isinstance(value, bool):
             words.append(option_name(each.name if value else f"no_{each.name}"))

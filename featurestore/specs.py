@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from featurestore.errors import UsageError, unknown
+from featurestore.requests import Several, listed
 
 Setting: TypeAlias = str | int | float | bool
 
@@ -107,9 +108,9 @@ def extract_command(dataset: str, backbone: str, view: str = "") -> str:
     )
 
 
-def stored_views(choices: list[str]) -> list[str]:
+def stored_views(asked: Several) -> list[str]:
     """The stored views that choices such as `flip` and `rotate` stand for."""
-    for choice in choices:
+    for choice in (choices := listed(asked)):
         if choice not in VIEWS:
             raise UsageError(unknown("view", choice, VIEWS))
     return [view for choice, views in VIEWS.items() if choice in choices for view in views]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,33 +12,44 @@ from featurestore.errors import UsageError, unknown
 from featurestore.requests import Several
 
 
-def conditions(where: Several) -> dict[tuple[str, bool], list[str]]:
-    """The values that each (column, is_equal) names. Commas part the conditions, as in `view=PA,label!=todo`."""
-    found = defaultdict(list)
-    for column, sign, value in _clauses(where, "!?=", "--where takes COLUMN=VALUE or COLUMN!=VALUE"):
-        found[column, sign == "="].append(value)
-    return dict(found)
+def choose(datasets: Sequence[Dataset], where: Several) -> list[Dataset]:
+    """The rows of a dataset, and of any external test set, that meet every condition.
+
+    Several `=` on one column mean any of those values. A test set is spared `split` and the columns that it lacks.
+    """
+    wanted: dict[tuple[str, bool], set[str]] = defaultdict(set)
+    usage = "--where takes COLUMN=VALUE or COLUMN!=VALUE"
+    for column, sign, text in _clauses(where, "!?=", datasets[0].columns, usage):
+        present = set(datasets[0][column]).union(*(each.columns.get(column, ()) for each in datasets[1:]))
+        wanted[column, sign == "="] |= _values(text, column, present)
+    parts = []
+    for place, dataset in enumerate(datasets):
+        chosen = np.ones(len(dataset), bool)
+        for (column, equal), values in wanted.items():
+            if not place or (column != "split" and column in dataset.columns):
+                chosen &= np.array([(value in values) == equal for value in dataset[column]], bool)
+        parts.append(dataset.take(chosen))
+    return parts
 
 
-def choose(dataset: Dataset, where: Several, ignoring: Collection[str] = (), checked: bool = True) -> Dataset:
-    """The rows that meet every condition. Several `=` on one column mean any of those values."""
-    chosen = np.ones(len(dataset), bool)
-    for (column, equal), texts in conditions(where).items():
-        if column in ignoring:
-            continue
-        present = set(dataset[column])
-        # A value may hold a comma, so `view=PA,AP` is a list only where no row has that very text.
-        values = {value.strip() for text in texts for value in ([text] if text in present else text.split(","))}
-        if checked and (absent := values - present - {""}):
-            raise UsageError(unknown(f"value of {column}", min(absent), present - {""}))
-        chosen &= np.array([(value in values) == equal for value in dataset[column]], bool)
-    return dataset.take(chosen)
+def _values(text: str, column: str, present: Collection[str]) -> set[str]:
+    """The values in a comma list. A value may hold commas itself, so the longest run that some row has is one."""
+    pieces, values = text.split(","), set()
+    while pieces:
+        runs = ((end, ",".join(pieces[:end]).strip()) for end in range(len(pieces), 0, -1))
+        if not (found := next(((end, run) for end, run in runs if run in present or not run), None)):
+            raise UsageError(unknown(f"value of {column}", ",".join(pieces).strip(), set(present) - {""}))
+        values.add(found[1])
+        pieces = pieces[found[0] :]
+    return values
 
 
 def renames(relabel: Several, known: Collection[str]) -> dict[str, str]:
     """Each old label's new one."""
     found: dict[str, str] = {}
-    for old, _, new in _clauses(relabel, "=", "--relabel takes OLD=NEW"):
+    for old, _, new in _clauses(relabel, "=", known, "--relabel takes OLD=NEW"):
+        if "=" in new and new not in known:  # a mistyped label, which started no clause
+            old = new.partition("=")[0].rpartition(",")[2].strip()
         if old not in known:
             raise UsageError(unknown("label", old, set(known) - {""}))
         if found.setdefault(old, new) != new:
@@ -51,13 +62,13 @@ def rename(dataset: Dataset, names: dict[str, str]) -> Dataset:
     return replace(dataset, columns={**dataset.columns, "label": labels})
 
 
-def _clauses(options: Several, sign: str, usage: str) -> list[tuple[str, str, str]]:
-    """(left, sign, right) of each clause. A comma starts a clause only if a sign follows it."""
-    clauses = []
+def _clauses(options: Several, sign: str, names: Collection[str], usage: str) -> Iterator[tuple[str, str, str]]:
+    """(name, sign, value) of each clause. Both may hold commas, so only a known name starts a new clause."""
+    known = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
+    clause = re.compile(rf"\s*({known}|[^=]*?)\s*({sign})(.*?)(?:,(?=\s*(?:{known})\s*{sign})|\Z)", re.DOTALL)
     for text in [options] if isinstance(options, str) else options:
         while text:
-            if not (found := re.match(rf"([^=]*?)({sign})(.*?)(?:,(?=[^,=]*=)|\Z)", text, re.DOTALL)):
+            if not (found := clause.match(text)):
                 raise UsageError(f"{usage}, not {text!r}.")
-            clauses.append((found[1].strip(), found[2], found[3].strip()))
+            yield found[1], found[2], found[3].strip()
             text = text[found.end() :]
-    return clauses

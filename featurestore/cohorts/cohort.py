@@ -49,22 +49,19 @@ def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | Non
     """The rows of `dataset` that `split` asks for, then those of an `external` test set."""
     notes: list[str] = []
     names = choosing.renames(split.relabel, {*dataset["label"], *(external["label"] if external else ())})
-    parts = [_usable(store, choosing.rename(choosing.choose(dataset, split.where), names), notes)]
+    chosen = choosing.choose([dataset, external] if external else [dataset], split.where)
+    parts = [_usable(store, choosing.rename(each, names), notes) for each in chosen]
     classes = tuple(sorted(set(parts[0]["label"])))
     if len(classes) < 2:
         raise DataError(
             f"The chosen rows of {dataset.name!r} have one class, {classes[0]!r}, and it takes two. "
             "Loosen --where or --relabel, or add the images in class folders or with --labels TABLE."
         )
-    if external:
-        ignored = {"split", *dataset.columns.keys() - external.columns.keys()}
-        chosen = choosing.choose(external, split.where, ignored, checked=False)
-        parts.append(_usable(store, choosing.rename(chosen, names), notes))
-        if label := min(set(parts[1]["label"]) - set(classes), default=""):
-            raise DataError(
-                f"{external.name!r} has a class that {dataset.name!r} lacks. {unknown('class', label, classes)}\n"
-                f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
-            )
+    if external and (label := min(set(parts[1]["label"]) - set(classes), default="")):
+        raise DataError(
+            f"{external.name!r} has a class that {dataset.name!r} lacks. {unknown('class', label, classes)}\n"
+            f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
+        )
     rows = stack(parts)
     groups = link(store, parts) if split.groups else np.arange(len(rows))
     grouping = _grouping_note(rows, groups, split.groups)

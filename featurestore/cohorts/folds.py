@@ -12,7 +12,7 @@ import numpy as np
 from featurestore.arrays import Bytes, Indices, Mask
 from featurestore.cohorts.cohort import Cohort
 from featurestore.errors import DataError, UsageError
-from featurestore.learning.partition import deal, hold_out, on_both_sides
+from featurestore.learning.partition import deal, hold_out, inner_tests, on_both_sides
 from featurestore.requests import Split
 
 MAX_REPEATS = 1000
@@ -107,6 +107,16 @@ def fold_of(cohort: Cohort, train: Mask, test: Mask, repeat: int = 0, number: in
         raise DataError(f"The training rows of fold {number + 1} have fewer than two classes. Choose another --cv.")
     roles = np.select([leaked, test, train], [Role.LEAKED, Role.TEST, Role.TRAIN], Role.UNUSED)
     return Fold(repeat, number, roles.astype(np.uint8))
+
+
+def inner_folds(cohort: Cohort, fold: Fold) -> list[Fold]:
+    """Folds of a fold's training rows. Where some were kept from a trained network, those alone can be tested."""
+    train, cuts = fold.train, []
+    held = inner_tests(cohort.labels[train], cohort.groups[train], fold.roles[train] == Role.VALIDATION)
+    for number, test in enumerate(held):
+        cuts.append(Fold(fold.repeat, number, np.zeros_like(fold.roles)))
+        cuts[-1].roles[train] = np.where(test, Role.TEST, Role.TRAIN)
+    return cuts
 
 
 def _cuts(cohort: Cohort, scheme: Scheme, seed: int) -> Iterator[tuple[Mask, Mask]]:

@@ -12,17 +12,15 @@ import numpy as np
 
 from featurestore import __version__
 from featurestore.arrays import Array
-from featurestore.cohorts.models import ALL
 from featurestore.evaluation.configurations import Configuration
-from featurestore.evaluation.fold_work import Cut, Outcome
+from featurestore.evaluation.fold_work import Outcome
+from featurestore.evaluation.outcomes import Outcomes, outcomes_of
 from featurestore.evaluation.results import Failure, Findings, Result
 from featurestore.evaluation.run import Run, tally_of
 from featurestore.evaluation.scoring import Tally, score
-from featurestore.evaluation.sweep import Sweep
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.feedback import note
 from featurestore.requests import EvaluateRequest, listed
-from featurestore.specs import stored_views
 from featurestore.storage.store import Store
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask")
@@ -33,7 +31,7 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     start, trial = time.perf_counter(), resolve(store, request)
     for text in (notes := trial.notes()):
         note(text)
-    outcomes = _sweep(store, trial).run(request.scheduler)
+    outcomes = outcomes_of(store, trial, request.scheduler)
     run = _assemble(trial, outcomes, notes, start)
     if run.results:
         run.save(store)
@@ -42,24 +40,14 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     return run
 
 
-def _sweep(store: Store, trial: Trial) -> Sweep:
-    request, sources = trial.request, trial.sources.values()
-    networks = [ALL] if request.test_dataset else [str(place) for place in range(len(trial.folds))]
-    views = stored_views(listed(request.views))
-    specs = store.features.specs() if any(source.spec.model for source in sources) else []
-    cuts = [Cut.of(trial.cohort, fold, len(views), request.per_class, request.seed or 0) for fold in trial.folds]
-    by_fold = [{group: source.of_network(name, specs) for group, source in enumerate(sources)} for name in networks]
-    return Sweep(store, trial.cohort.parts, views, cuts, by_fold, trial.configurations)
-
-
-def _assemble(trial: Trial, outcomes: list[list[Outcome | str]], notes: list[str], start: float) -> Run:
+def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) -> Run:
     request, cohort, failures = trial.request, trial.cohort, []
     done: list[tuple[Configuration, list[Outcome]]] = []
     for configuration, own in zip(trial.configurations, outcomes, strict=True):
-        if reasons := [each for each in own if isinstance(each, str)]:
-            failures.append(Failure(str(configuration), reasons[0]))
+        if isinstance(own, str):
+            failures.append(Failure(str(configuration), own))
         else:
-            done.append((configuration, [each for each in own if isinstance(each, Outcome)]))
+            done.append((configuration, own))
     arrays, results, winner = _arrays(trial, [own for _, own in done]), list[Result](), None
     if done:
         images, facts = tally_of(arrays), [_facts(*each) for each in done]
@@ -79,7 +67,7 @@ def _assemble(trial: Trial, outcomes: list[list[Outcome | str]], notes: list[str
         grouping=cohort.grouping,
         notes=notes,
         request=request,
-        groups={name: source.name for name, source in trial.sources.items()},
+        groups={trial.names[group]: source.name for group, source in trial.sources.items()},
         versions=_versions(),
         created=now.isoformat(timespec="seconds"),
         seconds=time.perf_counter() - start,
@@ -88,11 +76,16 @@ def _assemble(trial: Trial, outcomes: list[list[Outcome | str]], notes: list[str
 
 
 def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
-    """The predictions for each value of `--by`. A patient with several values is scored under each, on those images."""
-    if not trial.request.by:
-        return {}
-    values = trial.cohort.rows[trial.request.by][images.rows]
-    return {value: images.take(values == value).counted_by(trial.request.score_by) for value in sorted(set(values))}
+    """The predictions for each value of `--by`, called `COLUMN=VALUE` if there are several columns.
+
+    A patient with several values is scored under each, on those images.
+    """
+    slices, columns = {}, list(dict.fromkeys(listed(trial.request.by or ())))
+    for column in columns:
+        values, prefix = trial.cohort.rows[column][images.rows], f"{column}=" if len(columns) > 1 else ""
+        for value in sorted(set(values)):
+            slices[prefix + value] = images.take(values == value).counted_by(trial.request.score_by)
+    return slices
 
 
 def _arrays(trial: Trial, outcomes: list[list[Outcome]]) -> dict[str, Array]:

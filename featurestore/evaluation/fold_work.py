@@ -13,9 +13,11 @@ from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.errors import DataError, FstoreError
 from featurestore.evaluation.configurations import Configuration
-from featurestore.learning.learner import Guard, Kept, Rows, Selector, Training
+from featurestore.learning.learner import Classifier, Guard, Kept, Rows, Selector, Training
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block, Design, Target, side_by_side
+from featurestore.requests import EvaluateRequest
+from featurestore.specs import stored_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +31,17 @@ class Cut:
     classes: int
 
     @classmethod
-    def of(cls, cohort: Cohort, fold: Fold, views: int, per_class: int | None, seed: int) -> "Cut":
-        own = fold.train
+    def of(cls, cohort: Cohort, fold: Fold, request: EvaluateRequest) -> "Cut":
+        own, views, per_class = fold.train, len(stored_views(request.views)), request.per_class
         starts = [0, *(len(cohort) + view * len(cohort.parts[0]) for view in range(views))]
         rows, places = np.tile(own, len(starts)), np.concatenate([own + start for start in starts])
         if per_class:
-            random = np.random.RandomState([seed, fold.repeat, fold.number])
+            random = np.random.RandomState([request.seed or 0, fold.repeat, fold.number])
             order = np.lexsort((random.random_sample(len(rows)), rows != places, cohort.labels[rows]))
             labels = cohort.labels[rows][order]
             kept = np.sort(order[np.arange(len(order)) - labels.searchsorted(labels) < per_class])
             rows, places = rows[kept], places[kept]
-        guard = Guard(cohort.groups[rows], rows == places, fold.roles[rows] == Role.VALIDATION)
+        guard = Guard(cohort.groups[rows], rows == places, fold.roles[rows] == Role.VALIDATION, request.rank_by)
         return cls(places, fold.test, cohort.labels[rows], guard, len(cohort.classes))
 
 
@@ -54,6 +56,7 @@ class Outcome(NamedTuple):
     """(k, 2): the feature group and column of each one that a selector kept, the weightiest first."""
     chosen: tuple[int, ...]
     """The members that a vote or a tuning chose."""
+    settled: Classifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,19 +107,17 @@ class FoldWork(Sharing):
         start = time.perf_counter()
         training, test = self._problem(*columns)
         model = training.model(configuration.classifier.classifier)
-        labels, found = test.predicted(model)
-        if not np.isfinite(found).all():
+        prediction = test.predicted(model)
+        if not np.isfinite(prediction.scores).all():
             raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
-        scores = np.full((len(labels), self.cut.classes), min(found.min(), 0.0))  # for classes not in training
-        scores[:, self.target.classes] = found
         kept = np.vstack([each.origin if each.selected else each.origin[:0] for each in columns])
         return Outcome(
-            self.target.classes[labels],
-            scores,
+            *prediction.among(self.target.classes, self.cut.classes),
             time.perf_counter() - start + sum(each.seconds for each in columns),
             sum(len(each.origin) for each in columns),
             kept[kept[:, 0] >= 0],
             getattr(model.solution, "chosen", ()),
+            model.settled,
         )
 
     def _columns(self, configuration: Configuration) -> list[Columns]:
@@ -131,16 +132,17 @@ class FoldWork(Sharing):
     def _select(self, selector: Selector, *columns: Columns) -> Columns:
         start = time.perf_counter()
         # Fresh blocks, so that the scaled copy of all the columns is freed once some are chosen.
-        blocks = [Block(each.train.values, each.train.index) for each in columns]
+        blocks = [Block(each.train.values, each.train.index, each.train.joint) for each in columns]
         reduce = selector.learn(Design(blocks, self.target, selector.scaling()))
         train = reduce(side_by_side([each.train.copy() for each in columns]))
         test = reduce(side_by_side([each.test.copy() for each in columns]))
         origin = np.vstack([each.origin for each in columns])
+        origin = origin[reduce.columns] if isinstance(reduce, Kept) else np.full((train.shape[1], 2), -1)
         return Columns(
-            Block(train),
+            Block(train, joint=origin[:, 0] < 0),
             Block(test),
             frozenset().union(*(each.groups for each in columns)),
-            origin[reduce.columns] if isinstance(reduce, Kept) else np.full((train.shape[1], 2), -1),
+            origin,
             selected=True,
             seconds=time.perf_counter() - start + sum(each.seconds for each in columns),
         )

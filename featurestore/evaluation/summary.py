@@ -2,6 +2,7 @@
 
 from featurestore.evaluation.results import Findings, Result, Winner
 from featurestore.learning.bootstrap import Interval
+from featurestore.requests import listed
 from featurestore.tables import Cell, Share, Span, Table, cell_text
 
 TITLES = {
@@ -111,7 +112,7 @@ def breakdown(findings: Findings, result: Result) -> Table:
         )
         for value, each in result.by.items()
     ]
-    column, unit = str(findings.request.by), f"{findings.request.score_by}s"
+    column, unit = " and ".join(listed(findings.request.by or ())), f"{findings.request.score_by}s"
     return Table(
         f"By {column}: {result.name}",
         (column, unit, "accuracy", "95% interval", "balanced accuracy", "baseline"),

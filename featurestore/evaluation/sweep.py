@@ -39,18 +39,22 @@ class Sweep:
     """For each fold. They differ between folds only for trained networks."""
     configurations: Sequence[Configuration]
 
-    def run(self, scheduler: str | None = None) -> list[list[Outcome | str]]:
-        """Outcomes by configuration and fold, with the reason in place of one that failed."""
+    def run(self, scheduler: str | None = None) -> list[list[Outcome] | str]:
+        """Outcomes by configuration and fold; for a configuration that failed in a fold, the reason."""
         # On a cluster a fold is one task, since its statistics cost more to send than to compute.
         batches = [list(range(len(self.configurations)))] if scheduler else self._by_classifier()
         graph, keys = self._graph(batches, whole_folds=bool(scheduler))
         results = iter(self._on_cluster(graph, keys, scheduler) if scheduler else self._on_threads(graph, keys))
-        outcomes: list[list[Outcome | str]] = [[] for _ in self.configurations]
+        outcomes: list[list[Outcome]] = [[] for _ in self.configurations]
+        failures: dict[int, str] = {}
         for _ in self.cuts:
             for batch in batches:
                 for place, outcome in zip(batch, next(results), strict=True):
-                    outcomes[place].append(outcome)
-        return outcomes
+                    if isinstance(outcome, str):
+                        failures.setdefault(place, outcome)
+                    else:
+                        outcomes[place].append(outcome)
+        return [failures.get(place, own) for place, own in enumerate(outcomes)]
 
     def _by_classifier(self) -> list[list[int]]:
         batches = defaultdict(list)

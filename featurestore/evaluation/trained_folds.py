@@ -65,6 +65,20 @@ def external_fold(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequenc
     return fold
 
 
+def rehearsed_folds(cohort: Cohort, plans: Sequence[Plan]) -> tuple[Cohort, list[Fold]] | None:
+    """The training rows that the networks know, and the plans' folds over them; None if they know none."""
+    known = set.intersection(*(set(plan.hashes) for plan in plans))
+    rows = np.flatnonzero([each in known for each in cohort.parts[0]["hash"]])
+    if not len(rows):
+        return None
+    own, folds = cohort.parts[0].take(rows), []
+    places = [_places(own["hash"], plan) for plan in plans]
+    for stored in zip(*(plan.folds for plan in plans), strict=False):
+        roles = np.array([fold.roles[at] for fold, at in zip(stored, places, strict=True)])
+        folds.append(replace(stored[0], roles=roles[0] * (roles == roles[0]).all(axis=0)))
+    return replace(cohort, rows=own, parts=(own,), labels=cohort.labels[rows], groups=cohort.groups[rows]), folds
+
+
 def _places(hashes: Texts, plan: Plan) -> Indices:
     """Each row's place in the plan. Both are sorted by hash, so the copies of an image pair up in order."""
     copies = Counter(plan.hashes)

@@ -1,12 +1,13 @@
 """A request, checked and resolved against the store: its configurations, features, rows and folds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from featurestore.cohorts.cohort import Cohort, gather
 from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
-from featurestore.cohorts.models import Plan, load_plan
+from featurestore.cohorts.models import ALL, Plan, load_plan
 from featurestore.errors import UsageError, unknown
 from featurestore.evaluation import trained_folds
 from featurestore.evaluation.configurations import Configuration, configurations
@@ -26,9 +27,16 @@ class Trial:
     request: EvaluateRequest
     """With its defaults filled in, and its datasets named with their versions."""
     configurations: list[Configuration]
-    sources: dict[str, Source]
+    names: list[str]
+    """Of the feature groups, as the results call them."""
+    sources: dict[int, Source]
+    """By their places in `names`."""
+    plans: list[Plan]
+    """Of the trained models among the sources."""
     cohort: Cohort
     folds: list[Fold]
+    networks: list[str]
+    """For each fold, which network of a trained model gives its features."""
 
     @property
     def left_out(self) -> int:
@@ -45,7 +53,7 @@ class Trial:
             notes.append(f"{unused:,} images have no part in --cv {request.cv}.")
         if leaked := self.left_out:
             notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
-        untrained = [name for name, source in self.sources.items() if source.spec.weights == "random"]
+        untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
         return [*notes, *self._class_notes(), *(f"{name} has random, untrained weights." for name in untrained)]
 
     def _class_notes(self) -> list[str]:
@@ -67,11 +75,11 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     dataset = store.datasets.load(request.dataset)
     external = store.datasets.load(request.test_dataset) if request.test_dataset else None
     sources = find(store, terms, dataset)
-    plans = {source.spec.model: load_plan(store, source.spec.model) for source in sources if source.spec.model}
+    plans = plans_of(store, sources)
     models = list(plans.values())
     request = with_defaults(trained_folds.adopt_split(request, models))
     cohort = gather(store, dataset, request, external)
-    if request.by and len(set(cohort.rows[request.by])) > MAX_SLICES:
+    if any(len(set(cohort.rows[column])) > MAX_SLICES for column in listed(request.by or ())):
         raise UsageError(f"--by takes a column with {MAX_SLICES} values at most, such as a site or a view.")
     _check_argmax(chosen, sources, plans, cohort)
     if external:
@@ -89,13 +97,18 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
         per_class=int(request.per_class) if request.per_class else None,
         scheduler=None,
     )
-    return Trial(request, chosen, dict(zip(group_names(terms), sources, strict=True)), cohort, folds)
+    networks = [ALL] if external else list(map(str, range(len(folds))))
+    return Trial(request, chosen, group_names(terms), dict(enumerate(sources)), models, cohort, folds, networks)
+
+
+def plans_of(store: Store, sources: Iterable[Source]) -> dict[str, Plan]:
+    return {model: load_plan(store, model) for model in dict.fromkeys(each.spec.model for each in sources) if model}
 
 
 def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
     """The request's feature groups and configurations, after refusing all that is wrong in the call itself."""
     with_defaults(request)
-    stored_views(listed(request.views))
+    stored_views(request.views)
     if request.rank_by not in METRICS:
         raise UsageError(unknown("metric", request.rank_by, METRICS))
     if request.score_by not in ("image", "group"):

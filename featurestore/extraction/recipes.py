@@ -36,7 +36,7 @@ def check_name(name: str) -> str:
 
 def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     """One for each group, size and view, in the order asked."""
-    terms, views = _terms(request), stored_views(listed(request.views))
+    terms, views = _terms(request), stored_views(request.views)
     _check_own_weights(request, terms)
     if request.precision not in (None, "float32") and not any(backbones.is_network(term.name) for term in terms):
         raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")

@@ -10,7 +10,8 @@ from msgspec import Meta
 
 from featurestore.arrays import Indices, Mask, Matrix, Vector
 from featurestore.errors import DataError
-from featurestore.learning.partition import deal
+from featurestore.learning import metrics
+from featurestore.learning.partition import inner_tests
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block, Design, Scaling, Target
 
@@ -18,7 +19,6 @@ Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e30)]
 Seed: TypeAlias = Annotated[int, Meta(ge=0, lt=2**32)]
 
-INNER_FOLDS = 5
 BATCH_CELLS = 2**26
 """The most entries in a matrix between rows to classify and training rows."""
 
@@ -26,7 +26,13 @@ BATCH_CELLS = 2**26
 class Prediction(NamedTuple):
     labels: Indices
     scores: Matrix
-    """(m, classes), higher for likelier classes."""
+    """(m, classes), higher for likelier classes: logits, margins or shares of a vote."""
+
+    def among(self, learnt: Indices, classes: int) -> "Prediction":
+        """The same over all `classes`, of which it knows those at the places `learnt`. The others score -inf."""
+        scores = np.full((len(self.labels), classes), -np.inf)
+        scores[:, learnt] = self.scores
+        return Prediction(learnt[self.labels], scores)
 
 
 class Rows(Sharing, tuple[Block, ...]):
@@ -56,24 +62,50 @@ Solution: TypeAlias = Callable[[Rows], Prediction]
 class Model:
     solution: Solution
     batch: int
+    settled: "Classifier"
+    """A classifier that gives this model with no choosing: a tuning's winner, or a vote of the chosen members."""
 
 
 @dataclass(frozen=True, eq=False)
 class Guard:
-    """What keeps a choice made inside the training rows honest."""
+    """What keeps a choice made inside the training rows honest, and the metric that it is made by."""
 
     groups: Indices
     real: Mask
     """False for the flipped and rotated views, which are never validated on."""
     reserved: Mask
     """The rows that a trained network has not seen. Where there are any, they alone can validate."""
+    metric: str = "accuracy"
 
     @classmethod
     def of_independent(cls, rows: int) -> "Guard":
         return cls(np.arange(rows), np.ones(rows, bool), np.zeros(rows, bool))
 
     def take(self, rows: Indices) -> "Guard":
-        return Guard(self.groups[rows], self.real[rows], self.reserved[rows])
+        return Guard(self.groups[rows], self.real[rows], self.reserved[rows], self.metric)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    truths: Sequence[Indices]
+    predictions: list[list[Prediction]]
+    """By inner fold and classifier."""
+    metric: str
+
+    def merit(self, candidate: Callable[[list[Prediction]], Prediction]) -> float:
+        """The score of a candidate that makes its prediction from the classifiers', fold by fold."""
+        made = list(map(candidate, self.predictions))
+        if self.metric == "auc":
+            return sum(map(_area, self.truths, made))
+        truth, labels = np.concatenate(self.truths), np.concatenate([each.labels for each in made])
+        counts = metrics.Counts.of(truth, labels, made[0].scores.shape[1], np.zeros_like(truth))
+        return float(metrics.FROM_COUNTS[self.metric](counts)[0])
+
+
+def _area(truth: Indices, prediction: Prediction) -> float:
+    """The AUC of one fold. Scores compare between rows only as probabilities, which must not saturate."""
+    gaps = prediction.scores - prediction.scores.max(axis=1, keepdims=True)
+    return float(metrics.auc(truth, softmax(gaps / (gaps[np.isfinite(gaps)].std() or 1)))[0])
 
 
 class Training(Sharing):
@@ -91,29 +123,28 @@ class Training(Sharing):
         if len(self.target.classes) < 2:
             raise DataError("The training rows have one class; a classifier needs two or more.")
         width = max(len(self.target.labels), sum(block.values.shape[1] for block in self.blocks))
-        return Model(classifier.learn(self), max(BATCH_CELLS // width, 256))
+        solution = classifier.learn(self)
+        return Model(solution, max(BATCH_CELLS // width, 256), getattr(solution, "settled", classifier))
 
-    def validate(self, classifiers: Sequence["Classifier"], folds: int) -> tuple[Indices, Indices]:
-        """True labels (v,) and predictions (classifiers, v) on up to `folds` grouped inner folds."""
-        truth, predicted = [], []
+    def validate(self, classifiers: Sequence["Classifier"], folds: int) -> "Validation":
+        """The classifiers' predictions on up to `folds` grouped inner folds."""
+        labels, truths, predictions = self.target.labels, [], []
         for train, held in self._inner_folds(folds):
-            labels = self.target.labels
             inner = Training([b.take(train) for b in self.blocks], Target(labels[train]), self.guard.take(train))
-            test = Rows(self.blocks).take(held)
-            truth.append(labels[held])
-            predicted.append([inner.target.classes[test.predicted(inner.model(c)).labels] for c in classifiers])
-        if not truth:
+            test, classes = Rows(self.blocks).take(held), len(self.target.classes)
+            truths.append(labels[held])
+            predictions.append(
+                [test.predicted(inner.model(c)).among(inner.target.classes, classes) for c in classifiers]
+            )
+        if not truths:
             raise DataError("There are too few training rows to set some aside and choose between settings.")
-        return np.concatenate(truth), np.hstack(predicted)
+        # A user who asks for balanced classes wants the choice that serves them.
+        balanced = self.guard.metric == "accuracy" and all(getattr(each, "balanced", False) for each in classifiers)
+        return Validation(truths, predictions, "balanced_accuracy" if balanced else self.guard.metric)
 
     def _inner_folds(self, count: int) -> Iterator[tuple[Indices, Indices]]:
         labels, guard = self.target.labels, self.guard
-        if guard.reserved.any():
-            cuts = [np.isin(guard.groups, guard.groups[guard.reserved])]
-        else:
-            parts = deal(labels, guard.groups, [1.0] * INNER_FOLDS, seed=0)
-            cuts = [parts == part for part in range(count)]
-        for held in cuts:
+        for held in inner_tests(labels, guard.groups, guard.reserved)[:count]:
             if (held & guard.real).any() and len(np.unique(labels[~held])) > 1:
                 yield np.flatnonzero(~held), np.flatnonzero(held & guard.real)
 
@@ -153,14 +184,15 @@ def highest(scores: Matrix) -> Prediction:
     return Prediction(scores.argmax(axis=1), scores)
 
 
-def likeliest(logits: Matrix) -> Prediction:
-    """The class with the highest logit, with probabilities as the scores."""
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return Prediction(logits.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True))
+def softmax(logits: Matrix) -> Matrix:
+    """Probabilities (m, classes)."""
+    odds: Matrix = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def linear_prediction(design: Design, weights: Matrix, bias: Matrix, test: Rows) -> Prediction:
-    return likeliest(design.queries_times(test, weights) + bias)
+    return highest(design.queries_times(test, weights) + bias)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import numpy as np
 
 from featurestore.arrays import Indices, Mask
 
+INNER_FOLDS = 5
+
 
 def deal(labels: Indices, groups: Indices, shares: Sequence[float], seed: int) -> Indices:
     """The part (n,) of each row, where part i gets about shares[i] of every class and no group is divided.
@@ -40,6 +42,14 @@ def deal(labels: Indices, groups: Indices, shares: Sequence[float], seed: int) -
 def hold_out(labels: Indices, groups: Indices, share: float, seed: int) -> Mask:
     """A seeded mask (n,) of about `share` of every class, in whole groups."""
     return on_both_sides(deal(labels, groups, (1 - share, share), seed) == 1, labels, groups)
+
+
+def inner_tests(labels: Indices, groups: Indices, reserved: Mask) -> list[Mask]:
+    """The rows (n,) to hold out in each fold of some training rows; if any are `reserved` for that, their groups."""
+    if reserved.any():
+        return [np.isin(groups, groups[reserved])]
+    parts = deal(labels, groups, [1.0] * INNER_FOLDS, seed=0)
+    return [parts == part for part in range(INNER_FOLDS)]
 
 
 def on_both_sides(held: Mask, labels: Indices, groups: Indices) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, count, filterfalse, product
 from math import comb, prod
 from typing import Any
 
@@ -47,13 +47,16 @@ class Named:
 
 def classifiers(clf: Any, trusted: bool = True) -> list[Named]:
     """The classifiers that texts and scikit-learn objects stand for, each once."""
-    found: list[Named] = []
+    found: dict[str, Named] = {}
     for each in clf if isinstance(clf, Sequence) and not isinstance(clf, str) else [clf]:
         if isinstance(each, str):
-            found += [classifier(term, trusted) for term in parse_terms(each)]
-        else:
-            found.append(Named(*foreign.from_object(each)))
-    return list({named.name: named for named in found}.values())
+            found |= {str(term): classifier(term, trusted) for term in parse_terms(each)}
+        elif (own := foreign.from_object(each)) not in [named.classifier for named in found.values()]:
+            # scikit-learn shortens an object's text, so two that differ can read the same.
+            stem = foreign.name_of(each)
+            name = next(filterfalse(found.__contains__, chain([stem], (f"{stem} [{n}]" for n in count(2)))))
+            found[name] = Named(name, own)
+    return list(found.values())
 
 
 def classifier(term: Term, trusted: bool = True) -> Named:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Indices, Matrix, Vector
+from featurestore.arrays import Indices, Mask, Matrix, Vector
 from featurestore.learning.sharing import Sharing, shared
 
 Scaling: TypeAlias = Literal["standard", "centre", "none"]
@@ -23,7 +23,7 @@ _BAND = 8192
 class Part(Sharing):
     """The scaled training rows (n, p) of one feature group. It takes `rows` over and changes them."""
 
-    def __init__(self, rows: Matrix, labels: Indices, scaling: Scaling) -> None:
+    def __init__(self, rows: Matrix, labels: Indices, scaling: Scaling, joint: Mask | None) -> None:
         super().__init__()
         self.rows, self.labels = rows, labels
         self.shift, self.gain = np.zeros(rows.shape[1], rows.dtype), np.ones(rows.shape[1], rows.dtype)
@@ -34,8 +34,11 @@ class Part(Sharing):
         if scaling == "standard":
             # What rounding leaves in a constant column must not be blown up to unit variance.
             varies = self.variance > (len(rows) * np.finfo(np.float64).eps * self.shift) ** 2
-            self.gain[varies] = self.variance[varies] ** -0.5
-            self.variance = varies * 1.0
+            unit = self.variance.copy()
+            if joint is not None and joint.any():
+                unit[joint] = unit[joint].mean()
+            self.gain[varies] = unit[varies] ** -0.5
+            self.variance = np.divide(self.variance, unit, out=np.zeros_like(unit), where=varies)
             rows *= self.gain
 
     @shared
@@ -92,21 +95,25 @@ class Part(Sharing):
 
 
 class Block(Sharing):
-    """Some rows of one feature group, as stored. They are copied out only when a statistic needs them."""
+    """Some rows of one feature group, as stored. They are copied out only when a statistic needs them.
 
-    def __init__(self, values: Matrix, index: Indices | None = None) -> None:
+    The `joint` columns are principal components, whose sizes carry their meaning. Standardising gives them one factor.
+    """
+
+    def __init__(self, values: Matrix, index: Indices | None = None, joint: Mask | None = None) -> None:
         super().__init__()
+        self.joint = joint
         self.values, self.index = values, np.arange(len(values)) if index is None else index
 
     def copy(self) -> Matrix:
         return self.values[self.index]
 
     def take(self, rows: Indices) -> "Block":
-        return Block(self.values, self.index[rows])
+        return Block(self.values, self.index[rows], self.joint)
 
     @shared
     def part(self, target: "Target", scaling: Scaling) -> Part:
-        return Part(self.copy(), target.labels, scaling)
+        return Part(self.copy(), target.labels, scaling, self.joint)
 
     @shared
     def scaled_like(self, part: Part) -> Matrix:

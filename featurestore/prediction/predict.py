@@ -13,15 +13,13 @@ from featurestore.cohorts.models import ALL
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.evaluation.configurations import configurations
-from featurestore.evaluation.fold_work import Cut
+from featurestore.evaluation.outcomes import outcomes_of
 from featurestore.evaluation.run import Run, load_run
 from featurestore.evaluation.sources import find
-from featurestore.evaluation.sweep import Sweep
+from featurestore.evaluation.trial import Trial, plans_of
 from featurestore.expressions import parse_terms
 from featurestore.extraction.gaps import Skipped, admit
 from featurestore.reporting.outputs import ROW_FORMATS, format_of, write_rows
-from featurestore.requests import listed
-from featurestore.specs import stored_views
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
 
@@ -87,7 +85,7 @@ def predict(
     Returns
     -------
     Predicted
-        A table of each file's predicted class and a score for every class.
+        A table of each file's predicted class and a calibrated probability for every class.
 
     Examples
     --------
@@ -105,20 +103,24 @@ def predict(
     chosen = [each for each in offered if (each.features, each.select) == (result.features, result.select)]
     if len(chosen) > 1:
         raise UsageError("predict takes one classifier.")
-    dataset, specs = store.datasets.load(request.dataset), store.features.specs()
-    names = list(run.findings.groups.values())
+    dataset, names = store.datasets.load(request.dataset), list(run.findings.groups.values())
     found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
-    sources = {group: source.of_network(ALL, specs) for group, source in zip(chosen[0].groups, found, strict=True)}
-    cohort = gather(store, dataset, request)
-    rows, skipped = admit(store, images, (source.spec for source in sources.values()))
+    cohort, specs = gather(store, dataset, request), store.features.specs()
+    rows, skipped = admit(store, images, [source.of_network(ALL, specs).spec for source in found])
     roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])
-    joined = replace(cohort, rows=stack([cohort.rows, rows]), parts=(cohort.rows, rows))
-    views = stored_views(listed(request.views))
-    cut = Cut.of(joined, Fold(0, 0, roles), len(views), request.per_class, request.seed or 0)
-    ((outcome,),) = Sweep(store, joined.parts, views, [cut], [sources], chosen).run()
-    if isinstance(outcome, str):
-        raise DataError(f"{chosen[0]} failed: {outcome}")
-    predicted = Predicted(str(chosen[0]), cohort.classes, rows, outcome.predicted, outcome.scores, skipped)
+    trial = Trial(
+        request,
+        chosen,
+        names,
+        sources=dict(zip(chosen[0].groups, found, strict=True)),
+        plans=list(plans_of(store, found).values()),
+        cohort=replace(cohort, rows=stack([cohort.rows, rows]), parts=(cohort.rows, rows)),
+        folds=[Fold(0, 0, roles)],
+        networks=[ALL],
+    )
+    if isinstance(outcomes := outcomes_of(store, trial)[0], str):
+        raise DataError(f"{chosen[0]} failed: {outcomes}")
+    predicted = Predicted(str(chosen[0]), cohort.classes, rows, outcomes[0].predicted, outcomes[0].scores, skipped)
     if out:
         write_rows(predicted.to_arrow(), out)
     return predicted

@@ -107,12 +107,24 @@ def test_a_wrong_scheme_is_refused(cv):
         ("view=PA,AP", [0, 1, 3]),
         ("view = PA, label != x", [3]),
         ("label=viral, mild", [2]),
+        ("label=x,viral, mild", [0, 2]),
+        ("label!=viral, mild,x,view=AP", [1]),
+        (["label=viral, mild", "label=x"], [0, 2]),
         ("view!=", [0, 1, 3]),
     ],
 )
 def test_where_chooses_rows(where, kept):
     rows = table(view=["PA", "AP", "", "PA"], label=["x", "y", "viral, mild", "y"])
-    assert choosing.choose(rows, where)["hash"].tolist() == list(map(str, kept))
+    assert choosing.choose([rows], where)[0]["hash"].tolist() == list(map(str, kept))
+
+
+def test_a_label_with_a_comma_can_be_renamed_and_named_for_a_test_set_alone():
+    labels = ["a", "b", "a,b", "pH, x=7"]
+    assert choosing.renames("a,b=both,pH, x=7=acid,a=b", labels) == {"a,b": "both", "pH, x=7": "acid", "a": "b"}
+    with pytest.raises(UsageError, match="label 'c'"):
+        choosing.renames("a=x,c=y", labels)
+    own, external = choosing.choose([table(label=labels[:2]), table(label=labels)], ["label!=a,b", "label!=pH, x=7"])
+    assert own["label"].tolist() == external["label"].tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -120,4 +132,4 @@ def test_where_chooses_rows(where, kept):
 )
 def test_a_mistyped_condition_is_refused(where, message):
     with pytest.raises(UsageError, match=message):
-        choosing.choose(table(view=["PA"], label=["covid"]), where)
+        choosing.choose([table(view=["PA"], label=["covid"])], where)

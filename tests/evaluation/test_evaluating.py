@@ -188,8 +188,9 @@ def test_views_join_the_training_rows_alone(stocked, monkeypatch):
     fs.evaluate(stocked, "pixels", cv="split", views="flip,rotate")
     fs.evaluate(stocked, "pixels", cv="split", views="flip", per_class=25)
     fs.evaluate(stocked, "pixels", cv="split", per_class=4)
-    assert [np.bincount(cut.labels).tolist() for cut in cuts] == [[80] * 3, [25] * 3, [4] * 3]
-    assert [int(cut.guard.real.sum()) for cut in cuts] == [60, 60, 12]
+    scored = [cut for cut in cuts if len(cut.test) == 30]  # the others rehearse, on training rows
+    assert [np.bincount(cut.labels).tolist() for cut in scored] == [[80] * 3, [25] * 3, [4] * 3]
+    assert [int(cut.guard.real.sum()) for cut in scored] == [60, 60, 12]
     assert all(cut.test.max() < 90 and not set(cut.train % 90) & set(cut.test) for cut in cuts)
 
 

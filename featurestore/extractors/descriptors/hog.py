@@ -1,23 +1,24 @@
 """Histograms of oriented gradients, as scikit-image defines them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
+from PIL import Image
 
 from featurestore.arrays import Array, Bytes, Matrix, Vector
 from featurestore.compiling import compiled
 from featurestore.errors import UsageError
-from featurestore.extractors.extractor import Descriptor
+from featurestore.extractors.extractor import Descriptor, Recipe
 
 _EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
 class Hog(Descriptor):
-    """Cells of size // `cells` pixels a side, normalised in overlapping blocks of `block` cells a side."""
+    """`cells` cells a side, of whole pixels, normalised in overlapping blocks of `block` cells a side."""
 
     orientations: Annotated[int, Meta(ge=1, le=180)] = 9
     cells: Annotated[int, Meta(ge=1)] = 16
@@ -34,9 +35,21 @@ class Hog(Descriptor):
     def smallest_size(self) -> int:
         return max(self.cells, 3)
 
+    def plan(self, name: str, size: int | None) -> Recipe:
+        """The first recipe gave more than `cells` cells at the sizes that are now enlarged."""
+        spec = super().plan(name, size).spec
+        return Recipe(spec if self._side(spec.size) == spec.size else replace(spec, recipe=2))
+
+    def _side(self, size: int) -> int:
+        """The size, or the next multiple of `cells` if whole cells would leave room for another."""
+        return size if size // (size // self.cells) == self.cells else self.cells * (size // self.cells + 1)
+
     def describer(self, size: int) -> Callable[[Bytes], Vector]:
+        if (side := self._side(size)) != size:
+            enlarged, bicubic = self.describer(side), Image.Resampling.BICUBIC
+            return lambda image: enlarged(np.asarray(Image.fromarray(image).resize((side, side), bicubic)))
         histograms, table, cell = compiled()(_cell_histograms), self._bin_of_gradient(), size // self.cells
-        places = np.arange((size // cell) ** 2).reshape(size // cell, -1)
+        places = np.arange(self.cells**2).reshape(self.cells, -1)
         blocks = np.lib.stride_tricks.sliding_window_view(places, (self.block,) * 2).reshape(-1, self.block**2)
 
         def describe(image: Bytes) -> Vector:

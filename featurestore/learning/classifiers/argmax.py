@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from featurestore.arrays import Indices
-from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training, likeliest
+from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training, highest
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -18,4 +18,4 @@ class Argmax(Classifier):
 
 
 def _classify(classes: Indices, test: Rows) -> Prediction:
-    return likeliest(test[0].copy()[:, classes].astype(np.float64))
+    return highest(test[0].copy()[:, classes].astype(np.float64))

@@ -1,7 +1,7 @@
 """Any scikit-learn classifier."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -43,6 +43,7 @@ def _classify(design: Design, estimator: Any, test: Rows) -> Prediction:
     for method in "predict_proba", "decision_function":
         if hasattr(estimator, method):
             scores = np.asarray(getattr(estimator, method)(design.queries(test).copy()), np.float64)
+            scores = np.log(scores + 1e-6) if method == "predict_proba" else scores
             scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
             if scores.shape[1] == design.classes:
                 return Prediction(labels, scores)
@@ -62,24 +63,33 @@ def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> For
         raise term.error(f"Cannot import {term.name}: {error}.") from None
     if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin)):
         raise term.error(f"{term.name} is not a scikit-learn classifier.")
-    scaling = term.build(Foreign, {"scale": settings.get("scale", "standard")})
     known = kind._get_param_names()  # type: ignore[attr-defined,unused-ignore]
     values = {key: _literal(text) for key, text in settings.items() if key != "scale"}
     try:
-        return Foreign(estimator=kind(**values), scale=scaling.scale)
+        foreign = from_object(kind(**values))
     except TypeError as error:
         wrong = next((key for key in values if key not in known), None)
         raise term.error(unknown(f"{name} setting", wrong, known) if wrong else f"{error}.", at=wrong or "") from None
+    return replace(foreign, scale=term.build(Foreign, {"scale": settings.get("scale", foreign.scale)}).scale)
 
 
-def from_object(estimator: Any) -> tuple[str, Foreign]:
-    """An estimator as a classifier, named by the expression that would build it."""
+def from_object(estimator: Any) -> Foreign:
+    """An estimator as a classifier. It gets raw features if it needs them positive, or prepares them in a Pipeline."""
     from sklearn.base import BaseEstimator, is_classifier
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils import get_tags
 
     if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
         raise UsageError(f"clf takes expressions and scikit-learn classifiers, not {estimator!r}.")
+    parts = [each for each in (estimator, *estimator.get_params().values()) if isinstance(each, BaseEstimator)]
+    raw = any(isinstance(each, Pipeline) or get_tags(each).input_tags.positive_only for each in parts)
+    return Foreign(estimator=estimator, scale="none" if raw else "standard")
+
+
+def name_of(estimator: Any) -> str:
+    """The expression that would build an estimator, as far as its own text tells."""
     module = type(estimator).__module__.split("._")[0]
-    return f"{module}.{' '.join(repr(estimator).split())}", Foreign(estimator=estimator)
+    return f"{module}.{' '.join(repr(estimator).split())}"
 
 
 def _literal(text: str) -> object:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from featurestore.arrays import Matrix, Vector
-from featurestore.learning.learner import Classifier, Positive, Shape, Solution, Training, likeliest, linear_prediction
+from featurestore.learning.learner import Classifier, Positive, Shape, Solution, Training, linear_prediction, softmax
 from featurestore.learning.statistics import row_weights
 
 
@@ -40,7 +40,7 @@ class LogisticRegression(Classifier):
             table = unpack(flat)
             weights, logits = table[:-1, free], np.tile(table[-1], (design.n, 1))
             logits[:, free] += design.times(weights)
-            errors = likeliest(logits).scores
+            errors = softmax(logits)
             loss = penalty * np.square(weights).sum() / 2 - shares @ np.log(errors[truth] + 1e-300)
             errors[truth] -= 1
             errors = errors[:, free] * shares[:, None]

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from featurestore.arrays import Matrix, Vector
-from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training, likeliest
+from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training, highest
 from featurestore.learning.statistics import Design, log_priors
 
 
@@ -28,4 +28,4 @@ def _classify(design: Design, linear: Matrix, quadratic: Matrix, bias: Vector, t
     # Terms reach a billion for a column that is constant within a class, so float32 would not do.
     rows = design.queries(test).astype(np.float64)
     logits = rows @ linear + bias
-    return likeliest(logits + np.square(rows, out=rows) @ quadratic)
+    return highest(logits + np.square(rows, out=rows) @ quadratic)

@@ -90,8 +90,21 @@ def _by_planes(design: Design, planes: Matrix, test: Rows) -> Prediction:
 
 
 def _vote(margins: Matrix, classes: int) -> Prediction:
-    """From margins (m, pairs), positive for each pair's first class: votes, refined by the summed margins."""
-    first, second = np.eye(classes)[np.array(np.triu_indices(classes, 1))]
-    votes = (margins > 0) @ first + (margins <= 0) @ second
-    confidence = margins @ (first - second)
-    return Prediction(votes.argmax(axis=1), votes + confidence / (3 * (np.abs(confidence) + 1)))
+    """From margins (m, pairs), positive for each pair's first class: the class that wins most pairs.
+
+    A class's score is its worst margin against any other, so it is positive only for one that beats them all.
+    Two classes have one margin, which is the second one's score.
+    """
+    if classes == 2:
+        return Prediction((margins[:, 0] <= 0) * 1, np.column_stack([np.zeros(len(margins)), -margins[:, 0]]))
+    firsts, seconds = np.triu_indices(classes, 1)
+    wins, scores = np.empty((2, len(margins), classes))
+    for label in range(classes):
+        ahead, behind = margins[:, firsts == label], margins[:, seconds == label]
+        wins[:, label] = (ahead > 0).sum(axis=1) + (behind <= 0).sum(axis=1)
+        scores[:, label] = np.hstack([ahead, -behind]).min(axis=1)
+    # Where each class loses to another, the vote's winner may not have the best worst margin. It is lifted just past.
+    winners = wins.argmax(axis=1)
+    passed = np.flatnonzero(scores.argmax(axis=1) != winners)
+    scores[passed, winners[passed]] = scores[passed].max(axis=1) + 1e-9
+    return Prediction(winners, scores)

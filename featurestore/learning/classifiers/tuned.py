@@ -1,14 +1,15 @@
 """Choosing between settings inside the training rows."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
-from featurestore.learning.learner import INNER_FOLDS, Classifier, Model, Prediction, Rows, Shape, Training
-from featurestore.learning.statistics import class_weights
+from featurestore.learning.learner import Classifier, Model, Prediction, Rows, Shape, Training
+from featurestore.learning.partition import INNER_FOLDS
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
 class Tuned(Classifier):
-    """The member that is most accurate on grouped inner folds, refitted; the first among equals."""
+    """The member that scores best on grouped inner folds, refitted; the first among equals."""
 
     members: tuple[Classifier, ...] = ()
 
@@ -16,11 +17,8 @@ class Tuned(Classifier):
         return 4 * shape.n * shape.p + max(member.memory(shape) for member in self.members)
 
     def learn(self, training: Training) -> "Choice":
-        truth, predicted = training.validate(self.members, INNER_FOLDS)
-        # A user who asks for balanced classes wants the settings that serve them.
-        balanced = all(getattr(member, "balanced", False) for member in self.members)
-        weights = class_weights(training.target.labels, balanced)[truth]
-        best = int(((predicted == truth) @ weights).argmax())
+        validation = training.validate(self.members, INNER_FOLDS)
+        best = max(range(len(self.members)), key=lambda place: validation.merit(itemgetter(place)))
         return Choice((best,), training.model(self.members[best]))
 
 
@@ -28,6 +26,10 @@ class Tuned(Classifier):
 class Choice:
     chosen: tuple[int, ...]
     model: Model
+
+    @property
+    def settled(self) -> Classifier:
+        return self.model.settled
 
     def __call__(self, test: Rows) -> Prediction:
         return test.predicted(self.model)

@@ -27,11 +27,14 @@ class Vote(Classifier):
         chosen = tuple(range(len(self.members)))
         classes = len(training.target.classes)
         if self.best:
-            truth, predicted = training.validate(self.members, folds=1)
-            chosen = max(
-                combinations(chosen, self.best),
-                key=lambda voters: int((majority(predicted[list(voters)], classes).labels == truth).sum()),
-            )
+            validation = training.validate(self.members, folds=1)
+
+            def merit(voters: tuple[int, ...]) -> float:
+                return validation.merit(
+                    lambda members: majority(np.array([members[i].labels for i in voters]), classes)
+                )
+
+            chosen = max(combinations(chosen, self.best), key=merit)
         return Ballot(chosen, [training.model(self.members[place]) for place in chosen], classes)
 
 
@@ -40,6 +43,10 @@ class Ballot:
     chosen: tuple[int, ...]
     models: Sequence[Model]
     classes: int
+
+    @property
+    def settled(self) -> Vote:
+        return Vote(members=tuple(model.settled for model in self.models))
 
     def __call__(self, test: Rows) -> Prediction:
         return majority(np.array([test.predicted(model).labels for model in self.models]), self.classes)
