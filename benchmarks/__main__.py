@@ -9,7 +9,7 @@ from featurestore.terminal import as_text
 
 from .harness import Bench
 
-MODULES = ("adding", "extraction", "store", "evaluation", "commands", "honesty", "studies")
+MODULES = ("adding", "extraction", "store", "evaluation", "commands", "honesty", "intervals", "studies")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="the folder that holds kermany-224 and raikote-640")

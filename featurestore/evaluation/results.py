@@ -45,17 +45,18 @@ class Result:
     macro_f1: float
     g_mean: float
     mcc: float
-    auc: float
+    auc: float | None
+    """Over all pairs that share a fold. None where no fold tests two classes."""
     accuracy_interval: Interval
     intervals: dict[str, Interval]
-    """For every metric, but for AUC only where the run is ranked by it."""
+    """For every metric that was measured."""
     baseline: float
     """The accuracy of always naming the commonest class."""
     behind_winner: Interval
     """Of the paired difference in the ranking metric."""
     tied_with_winner: bool
-    per_class: dict[str, dict[str, float]]
-    class_means: dict[str, float]
+    per_class: dict[str, dict[str, float | None]]
+    class_means: dict[str, float | None]
     confusion: list[list[int]]
     folds: Spread
     repeats: Spread
@@ -85,6 +86,14 @@ class Winner:
     metric: str
     corrected: float
     corrected_interval: Interval
+    baseline: float | None = None
+    """The ranking metric without skill. This field and those below are None in the first release's runs."""
+    beats_baseline: bool | None = None
+    """Whether the 95% interval of the corrected score less the baseline's, paired over groups, lies above 0."""
+    groups: int | None = None
+    """The number of independent groups that were scored."""
+    rarest_class_groups: int | None = None
+    """The fewest of them that hold any one scored class."""
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from featurestore.arrays import Indices, Mask, Matrix
+from featurestore.arrays import Array, Indices, Mask, Matrix
 from featurestore.evaluation.results import Result, Slice, Spread, Winner
 from featurestore.learning import metrics
-from featurestore.learning.bootstrap import Bootstrap, Interval, central
-from featurestore.learning.metrics import Counts
+from featurestore.learning.bootstrap import Bootstrap, Interval, difference, interval
+from featurestore.learning.metrics import Counts, Ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,17 @@ class Tally:
     @property
     def classes(self) -> int:
         return int(self.scores.shape[2])
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        return [Ranking.of(self.labels, scores, self.folds) for scores in self.scores]
+
+    def answers(self, metric: str, place: int) -> Array:
+        """(e,): what the bootstrap takes of one configuration."""
+        return self.rankings[place].credits if metric == "auc" else np.asarray(self.predicted[place])
+
+    def bootstrap(self, seed: int) -> Bootstrap:
+        return Bootstrap(self.labels, self.groups, self.folds, self.classes, seed)
 
     def take(self, entries: Indices | Mask) -> "Tally":
         rows, labels, groups = self.rows[entries], self.labels[entries], self.groups[entries]
@@ -66,16 +79,16 @@ def score(
     `facts` holds, for each configuration, the fields of its result that are not scores. `slices` holds the
     predictions for each value of `--by`.
     """
-    bootstrap = Bootstrap(tally.labels, tally.groups, tally.classes, seed)
+    bootstrap = tally.bootstrap(seed)
     points = [_point_scores(tally, place, classes) for place in range(len(facts))]
     order = sorted(range(len(facts)), key=lambda place: -points[place][metric])
-    ranking, results = _resampled(bootstrap, tally, order, metric), []
     sliced = {value: _slice_scores(part, seed) for value, part in (slices or {}).items()}
-    for resampled, place in zip(ranking, order, strict=True):
-        counts = bootstrap.counts(tally.predicted[place])
-        samples = {name: measure(counts) for name, measure in metrics.FROM_COUNTS.items()} | {metric: resampled}
-        intervals = {name: bootstrap.interval(values, _lowest(name)) for name, values in samples.items()}
-        behind = central(ranking[0] - resampled)
+    best, results = bootstrap.resampled(metric, tally.answers(metric, order[0])), []
+    for place in order:
+        measured = [name for name in metrics.METRICS if points[place][name] is not None]
+        resampled = {name: bootstrap.resampled(name, tally.answers(name, place)) for name in measured}
+        intervals = {name: interval(name, resampled[name], points[place][name]) for name in measured}
+        behind = difference(best, resampled[metric]) if results else (0.0, 0.0)
         results.append(
             Result(
                 **facts[place],
@@ -87,67 +100,58 @@ def score(
                 by={value: own[place] for value, own in sliced.items()},
             )
         )
-    best = results[0]
-    corrected = {name: (best.score(name), best.intervals[name]) for name in ("accuracy", metric)}
-    for name in corrected if len(results) > 1 else ():
-        left_out, whole = _resampled(bootstrap, tally, order, name, left_out=True), [r.score(name) for r in results]
-        corrected[name] = _corrected(bootstrap, ranking, left_out, whole, name) or corrected[name]
-    accuracy, _ = corrected["accuracy"]
-    winner = Winner(best.features, best.select, best.clf, best.accuracy, accuracy, metric, *corrected[metric])
-    return order, results, winner
+    return order, results, _winner(bootstrap, tally, dict(zip(order, results, strict=True)), metric)
 
 
-def corrected_best(tally: Tally, scores: Mapping[int, float], metric: str, seed: int) -> tuple[float, Interval] | None:
+def corrected_best(tally: Tally, scores: Mapping[int, float], metric: str, seed: int) -> tuple[float, Interval]:
     """What to expect of picking the best of only some configurations, given as their places and scores."""
-    bootstrap = Bootstrap(tally.labels, tally.groups, tally.classes, seed)
-    drawn, left_out = (_resampled(bootstrap, tally, list(scores), metric, side) for side in (False, True))
-    return _corrected(bootstrap, drawn, left_out, list(scores.values()), metric)
+    bootstrap, answers = tally.bootstrap(seed), [tally.answers(metric, place) for place in scores]
+    return _corrected(bootstrap, metric, answers, list(scores.values()), bootstrap.picks(metric, answers))
 
 
 def _corrected(
-    bootstrap: Bootstrap, drawn: Matrix, left_out: Matrix, whole: Sequence[float], metric: str
-) -> tuple[float, Interval] | None:
-    """BBC-CV, with each configuration's left-out scores centred on its score over the `whole` set.
-
-    The groups left out often lack a rare class, and a mean over the other classes would flatter the winner more than
-    picking it did. The interval covers the scores both as they were and as centred. None where no resample leaves a
-    group out.
-    """
-    if not (plain := bootstrap.corrected(drawn, left_out)):
-        return None
-    drift = left_out[:, bootstrap.undrawn.any(axis=1)].mean(axis=1) - whole
-    mean, interval = bootstrap.corrected(drawn, left_out - drift[:, None]) or plain
-    ends = np.clip([*interval, *plain[1]], _lowest(metric), 1).tolist()
-    return float(np.clip(mean, _lowest(metric), max(whole))), (min(ends), max(ends))
+    bootstrap: Bootstrap, metric: str, answers: Sequence[Array], whole: Sequence[float], picks: Matrix
+) -> tuple[float, Interval]:
+    best, expected = int(np.argmax(whole)), bootstrap.corrected(metric, answers, whole, picks)
+    return expected, interval(metric, bootstrap.resampled(metric, answers[best]), whole[best], whole[best] - expected)
 
 
-def _lowest(metric: str) -> float:
-    return -1 if metric == "mcc" else 0
-
-
-def _resampled(
-    bootstrap: Bootstrap, tally: Tally, places: Sequence[int], metric: str, left_out: bool = False
-) -> Matrix:
-    """A metric (places, resamples)."""
-    return np.array([bootstrap.scores(metric, tally.predicted[i], tally.scores[i], left_out) for i in places])
+def _winner(bootstrap: Bootstrap, tally: Tally, ranked: Mapping[int, Result], metric: str) -> Winner:
+    """From the results by their places, best first."""
+    best, labels = next(iter(ranked.values())), tally.labels
+    answers = {name: [tally.answers(name, place) for place in ranked] for name in (metric, "accuracy")}
+    picks = bootstrap.picks(metric, answers[metric])
+    corrected = {
+        name: _corrected(bootstrap, name, own, [each.score(name) for each in ranked.values()], picks)
+        for name, own in answers.items()
+    }
+    (expected, bounds), baseline = corrected[metric], metrics.chance(metric, labels)
+    lead = bounds[0] - baseline
+    if metric == "accuracy":  # the only baseline that varies from sample to sample
+        rivals = answers[metric][0], np.full_like(labels, np.bincount(labels).argmax())
+        lead = difference(*(bootstrap.resampled(metric, each) for each in rivals))[0] - (best.accuracy - expected)
+    groups_by_class = np.bincount(np.unique(tally.groups * tally.classes + labels) % tally.classes)
+    return Winner(
+        *(best.features, best.select, best.clf, best.accuracy, corrected["accuracy"][0], metric, expected, bounds),
+        baseline=baseline,
+        beats_baseline=lead > 0,
+        groups=len(np.unique(tally.groups)),
+        rarest_class_groups=int(groups_by_class[groups_by_class > 0].min()),
+    )
 
 
 def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str, Any]:
-    labels, predicted, scores = tally.labels, tally.predicted[place], tally.scores[place]
+    labels, predicted, areas = tally.labels, tally.predicted[place], tally.rankings[place].areas
     by_repeat = Counts.of(labels, predicted, len(classes), tally.repeats)
-    repeats = np.split(np.arange(len(labels)), np.flatnonzero(np.diff(tally.repeats)) + 1)
-    areas, exist = np.concatenate([metrics.class_aucs(labels[each], scores[each]) for each in repeats], axis=1)
-    tested, ranked = by_repeat.actual.any(axis=0), exist.any(axis=0)
+    tested, auc = np.unique(labels).tolist(), fmean(areas.values()) if areas else None
     per_class = {name: values.mean(axis=0) for name, values in metrics.per_class(by_repeat).items()}
-    per_class["auc"] = np.where(ranked, areas.sum(axis=0) / np.maximum(exist.sum(axis=0), 1), 0.5)
-    class_means = {name: float(values[tested].mean()) for name, values in per_class.items()}
     return {name: float(measure(by_repeat).mean()) for name, measure in metrics.FROM_COUNTS.items()} | {
-        "auc": class_means["auc"],
-        "baseline": _baseline(labels),
+        "auc": auc,
+        "baseline": metrics.chance("accuracy", labels),
         "per_class": {
-            classes[c]: {k: float(v[c]) for k, v in per_class.items()} for c in np.flatnonzero(tested).tolist()
+            classes[c]: {k: float(v[c]) for k, v in per_class.items()} | {"auc": areas.get(c)} for c in tested
         },
-        "class_means": class_means,
+        "class_means": {name: float(values[tested].mean()) for name, values in per_class.items()} | {"auc": auc},
         "confusion": metrics.confusion(labels, predicted, len(classes)).tolist(),
         "folds": Spread.of(metrics.accuracy(Counts.of(labels, predicted, len(classes), tally.folds)).tolist()),
         "repeats": Spread.of(metrics.accuracy(by_repeat).tolist()),
@@ -156,15 +160,11 @@ def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str,
 
 def _slice_scores(part: Tally, seed: int) -> list[Slice]:
     """For each configuration."""
-    bootstrap, slices = Bootstrap(part.labels, part.groups, part.classes, seed), []
-    size, baseline = len(np.unique(part.rows)), _baseline(part.labels)
+    bootstrap, slices = part.bootstrap(seed), []
+    size, baseline = len(np.unique(part.rows)), metrics.chance("accuracy", part.labels)
     for predicted in part.predicted:
         counts = Counts.of(part.labels, predicted, part.classes, np.zeros_like(part.labels))
         accuracy, balanced = float(metrics.accuracy(counts)[0]), float(metrics.balanced_accuracy(counts)[0])
-        interval = bootstrap.interval(metrics.accuracy(bootstrap.counts(predicted)))
-        slices.append(Slice(size, accuracy, interval, balanced, baseline))
+        bounds = interval("accuracy", bootstrap.resampled("accuracy", predicted), accuracy)
+        slices.append(Slice(size, accuracy, bounds, balanced, baseline))
     return slices
-
-
-def _baseline(labels: Indices) -> float:
-    return float(np.bincount(labels).max() / len(labels))

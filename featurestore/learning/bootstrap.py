@@ -1,64 +1,177 @@
-"""How sure a score is: resampling whole groups of the test predictions."""
+"""How sure a score is: weighting whole groups of the test predictions at random.
 
+A configuration's `answers` (n,) are its predicted classes or, for AUC, its `Ranking.credits`. No weight depends on
+them, so one more mistake can only lower each resample's accuracy and recalls, and with them their bounds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Indices, Matrix, Vector
+from featurestore.arrays import Array, Indices, Matrix, Vector
 from featurestore.learning import metrics
 from featurestore.learning.metrics import Counts
 
 Interval: TypeAlias = tuple[float, float]
 
 RESAMPLES = 1000
-MAX_UNITS = 2000
+MAX_UNITS = 500
 """More groups than this are pooled into this many units. Their sums vary as the groups' do, for less work."""
-_Z = 1.959964
+WIDENING = 1.5
+"""The factor on the variance where there are several folds: each trains on what others test, so errors correlate."""
+_PRIOR = 0.15
+"""The made-up group's accuracy is Beta(a, a). For independent images 1/2 gives Jeffreys' interval, which often lies
+below a high score of a few patients, and 0 the mid-p interval, which is wider than they need."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Strata:
+    """The weights for a mean over k strata: the classes or, for accuracy, all the rows as one."""
+
+    cells: Indices
+    """(n,): each row's place in a table (units, k)."""
+    sizes: Matrix
+    """(units, k)"""
+    weights: Matrix
+    """(resamples, units)"""
+    made_up: Counts
+    """(2, resamples, k): one group more, mostly wrong and then mostly right. It doubts what no real group shows."""
+    allowance: Vector
+    """(k,): a typical group, for those strata that have little part in the made-up one."""
+
+    def counts(self, hits: Array) -> Counts:
+        """(units, k), from each row's hit (n,). They give recalls alone."""
+        return Counts(np.bincount(self.cells, hits, self.sizes.size).reshape(self.sizes.shape), self.sizes, self.sizes)
 
 
 class Bootstrap:
     """One set of resamples, shared by every configuration so that their differences are paired."""
 
-    def __init__(self, labels: Indices, groups: Indices, classes: int, seed: int) -> None:
-        names, places = np.unique(groups, return_inverse=True)
-        self.labels, self.classes, self.groups = labels, classes, len(names)
-        random, units = np.random.RandomState(seed), min(len(names), MAX_UNITS)
-        self.units = random.permutation(len(names))[places] % units
-        draws = random.randint(units, size=(RESAMPLES, units)) + units * np.arange(RESAMPLES)[:, None]
-        self.drawn = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float32)
-        self.undrawn = (self.drawn == 0).astype(np.float32)
+    def __init__(self, labels: Indices, groups: Indices, folds: Indices, classes: int, seed: int) -> None:
+        self.labels, self.folds, self.classes, self.seed = labels, folds, classes, seed
+        _, firsts, self.groups = np.unique(groups, return_index=True, return_inverse=True)
+        # Dealt class by class, so that the few groups of a rare one are not pooled together.
+        order = np.lexsort((np.random.RandomState(seed).permutation(len(firsts)), labels[firsts]))
+        self.units = order.argsort()[self.groups] % MAX_UNITS
+        self._weights = cache(partial(_gamma, seed))
 
-    def counts(self, predicted: Indices, left_out: bool = False) -> Counts:
-        """Counts (resamples, classes) on the drawn groups, or on those that each resample left out."""
-        by_unit = np.hstack(Counts.of(self.labels, predicted, self.classes, self.units), dtype=np.float32)
-        sums = (self.undrawn if left_out else self.drawn) @ by_unit
-        return Counts(*np.hsplit(sums.astype(np.float64), 3))
+    def resampled(self, metric: str, answers: Array) -> Matrix:
+        """A metric (2, resamples), with the made-up group mostly wrong and then mostly right."""
+        strata = self._strata(metric)
+        counts = map(np.add, _weighted(strata.weights, self._by_unit(metric, answers)), strata.made_up)
+        if metric in ("macro_f1", "g_mean"):
+            # Both are concave, so each small class drags them down. Over many, that outweighs their spread.
+            counts = (each + np.multiply.outer([[0], [1]], strata.allowance) for each in counts)
+        return _measure(metric, Counts(*counts))
 
-    def scores(self, metric: str, predicted: Indices, scores: Matrix, left_out: bool = False) -> Vector:
-        """A metric (resamples,)."""
-        if metric != "auc":
-            return metrics.FROM_COUNTS[metric](self.counts(predicted, left_out))
-        batches = np.array_split(self.undrawn if left_out else self.drawn, 20)
-        return np.concatenate([metrics.auc(self.labels, scores, batch[:, self.units]) for batch in batches])
+    def picks(self, metric: str, answers: Sequence[Array]) -> Matrix:
+        """(configurations, draws): 1 for the best on the groups drawn with replacement, shared equally in a tie."""
+        scores = np.minimum(self._scores(metric, answers, self._drawn), 1)  # AUC's credits can overshoot
+        best = scores >= scores.max(axis=0) - 1e-9
+        return np.asarray(best / best.sum(axis=0))
 
-    def interval(self, resampled: Vector, lowest: float = 0) -> Interval:
-        """The central 95%. No resample can doubt a perfect or a worst score, so those get Wilson's interval."""
-        doubt = (1 - lowest) * _Z**2 / (self.groups + _Z**2)
-        low, high = central(resampled)
-        return (1 - doubt, 1.0) if low >= 1 - 1e-12 else (lowest, lowest + doubt) if high <= lowest else (low, high)
+    def corrected(self, metric: str, answers: Sequence[Array], whole: Sequence[float], picks: Matrix) -> float:
+        """BBC-CV: the mean score of each draw's pick on the groups that the draw leaves out.
 
-    def corrected(self, picked_on: Matrix, scored_on: Matrix) -> tuple[float, Interval] | None:
-        """BBC-CV, from scores (configurations, resamples) on the drawn groups and on those left out.
-
-        None where no resample leaves a group out.
+        Those often lack a rare class, and a mean over the other classes would flatter the winner more than picking
+        it did. So each configuration's left-out scores are centred on its score over the `whole` set.
         """
-        usable = np.flatnonzero(self.undrawn.any(axis=1))
-        if not len(usable):
-            return None
-        scores = scored_on[picked_on.argmax(axis=0)[usable], usable]
-        return float(scores.mean()), self.interval(scores, min(float(scores.min()), 0))
+        left_out = self._scores(metric, answers, self._drawn == 0)
+        centred = left_out - left_out.mean(axis=1, keepdims=True) + np.array(whole)[:, None]
+        return float(np.clip(np.average(centred, weights=picks), _lowest(metric), max(whole)))
+
+    def _scores(self, metric: str, answers: Sequence[Array], weights: Array) -> Matrix:
+        weights = weights.astype(np.float32)
+        return np.array([_measure(metric, _weighted(weights, self._by_unit(metric, each))) for each in answers])
+
+    @cached_property
+    def _drawn(self) -> Indices:
+        """(draws, units): how often each is drawn, in those draws that leave some out. A lone unit never is."""
+        units = self.units.max() + 1
+        draws = np.random.RandomState(self.seed).randint(units, size=(RESAMPLES, units))
+        draws += units * np.arange(RESAMPLES)[:, None]
+        drawn = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+        return drawn[(drawn == 0).any(axis=1)] if units > 1 else drawn
+
+    def _by_unit(self, metric: str, answers: Array) -> Counts:
+        if metric in ("macro_f1", "mcc"):
+            return Counts.of(self.labels, answers, self.classes, self.units)
+        return self._strata(metric).counts(answers if metric == "auc" else answers == self.labels)
+
+    def _strata(self, metric: str) -> _Strata:
+        return self._as_one if metric == "accuracy" else self._by_pairs if metric == "auc" else self._by_class
+
+    @cached_property
+    def _as_one(self) -> _Strata:
+        return self._stratified(np.zeros_like(self.labels), 1, np.ones(len(self.labels)))
+
+    @cached_property
+    def _by_class(self) -> _Strata:
+        return self._stratified(self.labels, self.classes, np.ones(len(self.labels)))
+
+    @cached_property
+    def _by_pairs(self) -> _Strata:
+        return self._stratified(self.labels, self.classes, metrics.rivals(self.labels, self.folds))
+
+    def _stratified(self, strata: Indices, k: int, sizes: Array) -> _Strata:
+        """From each row's stratum and what it counts for (n,)."""
+        cells, units = self.units * k + strata, self.units.max() + 1
+        by_unit = np.bincount(cells, sizes, units * k).reshape(units, k)
+        members = np.unique(self.groups * k + strata, return_inverse=True)[1]
+        totals = np.maximum(by_unit.sum(axis=0), 1)
+        typical = np.bincount(strata, sizes * np.bincount(members, sizes)[members], k) / totals
+        rarity = typical / totals  # one over the effective number of groups
+        shares = rarity / rarity.sum()
+        # Weights of shape 1 give g groups (g - 1) / (g + 1) of their variance, and shape 1 - 2/g gives all of it.
+        # The made-up group does as much for the strata in which it lies.
+        shape = max(1 - 2 * (shares * (1 - shares)) @ rarity, 0.2) / (WIDENING if np.ptp(self.folds) else 1)
+        weights = self._weights(round(shape, 2), (RESAMPLES, units))
+        return _Strata(
+            cells, by_unit, weights, _made_up(typical, shares, self.seed), typical * np.maximum(1 - 2 * shares, 0)
+        )
 
 
-def central(values: Vector) -> Interval:
-    low, high = np.quantile(values, (0.025, 0.975))
-    return float(low), float(high)
+def interval(metric: str, resampled: Matrix, score: float, optimism: float = 0) -> Interval:
+    """The central 95%, stretched to hold the `score`. Its low end falls by the `optimism` of a winner's score."""
+    low, high = _central(resampled)
+    return max(min(low, score) - max(optimism, 0), _lowest(metric)), max(min(high, 1.0), score)
+
+
+def difference(first: Matrix, second: Matrix) -> Interval:
+    """Of one `resampled` metric less another. The made-up group favours each in half of the resamples."""
+    return _central(first - second[::-1])
+
+
+def _gamma(seed: int, shape: float, size: tuple[int, int]) -> Matrix:
+    return np.random.RandomState(seed).standard_gamma(shape, size).astype(np.float32)
+
+
+def _made_up(typical: Vector, shares: Vector, seed: int) -> Counts:
+    """One group of a `typical` size (k,), in `shares` (k,) over the strata. Its mistakes go evenly to the others."""
+    random = np.random.RandomState([seed, 1])  # a stream apart from the real groups'
+    sizes = typical * random.standard_gamma(shares, (RESAMPLES, len(shares)))
+    accuracy = random.beta(_PRIOR, _PRIOR, (RESAMPLES, 1))
+    hits = sizes * np.sort([accuracy, 1 - accuracy], axis=0)
+    misses, present = sizes - hits, shares > 0
+    strays = (misses.sum(axis=-1, keepdims=True) - misses) * present / max(present.sum() - 1, 1)
+    return Counts(hits, hits + strays, sizes[None])
+
+
+def _weighted(weights: Matrix, by_unit: Counts) -> Counts:
+    return Counts(*np.hsplit((weights @ np.hstack(by_unit, dtype=np.float32)).astype(np.float64), 3))
+
+
+def _measure(metric: str, counts: Counts) -> Array:
+    return metrics.FROM_COUNTS["balanced_accuracy" if metric == "auc" else metric](counts)
+
+
+def _central(values: Array) -> Interval:
+    ordered, tail = np.sort(values, axis=None), values.size // 40
+    return float(ordered[tail]), float(ordered[-1 - tail])
+
+
+def _lowest(metric: str) -> float:
+    return -1.0 if metric == "mcc" else 0.0

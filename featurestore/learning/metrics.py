@@ -49,7 +49,7 @@ def mcc(counts: Counts) -> Array:
     hits, predicted, actual = counts
     total = actual.sum(axis=-1)
     spread = (total**2 - np.vecdot(predicted, predicted)) * (total**2 - np.vecdot(actual, actual))
-    return _ratio(hits.sum(axis=-1) * total - np.vecdot(predicted, actual), np.sqrt(spread))
+    return _ratio(hits.sum(axis=-1) * total - np.vecdot(predicted, actual), np.sqrt(np.maximum(spread, 0)))
 
 
 FROM_COUNTS: dict[str, Callable[[Counts], Array]] = {
@@ -77,26 +77,66 @@ def confusion(labels: Indices, predicted: Indices, classes: int) -> Indices:
     return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def roc(positive: Mask, scores: Vector, weights: Matrix | None = None) -> tuple[Matrix, Matrix]:
-    """False and true positives (w, thresholds), from the strictest down, under each weighting (w, n) of the rows."""
-    order = np.argsort(-scores)
-    ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-    weighted = np.ones((1, len(order))) if weights is None else weights[:, order]
-    false, true = ((weighted * side).cumsum(axis=1)[:, ends] for side in (~positive[order], positive[order]))
-    return np.pad(false, ((0, 0), (1, 0))), np.pad(true, ((0, 0), (1, 0)))
+def chance(metric: str, labels: Indices) -> float:
+    """The most that can be expected without a look at the images. For accuracy, that is naming the commonest class."""
+    sizes = np.bincount(labels)
+    return float({"accuracy": sizes.max() / len(labels), "mcc": 0, "auc": 0.5}.get(metric, 1 / np.count_nonzero(sizes)))
 
 
-def class_aucs(labels: Indices, scores: Matrix, weights: Matrix | None = None) -> tuple[Matrix, Mask]:
-    """One-against-rest areas (w, classes), and where they exist: for a class with rows in it and outside it."""
-    curves = (roc(labels == label, scores[:, label], weights) for label in range(scores.shape[1]))
-    areas, pairs = np.stack([(np.trapezoid(true, false), false[:, -1] * true[:, -1]) for false, true in curves], -1)
-    return _ratio(areas, pairs), pairs > 0
+class Ranking(NamedTuple):
+    """One-against-rest AUC over the pairs of rows that share a fold, since two models' scores are not on one scale."""
+
+    areas: dict[int, float]
+    """By class. One that never shares a fold with another has none."""
+    credits: Vector
+    """(n,): each row's part in AUC. Taken as its hits out of its `rivals`, they give AUC as a balanced accuracy."""
+
+    @classmethod
+    def of(cls, labels: Indices, scores: Matrix, folds: Indices) -> "Ranking":
+        sizes = _by_fold(labels, folds)
+        pairs = (sizes * (sizes.sum(axis=1, keepdims=True) - sizes)).sum(axis=0)
+        wins, shares = np.zeros(len(pairs)), np.zeros(len(labels))
+        for fold in np.flatnonzero(np.count_nonzero(sizes, axis=1) > 1):
+            rows = np.flatnonzero(folds == fold)
+            for label in np.flatnonzero(sizes[fold]):
+                positive = labels[rows] == label
+                ordered = _in_order(positive, scores[rows, label])
+                wins[label] += ordered[positive].sum()
+                shares[rows] += ordered / pairs[label]
+        areas = _ratio(wins, pairs)
+        # A pair counts once, for its positive row. The negative row keeps only its departure from the mean.
+        means = sizes * _ratio(areas, pairs)
+        shares -= means.sum(axis=1)[folds] - means[folds, labels]
+        return cls({label: float(areas[label]) for label in np.flatnonzero(pairs).tolist()}, shares * pairs[labels])
 
 
-def auc(labels: Indices, scores: Matrix, weights: Matrix | None = None) -> Vector:
-    """The classes' mean area (w,); one half where the rows have a single class and so tell nothing."""
-    areas, exist = class_aucs(labels, scores, weights)
-    return np.where(exist.any(axis=-1), _mean(areas, exist), 0.5)
+def rivals(labels: Indices, folds: Indices) -> Indices:
+    """For each row (n,), the number of rows of other classes in its fold."""
+    return np.asarray(np.bincount(folds)[folds] - _by_fold(labels, folds)[folds, labels])
+
+
+def roc(positive: Mask, scores: Vector, folds: Indices) -> tuple[Vector, Vector]:
+    """False and true positive rates: the folds' curves, averaged in height by their pairs so that the area is AUC."""
+    grid, curves, pairs = np.linspace(0, 1, 1001), [], []
+    for own in (folds == fold for fold in np.intersect1d(folds[positive], folds[~positive])):
+        steps = np.unique(-scores[own], return_inverse=True)[1] + 1
+        false, true = (np.bincount(steps, side[own]).cumsum() for side in (~positive, positive))
+        curves.append(np.interp(grid, false / false[-1], true / true[-1]))
+        pairs.append(false[-1] * true[-1])
+    return np.r_[0, grid], np.r_[0, np.average(curves, axis=0, weights=pairs)]
+
+
+def _by_fold(labels: Indices, folds: Indices) -> Array:
+    """The number of rows (folds, classes)."""
+    return Counts.of(labels, labels, labels.max() + 1, folds).actual
+
+
+def _in_order(positive: Mask, scores: Vector) -> Vector:
+    """For each row (n,), how many of its pairs with the other side put the positive row higher. A tie is half."""
+    levels = np.sort(scores[positive])
+    steps = levels.searchsorted(scores) + levels.searchsorted(scores, "right")
+    negatives = np.bincount(steps, ~positive)
+    return np.where(positive, (negatives.cumsum() - negatives / 2)[steps], len(levels) - steps / 2)
 
 
 def _ratio(top: Array, bottom: Array) -> Array:
