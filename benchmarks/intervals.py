@@ -7,14 +7,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 import featurestore as fs
+from benchmarks.stores import PATIENTS
 from featurestore.estimators import KNN, LDA
 from featurestore.evaluation.scoring import Tally, corrected_best, score
 from featurestore.learning import metrics
 from featurestore.learning.partition import deal
-from featurestore.tables import Table
-from featurestore.terminal import as_text
-
-from .stores import PATIENTS
+from featurestore.tables import Table, as_text
 
 TRIALS = 400
 NETWORK = "mobilenetv3_small_100"
@@ -139,13 +137,15 @@ def cases(bench):
             majority = accuracy**3 + 3 * accuracy**2 * (1 - accuracy) if clinic.clustering == 0 else accuracy
             _, (result,), _ = scored(images, seed=seed, slices={"half": images.take(images.groups % 2 == 0)})
             _, (by_group,), _ = scored(images.by_group(), seed=seed)
+            _, (folded,), _ = scored(replace(images, folds=images.groups % 3), seed=seed)
             return {
-                "a slice of half the patients": holds(result.by["half"].accuracy_interval, accuracy),
-                "scored by group": holds(by_group.accuracy_interval, majority),
+                "AUC within three folds": holds(folded.intervals["auc"], clinic.truth(accuracy)["auc"]),
+                "accuracy of a slice of half": holds(result.by["half"].accuracy_interval, accuracy),
+                "accuracy by group": holds(by_group.accuracy_interval, majority),
             }
 
         clinics = [Clinic((half, half), 3, clustering=clustering) for half in (3, 6, 30) for clustering in (0, 1)]
-        tabulate("Coverage of accuracy", {str(each): (each,) for each in clinics}, trial)
+        tabulate("Coverage", {str(each): (each,) for each in clinics}, trial)
 
     some = [CLINICS[0], *CLINICS[4:8]]
 
@@ -196,10 +196,12 @@ def cases(bench):
                 "winner beats it": winner.beats_baseline,
             }
 
-        clinic = Clinic((), 10, clustering=0.7)
-        sizes = [(each, each) for each in (3, 4, 6, 8, 12, 21)] + [(2,) * 3, (4,) * 3, (8,) * 3, (3, 30)]
-        clinics = [replace(clinic, patients=patients) for patients in sizes]
-        tabulate("Five folds of features that mean nothing", {str(each): (each,) for each in clinics}, trial)
+        # Groups that five folds cannot share equally, since that is when the training rows lack what is tested.
+        sizes = [(each, each) for each in (3, 4, 6, 8, 12, 22)] + [(2,) * 3, (4,) * 3, (3, 30)]
+        clinics = [Clinic(patients, 10, clustering=clustering) for clustering in (0, 0.7) for patients in sizes]
+        tabulate(
+            "Five folds of features that mean nothing", {str(each): (each,) for each in clinics}, trial, TRIALS // 2
+        )
 
     def fresh_images():
         def trial(X, labels, groups, size, repeats, random, seed):

@@ -7,21 +7,20 @@ import numpy as np
 import featurestore as fs
 from benchmarks.harness import fstore, measure
 from benchmarks.stores import PATIENTS
-from featurestore.learning.bootstrap import Bootstrap, central
-from featurestore.learning.metrics import accuracy
+from featurestore.learning.bootstrap import difference
 
 STAND_INS = "efficientnet_b0,resnet50.tv_in1k,resnet18,mobilenetv3_small_100"
 SMALL = "mobilenetv3_small_100"
 
 
-def difference(ours, theirs):
+def lead(ours, theirs):
     """Paired, and tilted against us: they get their best configuration, we the one that the other folds favour."""
     assert np.array_equal(theirs.rows, ours.rows), "the folds differ"
     right, picked = ours.predicted == ours.labels, np.empty_like(ours.labels)
     for own in (ours.folds == fold for fold in np.unique(ours.folds)):
         picked[own] = ours.predicted[right[:, ~own].sum(axis=1).argmax(), own]
-    bootstrap, both = Bootstrap(ours.labels, ours.groups, ours.classes, seed=0), (picked, theirs.predicted[0])
-    low, high = central(np.subtract(*(accuracy(bootstrap.counts(each)) for each in both)))
+    bootstrap, both = ours.bootstrap(seed=0), (picked, theirs.predicted[0])
+    low, high = difference(*(bootstrap.resampled("accuracy", each) for each in both))
     errors, their_errors = (int((each != ours.labels).sum()) for each in both)
     gain = (their_errors - errors) / len(picked)
     return f"{gain:+.2%} ({low:+.2%} to {high:+.2%}); {errors} errors against {their_errors}"
@@ -75,6 +74,6 @@ def cases(bench):
             "ensemble": study("ensemble", "kermany", "size=32")[-1],
         }
         for name, step in others.items():
-            bench.fact(f"recommended less {name}: {difference(ours, fs.load_run(store, step['run']['run']).tally)}")
+            bench.fact(f"recommended less {name}: {lead(ours, fs.load_run(store, step['run']['run']).tally)}")
 
     return [res_kelm, concatenation, shufflenet, ensemble_32, ensemble_sizes, recommended]

@@ -17,7 +17,7 @@ from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut, Outcome
 from featurestore.evaluation.results import Failure, Findings, Result
 from featurestore.evaluation.run import Run, tally_of
-from featurestore.evaluation.scoring import Tally, score
+from featurestore.evaluation.scoring import REVISION, Tally, score
 from featurestore.evaluation.sweep import Sweep
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.feedback import note
@@ -83,6 +83,7 @@ def _assemble(trial: Trial, outcomes: list[list[Outcome | str]], notes: list[str
         versions=_versions(),
         created=now.isoformat(timespec="seconds"),
         seconds=time.perf_counter() - start,
+        scoring=REVISION,
     )
     return Run(findings, arrays)
 

@@ -88,7 +88,7 @@ class Winner:
     corrected: float
     corrected_interval: Interval
     baseline: float | None = None
-    """The ranking metric without skill. This field and those below are None in the first release's runs."""
+    """The ranking metric without skill. This field and those below are None in runs of `scoring` 1."""
     beats_baseline: bool | None = None
     """Whether the 95% interval of the corrected score less the baseline's, paired over groups, lies above 0."""
     groups: int | None = None
@@ -125,3 +125,5 @@ class Findings:
     versions: dict[str, str]
     created: str
     seconds: float
+    scoring: int = 1
+    """The revision of the method. In 1, intervals were a plain bootstrap's, and AUC pooled a repeat's folds."""

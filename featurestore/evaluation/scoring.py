@@ -14,6 +14,9 @@ from featurestore.learning import metrics
 from featurestore.learning.bootstrap import Bootstrap, Interval, difference, interval
 from featurestore.learning.metrics import Counts, Ranking
 
+REVISION = 2
+"""Stored with each run, so that its report describes the method that scored it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:

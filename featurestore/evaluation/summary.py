@@ -36,7 +36,9 @@ def overview(findings: Findings) -> list[Table | str]:
 def ranking(findings: Findings, brief: bool = False) -> Table:
     request, results = findings.request, findings.results
     metric = request.rank_by
-    others = [name for name in (_BRIEF if brief else TITLES) if name != metric]
+    others = [
+        name for name in (_BRIEF if brief else TITLES) if name != metric and getattr(results[0], name) is not None
+    ]
     columns: dict[str, list[Cell]] = {
         "#": list(range(1, len(results) + 1)),
         "features": [each.features for each in results],
@@ -92,7 +94,7 @@ def correction(winner: Winner, best: Result) -> Table:
 
 def per_class(result: Result) -> Table:
     rows: list[tuple[Cell, ...]] = [
-        (name, *(figure(metric, value) for metric, value in scores.items()))
+        (name, *(None if value is None else figure(metric, value) for metric, value in scores.items()))
         for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
     ]
     headings = [{"f1": "F1", "auc": "AUC"}.get(name, name) for name in result.class_means]

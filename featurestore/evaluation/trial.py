@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Cohort, gather
 from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
 from featurestore.cohorts.models import Plan, load_plan
@@ -19,6 +20,7 @@ from featurestore.specs import stored_views
 from featurestore.storage.store import Store
 
 MAX_SLICES = 200
+_NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Trial:
     def left_out(self) -> int:
         """Test images that have a twin or a patient in training."""
         return int(np.any([fold.roles == Role.LEAKED for fold in self.folds], axis=0).sum())
+
+    @property
+    def mixed_folds(self) -> list[Fold]:
+        """Those that test several classes, and so hold pairs for AUC."""
+        return [fold for fold in self.folds if np.ptp(self.cohort.labels[fold.test])]
 
     def notes(self) -> list[str]:
         """What a reader of the scores must be told."""
@@ -59,6 +66,16 @@ class Trial:
             notes.append(f"Tested in a fold that never trains on them, so missed there: {', '.join(names[unlearnt])}.")
         if not tested.all():
             notes.append(f"Never tested, so left out of the means over classes: {', '.join(names[~tested])}.")
+        return notes + self._auc_notes(tested)
+
+    def _auc_notes(self, tested: Mask) -> list[str]:
+        if not (mixed := self.mixed_folds):
+            return [f"AUC is not measured. {_NO_PAIRS}"]
+        notes, paired = [], np.hstack([self.cohort.labels[fold.test] for fold in mixed])
+        if len(mixed) < len(self.folds):
+            notes.append(f"AUC rests on {len(mixed):,} of {len(self.folds):,} folds; the others test one class each.")
+        if alone := [self.cohort.classes[label] for label in np.setdiff1d(np.flatnonzero(tested), paired)]:
+            notes.append(f"Never tested in a fold with another class, so left out of AUC: {', '.join(alone)}.")
         return notes
 
 
@@ -89,7 +106,10 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
         per_class=int(request.per_class) if request.per_class else None,
         scheduler=None,
     )
-    return Trial(request, chosen, dict(zip(group_names(terms), sources, strict=True)), cohort, folds)
+    trial = Trial(request, chosen, dict(zip(group_names(terms), sources, strict=True)), cohort, folds)
+    if request.rank_by == "auc" and not trial.mixed_folds:
+        raise UsageError(f"AUC cannot be measured. {_NO_PAIRS} Use --rank-by balanced_accuracy.")
+    return trial
 
 
 def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:

@@ -8,7 +8,7 @@ from featurestore.cohorts.folds import Scheme
 from featurestore.evaluation.results import Findings
 from featurestore.evaluation.summary import TITLES
 from featurestore.expressions import parse_chains, parse_terms
-from featurestore.learning.bootstrap import RESAMPLES
+from featurestore.learning.bootstrap import RESAMPLES, WIDENING
 from featurestore.reporting.document import Command, Item
 from featurestore.reporting.subject import Subject
 from featurestore.requests import as_options, listed
@@ -47,17 +47,33 @@ def _assessment(findings: Findings) -> Iterator[str]:
     yield "Scaling, feature selection and any choice of settings used each fold's training rows alone."
     if request.score_by == "group":
         yield "Each group was scored once, by the majority of its images."
-    yield (
-        f"Intervals are the central 95% of {RESAMPLES:,} bootstrap resamples of the test predictions, by "
-        f"{'group' if request.groups else 'image'} (Wilson's for a perfect score). "
-        "They leave out the variance of training."
-    )
+    yield from _intervals(findings)
     if (tried := len(findings.results)) > 1:
         yield (
             f"The best of {tried} configurations by {TITLES[request.rank_by]} was corrected for having been picked, "
             "by bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
         )
     yield f"Software: {', '.join(f'{name} {version}' for name, version in findings.versions.items())}."
+
+
+def _intervals(findings: Findings) -> Iterator[str]:
+    unit, best = "group" if findings.request.groups else "image", findings.results[0]
+    if findings.scoring == 1:
+        yield (
+            f"Intervals are the central 95% of 1,000 bootstrap resamples of the test predictions, by {unit} "
+            "(Wilson's for a perfect score). They leave out the variance of training."
+        )
+        return
+    yield (
+        f"Intervals are the central 95% of {RESAMPLES:,} Bayesian bootstrap resamples of the test predictions, by "
+        f"{unit}, with a prior worth one {unit}."
+    )
+    if len(best.folds.values) == 1:
+        yield "They leave out the variance of training."
+        return
+    yield f"The number of {unit}s was taken as {WIDENING} times smaller, since the folds' errors are correlated."
+    if best.auc is not None:
+        yield "AUC compared only pairs that were tested in the same fold."
 
 
 def command(findings: Findings) -> str:

@@ -12,8 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from featurestore.arrays import Array, Indices, Matrix
-from featurestore.learning import metrics
+from featurestore.arrays import Array, Indices, Matrix, Vector
 from featurestore.reporting.document import Plot
 from featurestore.wording import printable
 
@@ -81,15 +80,12 @@ def grid(
     )
 
 
-def roc_curves(title: str, labels: Indices, scores: Matrix, classes: Sequence[str], areas: Mapping[str, float]) -> Plot:
+def roc_curves(title: str, curves: Mapping[str, tuple[Vector, Vector]]) -> Plot:
     def draw(figure: Figure) -> None:
-        axes, names = figure.subplots(), []
-        for place, name in enumerate(classes):
-            (false,), (true,) = metrics.roc(labels == place, scores[:, place])
-            if false[-1] and true[-1]:
-                axes.plot(false / false[-1], true / true[-1], linewidth=1.3)
-                names.append(f"{name} (AUC {areas[name]:.3f})")
-        _legend(axes, names, "lower right")
+        axes = figure.subplots()
+        for false, true in curves.values():
+            axes.plot(false, true, linewidth=1.3)
+        _legend(axes, list(curves), "lower right")
         axes.plot([0, 1], [0, 1], ":", color="grey")
         axes.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
 

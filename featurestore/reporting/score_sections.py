@@ -8,6 +8,7 @@ import numpy as np
 from featurestore.cohorts.models import ALL, load_history
 from featurestore.evaluation import summary
 from featurestore.evaluation.results import Result
+from featurestore.learning import metrics
 from featurestore.reporting import plots
 from featurestore.reporting.document import Item
 from featurestore.reporting.subject import Subject
@@ -59,9 +60,14 @@ def classes(subject: Subject) -> Iterator[Item]:
 
 def roc(subject: Subject) -> Iterator[Item]:
     tally, result = subject.run.scored, subject.result
-    areas = {name: scores["auc"] for name, scores in result.per_class.items()}
-    scores = tally.scores[subject.rank - 1]
-    yield plots.roc_curves(f"ROC: {result.name}", tally.labels, scores, subject.run.findings.classes, areas)
+    findings, scores = subject.run.findings, tally.scores[subject.rank - 1]
+    folds = tally.repeats if findings.scoring == 1 else tally.folds
+    curves = {
+        f"{name} (AUC {area:.3f})": metrics.roc(tally.labels == place, scores[:, place], folds)
+        for place, name in enumerate(findings.classes)
+        if (area := result.per_class.get(name, {}).get("auc")) is not None and (tally.labels != place).any()
+    }
+    yield plots.roc_curves(f"ROC: {result.name}", curves) if curves else "No fold tests two classes, so none is drawn."
 
 
 def spread(subject: Subject) -> Iterator[Item]:

@@ -40,11 +40,10 @@ class StepResult:
     @cached_property
     def honest(self) -> tuple[float, Interval]:
         """The result's score, corrected where it was picked as the best of several candidates."""
-        plain = self.result.score(self.metric), self.result.intervals[self.metric]
         if len(candidates := self._candidates()) == 1:
-            return plain
+            return self.result.score(self.metric), self.result.intervals[self.metric]
         scores = {place: self.run.results[place].score(self.metric) for place in candidates}
-        return corrected_best(self.run.scored, scores, self.metric, self.run.findings.request.seed or 0) or plain
+        return corrected_best(self.run.scored, scores, self.metric, self.run.findings.request.seed or 0)
 
     @property
     def optimistic(self) -> float | None:
