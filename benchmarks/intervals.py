@@ -173,7 +173,9 @@ def cases(bench):
             tally = clinic.tally([0.5] * count, random)
             return {name: scored(tally, name, seed)[2].beats_baseline for name in ("accuracy", "macro_f1", "auc")}
 
-        settings = {f"{each}, best of {count}": (each, count) for each in some for count in (1, 20)}
+        settings = {
+            f"{each}, best of {count}": (each, count) for each in [*some, Clinic((100, 100))] for count in (1, 20)
+        }
         tabulate("Guessers said to beat the baseline", settings, trial, TRIALS // 2)
 
     def false_differences():

@@ -90,7 +90,7 @@ class Winner:
     baseline: float | None = None
     """The ranking metric without skill. This field and those below are None in runs of `scoring` 1."""
     beats_baseline: bool | None = None
-    """Whether the 95% interval of the corrected score less the baseline's, paired over groups, lies above 0."""
+    """Whether the corrected 95% interval lies above it or, for accuracy, that of the paired difference above 0."""
     groups: int | None = None
     """The number of independent groups that were scored."""
     rarest_class_groups: int | None = None

@@ -129,15 +129,16 @@ def _winner(bootstrap: Bootstrap, tally: Tally, ranked: Mapping[int, Result], me
         for name, own in answers.items()
     }
     (expected, bounds), baseline = corrected[metric], metrics.chance(metric, labels)
-    lead = bounds[0] - baseline
-    if metric == "accuracy":  # the only baseline that varies from sample to sample
-        rivals = answers[metric][0], np.full_like(labels, np.bincount(labels).argmax())
-        lead = difference(*(bootstrap.resampled(metric, each) for each in rivals))[0] - (best.accuracy - expected)
+    beats = bounds[0] > baseline
+    if metric == "accuracy" and not beats:
+        # Where one class is most of the rows, the winner mostly names it too, and pairing shows a smaller lead.
+        both = answers[metric][0], np.full_like(labels, np.bincount(labels).argmax())
+        beats = difference(*(bootstrap.resampled(metric, each) for each in both))[0] > best.accuracy - expected
     groups_by_class = np.bincount(np.unique(tally.groups * tally.classes + labels) % tally.classes)
     return Winner(
         *(best.features, best.select, best.clf, best.accuracy, corrected["accuracy"][0], metric, expected, bounds),
         baseline=baseline,
-        beats_baseline=lead > 0,
+        beats_baseline=beats,
         groups=len(np.unique(tally.groups)),
         rarest_class_groups=int(groups_by_class[groups_by_class > 0].min()),
     )

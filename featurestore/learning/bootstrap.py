@@ -141,8 +141,9 @@ def interval(metric: str, resampled: Matrix, score: float, optimism: float = 0) 
 
 
 def difference(first: Matrix, second: Matrix) -> Interval:
-    """Of one `resampled` metric less another. The made-up group favours each in half of the resamples."""
-    return _central(first - second[::-1])
+    """Of one `resampled` metric less another. For each end the made-up group goes against it, as in a sign test."""
+    against, favouring = first - second[::-1]
+    return _central(against)[0], _central(favouring)[1]
 
 
 def _gamma(seed: int, shape: float, size: tuple[int, int]) -> Matrix:

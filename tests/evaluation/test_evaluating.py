@@ -138,7 +138,11 @@ def test_scores_are_those_of_the_predictions(noisy):
     rows, (result,) = run.predictions().to_pandas(), run.results
     assert result.accuracy == pytest.approx(metrics.accuracy_score(rows.label, rows.predicted))
     assert result.macro_f1 == pytest.approx(metrics.f1_score(rows.label, rows.predicted, average="macro"))
-    assert result.auc == pytest.approx(metrics.roc_auc_score(rows.label, rows.filter(like="score_"), multi_class="ovr"))
+    areas = [
+        metrics.roc_auc_score(own.label, own.filter(like="score_"), multi_class="ovr")
+        for _, own in rows.groupby("fold")
+    ]
+    assert result.auc == pytest.approx(np.mean(areas))
     assert result.confusion == metrics.confusion_matrix(rows.label, rows.predicted).tolist()
     assert result.folds.values == pytest.approx((rows.label == rows.predicted).groupby(rows.fold).mean().tolist())
     assert result.accuracy_interval[0] < result.accuracy < result.accuracy_interval[1]

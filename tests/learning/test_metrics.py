@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, gmean
+from scipy.stats import gmean
 from sklearn import metrics as reference
 
 from featurestore.learning import metrics
-from featurestore.learning.bootstrap import Bootstrap
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -33,50 +32,44 @@ def test_metrics_are_scikit_learns(pairs):
     assert found["accuracy"][0, 0] == pytest.approx(np.mean((labels == 0) == (predicted == 0)))
 
 
-def test_auc_is_scikit_learns_with_ties_and_weights():
+@pytest.fixture
+def ranked():
+    """Labels, tied scores and folds of unequal sizes, each fold on a scale of its own."""
     random = np.random.default_rng(0)
-    labels, weights = random.integers(3, size=200), random.integers(4, size=(2, 200)).astype(float)
-    scores = np.round(np.eye(3)[labels] + random.normal(size=(200, 3)), 1)
-    expected = [reference.roc_auc_score(np.eye(3)[labels], scores, sample_weight=each) for each in weights]
-    np.testing.assert_allclose(metrics.auc(labels, scores, weights), expected)
+    labels, folds = random.integers(3, size=300), random.choice(3, 300, p=[0.6, 0.3, 0.1])
+    return labels, np.round(np.eye(3)[labels] + random.normal(size=(300, 3)), 1) + 5 * folds[:, None], folds
 
 
-def test_the_interval_covers_the_true_accuracy_of_grouped_test_sets():
-    random, covered = np.random.default_rng(0), 0
-    for seed in range(1000):
-        groups = np.arange(80).repeat(random.integers(1, 7, 80))
-        right = random.random(len(groups)) < random.beta(4, 1, 80)[groups]  # some patients are harder; 0.8 overall
-        bootstrap = Bootstrap(np.ones_like(groups), groups, 2, seed)
-        low, high = bootstrap.interval(metrics.accuracy(bootstrap.counts(right.astype(int))))
-        covered += low <= 0.8 <= high
-    print(f"covered {covered} of 1000")
-    assert 920 <= covered <= 980
+def test_auc_is_scikit_learns_in_each_fold_weighted_by_its_pairs(ranked):
+    labels, scores, folds = ranked
+    for label, area in metrics.Ranking.of(*ranked).areas.items():
+        parts = [(labels[folds == fold] == label, scores[folds == fold, label]) for fold in range(3)]
+        pairs = [positive.sum() * (~positive).sum() for positive, _ in parts]
+        assert area == pytest.approx(np.average([reference.roc_auc_score(*each) for each in parts], weights=pairs))
+        false, true = metrics.roc(labels == label, scores[:, label], folds)
+        assert reference.auc(false, true) == pytest.approx(area, abs=0.001)
 
 
-def test_pooling_many_groups_keeps_the_width_of_the_interval():
-    right = (np.random.default_rng(0).random(20_000) < 0.9).astype(int)
-    bootstrap = Bootstrap(np.ones_like(right), np.arange(20_000), 2, 0)
-    low, high = bootstrap.interval(metrics.accuracy(bootstrap.counts(right)))
-    assert high - low == pytest.approx(2 * 1.96 * (0.09 / 20_000) ** 0.5, rel=0.1)
+def test_credits_give_auc_as_a_balanced_accuracy(ranked):
+    labels, _, folds = ranked
+    areas, credits = metrics.Ranking.of(*ranked)
+    recalls = np.bincount(labels, credits) / np.bincount(labels, metrics.rivals(labels, folds))
+    assert recalls.mean() == pytest.approx(np.mean([areas[label] for label in range(3)]))
 
 
-def test_a_perfect_score_gets_wilsons_interval_over_groups():
-    labels = np.arange(60) % 2
-    bootstrap = Bootstrap(labels, np.arange(60) // 3, 2, 0)
-    expected = binomtest(20, 20).proportion_ci(method="wilson")
-    assert bootstrap.interval(metrics.accuracy(bootstrap.counts(labels))) == pytest.approx(expected)
-    assert bootstrap.corrected(np.ones((2, 1000)), np.ones((2, 1000))) == (1, pytest.approx(expected))
+def test_a_class_that_shares_no_fold_has_no_auc():
+    labels, folds = np.array([0, 1, 2, 2, 0]), np.array([0, 0, 1, 1, 2])
+    assert metrics.Ranking.of(labels, np.eye(3)[labels], folds).areas == {0: 1, 1: 1}
 
 
-def test_the_corrected_winner_of_random_guessers_is_at_chance():
-    random, labels, picked, corrected = np.random.default_rng(0), np.arange(200) % 2, [], []
-    for seed in range(200):
-        guesses, bootstrap = random.integers(2, size=(70, 200)), Bootstrap(labels, np.arange(200), 2, seed)
-        inside, outside = (
-            np.array([bootstrap.scores("accuracy", each, None, out) for each in guesses]) for out in (False, True)
-        )
-        picked.append((guesses == labels).mean(axis=1).max())
-        corrected.append(bootstrap.corrected(inside, outside)[0])
-    print(f"uncorrected {np.mean(picked):.4f}, corrected {np.mean(corrected):.4f}")
-    assert np.mean(picked) > 0.57
-    assert np.mean(corrected) == pytest.approx(0.5, abs=0.01)
+@pytest.mark.parametrize("metric", metrics.METRICS)
+def test_chance_is_the_best_score_of_blind_guesses(metric):
+    random = np.random.default_rng(0)
+    labels, scores = random.choice(3, 30_000, p=[0.6, 0.3, 0.1]), []
+    for shares in [1, 0, 0], [0.6, 0.3, 0.1], [1 / 3] * 3:
+        guesses = random.choice(3, len(labels), p=shares)
+        if metric == "auc":
+            scores.append(reference.roc_auc_score(np.eye(3)[labels], np.eye(3)[guesses]))
+        else:
+            scores.append(metrics.FROM_COUNTS[metric](metrics.Counts.of(labels, guesses, 3, 0 * labels))[0])
+    assert metrics.chance(metric, labels) == pytest.approx(max(scores), abs=0.01)

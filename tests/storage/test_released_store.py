@@ -41,6 +41,7 @@ def test_old_runs_are_reported_and_predict_as_they_did(store, tmp_path, name):
     page = fs.report(store, run, tmp_path / "report.html").files[0].read_text()
     assert f"{run.results[0].accuracy:.2%}" in page
     assert "cannot be made" not in page
+    assert "Bayesian" not in page  # its intervals were made in another way
     assert run.findings.request.select == [] or "Columns kept most often" in page
     # Own weights are needed for new images, and are found where they were last used.
     fs.extract(store, "test_convnext@32", weights=RELEASED / "own.safetensors", name="own")
