@@ -126,7 +126,8 @@ def cases(bench):
         tabulate("Coverage where 1/4 to 3 mistakes are expected", settings, covered)
 
     def small_classes():
-        settings = {str(each): (each, 0.6, 0.99) for each in (Clinic((2,) * 30), Clinic((5,) * 30), Clinic((5,) * 100))}
+        clinics = Clinic((1,) * 100), Clinic((2,) * 30), Clinic((5,) * 100)
+        settings = {str(each): (each, 0.6, 0.99) for each in clinics}
         tabulate("Coverage with many small classes", settings, covered, TRIALS // 2)
 
     def parts():

@@ -86,7 +86,7 @@ def score(
     points = [_point_scores(tally, place, classes) for place in range(len(facts))]
     order = sorted(range(len(facts)), key=lambda place: -points[place][metric])
     sliced = {value: _slice_scores(part, seed) for value, part in (slices or {}).items()}
-    best, results = bootstrap.resampled(metric, tally.answers(metric, order[0])), []
+    best, results = bootstrap.resampled(metric, tally.answers(metric, order[0])), list[Result]()
     for place in order:
         measured = [name for name in metrics.METRICS if points[place][name] is not None]
         resampled = {name: bootstrap.resampled(name, tally.answers(name, place)) for name in measured}

@@ -33,7 +33,7 @@ class _Strata:
 
     cells: Indices
     """(n,): each row's place in a table (units, k)."""
-    sizes: Matrix
+    sizes: Array
     """(units, k)"""
     weights: Matrix
     """(resamples, units)"""
@@ -41,6 +41,8 @@ class _Strata:
     """(2, resamples, k): one group more, mostly wrong and then mostly right. It doubts what no real group shows."""
     allowance: Vector
     """(k,): a typical group, for those strata that have little part in the made-up one."""
+    lone: Vector
+    """(k,): one over the size of a stratum that is a single group, and 0 for the others."""
 
     def counts(self, hits: Array) -> Counts:
         """(units, k), from each row's hit (n,). They give recalls alone."""
@@ -61,10 +63,13 @@ class Bootstrap:
     def resampled(self, metric: str, answers: Array) -> Matrix:
         """A metric (2, resamples), with the made-up group mostly wrong and then mostly right."""
         strata = self._strata(metric)
-        counts = map(np.add, _weighted(strata.weights, self._by_unit(metric, answers)), strata.made_up)
+        counts = list(map(np.add, _weighted(strata.weights, self._by_unit(metric, answers)), strata.made_up))
         if metric in ("macro_f1", "g_mean"):
             # Both are concave, so each small class drags them down. Over many, that outweighs their spread.
-            counts = (each + np.multiply.outer([[0], [1]], strata.allowance) for each in counts)
+            counts = [each + np.multiply.outer([[0], [1]], strata.allowance) for each in counts]
+        elif metric != "mcc" and strata.lone.any():
+            # A class of one group shows no spread of its own, so all such classes share their mean recall.
+            counts = [np.where(strata.lone, (each @ strata.lone)[..., None], each) for each in counts]
         return _measure(metric, Counts(*counts))
 
     def picks(self, metric: str, answers: Sequence[Array]) -> Matrix:
@@ -89,7 +94,7 @@ class Bootstrap:
 
     @cached_property
     def _drawn(self) -> Indices:
-        """(draws, units): how often each is drawn, in those draws that leave some out. A lone unit never is."""
+        """(draws, units): how often each is drawn, in those draws that leave some out. A single unit never is."""
         units = self.units.max() + 1
         draws = np.random.RandomState(self.seed).randint(units, size=(RESAMPLES, units))
         draws += units * np.arange(RESAMPLES)[:, None]
@@ -128,10 +133,9 @@ class Bootstrap:
         # Weights of shape 1 give g groups (g - 1) / (g + 1) of their variance, and shape 1 - 2/g gives all of it.
         # The made-up group does as much for the strata in which it lies.
         shape = max(1 - 2 * (shares * (1 - shares)) @ rarity, 0.2) / (WIDENING if np.ptp(self.folds) else 1)
+        allowance, lone = typical * np.maximum(1 - 2 * shares, 0), np.isclose(rarity, 1) / totals
         weights = self._weights(round(shape, 2), (RESAMPLES, units))
-        return _Strata(
-            cells, by_unit, weights, _made_up(typical, shares, self.seed), typical * np.maximum(1 - 2 * shares, 0)
-        )
+        return _Strata(cells, by_unit, weights, _made_up(typical, shares, self.seed), allowance, lone)
 
 
 def interval(metric: str, resampled: Matrix, score: float, optimism: float = 0) -> Interval:

@@ -93,6 +93,11 @@ def test_intervals_hold_their_scores_with_a_hundred_classes(accuracy):
     assert result.intervals["balanced_accuracy"] == pytest.approx(result.accuracy_interval, abs=0.01)
 
 
+def test_classes_of_one_image_are_no_surer_in_their_mean_than_in_their_sum():
+    found = intervals(made(np.arange(100), with_mistakes(20, 100)))
+    assert found["balanced_accuracy"][0] < found["accuracy"][0] < found["accuracy"][1] < found["balanced_accuracy"][1]
+
+
 @pytest.mark.parametrize(("folds", "widening"), [(1, 1), (5, 1.5)])
 def test_many_images_get_the_normal_interval_widened_only_for_several_folds(folds, widening):
     rows = np.arange(20_000)
@@ -126,7 +131,7 @@ def test_a_slice_is_as_doubtful_as_its_own_patients():
 
 @pytest.mark.parametrize(("patients", "tied"), [(2, True), (4, True), (8, False)])
 def test_a_few_patients_make_no_difference_real(patients, tied):
-    """The first is right on every image and the second on none, which by luck befalls four patients one time in eight."""
+    """By luck alone, four patients all favour one side one time in eight."""
     groups = np.arange(patients).repeat(50)
     results, winner = scored(made(groups % 2, np.outer([1, -1], np.ones(len(groups))), groups))
     assert [each.tied_with_winner for each in results] == [True, tied]
