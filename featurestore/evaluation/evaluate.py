@@ -17,7 +17,7 @@ from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
 from featurestore.evaluation.results import Failure, Findings, Result
 from featurestore.evaluation.run import Run, tally_of
-from featurestore.evaluation.scoring import Tally, score
+from featurestore.evaluation.scoring import REVISION, Tally, score
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.feedback import note
 from featurestore.requests import EvaluateRequest, listed
@@ -71,6 +71,7 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         versions=_versions(),
         created=now.isoformat(timespec="seconds"),
         seconds=time.perf_counter() - start,
+        scoring=REVISION,
     )
     return Run(findings, arrays)
 
