@@ -88,7 +88,7 @@ class Spec:
             f"{self.name}@{self.size}#{(self.model or replace(self, view='').digest)[:8]}" if own else self.short_name
         )
         views = [choice for choice, stored in VIEWS.items() if self.view in stored]
-        return extract_command(dataset, self.name if self == SURVEY else backbone, *views)
+        return extract_command(dataset, SURVEY.name if self in SURVEYS else backbone, *views)
 
 
 SURVEY = Spec(name="survey", extractor="survey", size=32, layers=("thumbnail", "fingerprint", "facts"))
@@ -99,6 +99,9 @@ fingerprint: uint8 (32,), the 16 x 16 signs of DCT coefficients, rows being vert
 facts: float32 (5,), in the order of FACTS; format and mode are codes.
 """
 FACTS = ("format", "mode", "width", "height", "bytes")
+SKETCH = Spec(name="survey-sketch", extractor="survey", size=128, layers=("sketch",))
+"""The part of the survey that an older store lacks. sketch: uint8 (4096,), as `sketches` draws it."""
+SURVEYS = SURVEY, SKETCH
 
 
 def extract_command(dataset: str, backbone: str, view: str = "") -> str:

@@ -8,7 +8,9 @@ import numpy as np
 
 from featurestore.arrays import Indices
 from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
-from featurestore.cohorts.cohort import link, readable, survey
+from featurestore.cohorts.cohort import link, readable
+from featurestore.cohorts.copies.finding import Copies, find_copies
+from featurestore.cohorts.surveys import survey
 from featurestore.datasets.dataset import Dataset
 from featurestore.feedback import note
 from featurestore.storage.store import Store, StoreLike
@@ -46,6 +48,8 @@ class Audit(Summarised):
     shortcuts: list[Shortcut]
     against: str | None
     overlap: list[Overlap]
+    caveats: list[str]
+    """What the search for copies could not look for."""
 
     def summary(self) -> list[Table | str]:
         return [f"Audit of {self.dataset}: {self.images:,} images.", *self.findings()]
@@ -57,24 +61,25 @@ class Audit(Summarised):
                 "No patients were given. If one person has several images, they can lie on both sides of a split "
                 "and raise the score. Name them with --group-column or --pattern when adding."
             )
+        yield from self.caveats
         yield from _sets(
             "Copies and near-copies",
             self.duplicates,
-            "No copies or near-copies were found.",
+            self._none("No copies or near-copies were found."),
             "are copies or near-copies of one another. Ungrouped folds would test on what they trained on; "
             "evaluate keeps each set on one side.",
         )
         yield from _sets(
             "Conflicting labels",
             self.conflicts,
-            "No image has conflicting labels.",
+            self._none("No image has conflicting labels."),
             "look the same but are labelled differently. No classifier can get them all right; check the labels.",
         )
         if len(self.splits) > 1:
             yield from _sets(
                 "Leaks across splits",
                 self.leaks,
-                "No copy or patient crosses the dataset's own splits.",
+                self._none("No copy or patient crosses the dataset's own splits."),
                 "share a picture or a patient across the dataset's own splits. A plain score on those splits is too "
                 "high; --cv split leaves such test images out.",
             )
@@ -82,6 +87,10 @@ class Audit(Summarised):
         yield from map(_shortcut_sentence, self.shortcuts)
         if not self.shortcuts:
             yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
+
+    def _none(self, finding: str) -> str:
+        """A sentence that says none was found, which a partial search does not earn."""
+        return "" if self.caveats else finding
 
     def _balance(self) -> str:
         if not self.classes:
@@ -96,7 +105,7 @@ class Audit(Summarised):
 
     def _overlap(self) -> Iterator[Table | str]:
         if self.against and not self.overlap:
-            yield f"No image has a twin in {self.against}, so it can serve as an external test."
+            yield self._none(f"No image has a twin in {self.against}, so it can serve as an external test.")
         elif self.against:
             yield (
                 f"{sum(len(each.paths) for each in self.overlap):,} images have a twin in {self.against}, so the two "
@@ -143,7 +152,10 @@ def audit(store: StoreLike, dataset: str | None = None, against: str | None = No
 
 def audit_rows(store: Store, rows: Dataset, other: Dataset | None = None) -> Audit:
     rows = rows.take(np.argsort(rows["hash"], kind="stable"))
-    copies, groups = _members(link(store, [rows], patients=False)), link(store, [rows])
+    parts = [rows, other] if other else [rows]
+    own = find_copies(store, [rows])
+    across = find_copies(store, parts) if other else own
+    copies, groups = _members(link(own, [rows], patients=False)), link(own, [rows])
     labelled = rows["label"] != ""
 
     def paths(sets: list[list[int]], mixed: str | None = None) -> list[list[str]]:
@@ -163,13 +175,14 @@ def audit_rows(store: Store, rows: Dataset, other: Dataset | None = None) -> Aud
         leaks=paths(_members(groups), "split"),
         shortcuts=probe(facts, thumbnails, labels, groups[labelled]),
         against=other.name if other else None,
-        overlap=_overlap(store, rows, other) if other else [],
+        overlap=_overlap(across, rows, other) if other else [],
+        caveats=across.caveats(parts),
     )
 
 
-def _overlap(store: Store, rows: Dataset, other: Dataset) -> list[Overlap]:
+def _overlap(copies: Copies, rows: Dataset, other: Dataset) -> list[Overlap]:
     found = []
-    for members in _members(link(store, [rows, other], patients=False)):
+    for members in _members(link(copies, [rows, other], patients=False)):
         own, twins = [i for i in members if i < len(rows)], [i - len(rows) for i in members if i >= len(rows)]
         if own and twins:
             sides = (part[name][at] for part, at in ((rows, own), (other, twins)) for name in ("path", "label"))

@@ -1,27 +1,20 @@
 """The labelled, readable rows that a study works on, and the groups that no split may divide."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from shlex import quote
-from zipfile import BadZipFile
 
 import numpy as np
-from xxhash import xxh3_128
 
-from featurestore.arrays import Array, Bytes, Indices, Texts
+from featurestore.arrays import Indices, Texts
 from featurestore.cohorts import choosing, links
+from featurestore.cohorts.copies.finding import Copies, find_copies
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
-from featurestore.drafts import replacing
-from featurestore.errors import DataError, MissingFeaturesError, unknown
-from featurestore.machine import cache_folder
+from featurestore.errors import DataError, unknown
 from featurestore.requests import Split
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
 from featurestore.wording import counted, examples
-
-_WORTH_KEEPING = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +59,11 @@ def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | Non
                 f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
             )
     rows = stack(parts)
-    groups = link(store, parts) if split.groups else np.arange(len(rows))
+    groups: Indices = np.arange(len(rows))
+    if split.groups:
+        copies = find_copies(store, parts)
+        groups = link(copies, parts)
+        notes += copies.caveats(parts)
     grouping = _grouping_note(rows, groups, split.groups)
     places = {label: place for place, label in enumerate(classes)}
     labels = np.array([places[label] for label in rows["label"]])
@@ -83,9 +80,9 @@ def stack(parts: Sequence[Dataset]) -> Dataset:
     return Dataset(parts[0].name, columns, parts[0].root, parts[0].options, version=parts[0].version)
 
 
-def link(store: Store, parts: Sequence[Dataset], patients: bool = True) -> Indices:
+def link(copies: Copies, parts: Sequence[Dataset], patients: bool = True) -> Indices:
     """Groups of the stacked rows of `parts`: copies, near-copies and patients, merged transitively."""
-    groups = _near_copies(*(survey(store, parts, layer) for layer in ("fingerprint", "thumbnail")))
+    groups = copies.groups(np.concatenate([part["hash"] for part in parts]))
     if patients:
         rows = stack(parts)
         groups = links.merge_equal(groups, rows["group"])
@@ -93,40 +90,6 @@ def link(store: Store, parts: Sequence[Dataset], patients: bool = True) -> Indic
         for column in {str(part.options.get("group_column")) for part in parts} - set(CORE_COLUMNS):
             groups = links.merge_equal(groups, rows.columns.get(column, np.full(len(rows), "", object)))
     return groups
-
-
-def _near_copies(fingerprints: Bytes, thumbnails: Bytes) -> Indices:
-    """The search grows with the square of the images, so a long one is kept in the user's cache."""
-    if len(thumbnails) <= _WORTH_KEEPING:
-        return links.near_copies(fingerprints, thumbnails)
-    key = xxh3_128(Path(links.__file__).read_bytes())  # another rule must not find an old answer
-    key.update(fingerprints.data)
-    key.update(thumbnails.data)
-    path = cache_folder("copies") / f"{key.hexdigest()}.npz"
-    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stored:
-        return np.asarray(np.load(stored)["groups"])
-    groups = links.near_copies(fingerprints, thumbnails)
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, groups=groups)
-    return groups
-
-
-def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
-    """One layer of the survey for the stacked rows of `parts`."""
-
-    def read(part: Dataset) -> Array:
-        try:
-            return store.features[SURVEY].read(part["hash"], layer)
-        except MissingFeaturesError as error:
-            raise not_extracted("The survey", part, error.missing, SURVEY.cure(part.name)) from None
-
-    return np.concatenate([read(part) for part in parts])
-
-
-def not_extracted(what: str, dataset: Dataset, missing: Collection[str], cure: str) -> MissingFeaturesError:
-    total = len(set(dataset["hash"]))
-    counts = f"{total - len(set(missing))} of {total} images"
-    return MissingFeaturesError(f"{what} has not been extracted for {dataset.name!r} ({counts}).\nRun: {cure}")
 
 
 def readable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from featurestore.arrays import Matrix
-from featurestore.cohorts.cohort import not_extracted
+from featurestore.cohorts.surveys import not_extracted
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.specs import Spec, extract_command
+from featurestore.specs import SURVEYS, Spec, extract_command
 from featurestore.storage.store import Store
 
 
@@ -74,7 +74,7 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
         error = not_extracted(
             " and ".join(missing), dataset, dataset["hash"], extract_command(dataset.name, ",".join(missing))
         )
-        stored = sorted({spec.short_name for spec in store.features.specs() if spec.name != "survey"})
+        stored = sorted({spec.short_name for spec in store.features.specs() if spec not in SURVEYS})
         raise MissingFeaturesError(f"{error}\nThe store has: {', '.join(stored)}." if stored else str(error))
     return sources
 

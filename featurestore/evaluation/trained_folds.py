@@ -8,6 +8,7 @@ import numpy as np
 
 from featurestore.arrays import Indices, Texts
 from featurestore.cohorts.cohort import Cohort, link
+from featurestore.cohorts.copies.finding import find_copies
 from featurestore.cohorts.folds import Fold, Role, fold_of
 from featurestore.cohorts.models import Plan
 from featurestore.datasets.dataset import Dataset
@@ -83,7 +84,8 @@ def _links(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan) -> tuple[
     row_of = {each: row for row, each in enumerate(dataset["hash"])}
     rows = [row_of.get(each, -1) for each in plan.hashes]
     columns = {name: np.append(values, "")[rows] for name, values in dataset.columns.items()}
-    groups = link(store, [*cohort.parts, replace(dataset, columns=columns | {"hash": plan.hashes})])
+    parts = [*cohort.parts, replace(dataset, columns=columns | {"hash": plan.hashes})]
+    groups = link(find_copies(store, parts), parts)
     return groups[: len(cohort)], groups[len(cohort) :]
 
 

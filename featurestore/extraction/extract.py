@@ -13,7 +13,7 @@ from featurestore.extractors.networks.network import check_device
 from featurestore.extractors.networks.weights import RANDOM
 from featurestore.feedback import note
 from featurestore.requests import AddRequest, ExtractRequest, Labelling, request_from
-from featurestore.specs import Spec
+from featurestore.specs import SKETCH, SURVEY, Spec
 from featurestore.storage.store import Store
 from featurestore.tables import Table, Tabular
 from featurestore.wording import counted, examples
@@ -72,6 +72,8 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
         files = "".join(f"\n  {file.path}: {file.reason}" for file in skipped)
         raise DataError(f"{counted(len(skipped), 'file')} could not be read:{files}\nMend or --exclude them.")
     groups = [_group(recipe.spec, harvest.computed[recipe.spec], readable) for recipe in recipes]
+    if harvest.computed[SKETCH] > harvest.computed[SURVEY]:  # an older store has gained them
+        groups.append(_group(SKETCH, harvest.computed[SKETCH], readable - len(harvest.lost)))
     return Extracted(dataset.name, images, skipped, groups)
 
 

@@ -18,7 +18,7 @@ from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Recipe
 from featurestore.feedback import note, progress
 from featurestore.machine import cores
-from featurestore.specs import SURVEY, Spec
+from featurestore.specs import SKETCH, SURVEYS, Spec
 from featurestore.storage.store import Store
 from featurestore.wording import counted, examples
 
@@ -37,11 +37,17 @@ def fill(store: Store, dataset: Dataset, specs: Sequence[Spec], device: str = "a
 def complete(
     store: Store, dataset: Dataset, recipes: Sequence[Recipe], device: str, scheduler: str | None = None
 ) -> Harvest:
-    """Afterwards every set, and the survey, holds every image that gives a picture."""
-    recipe_of = {recipe.spec: recipe for recipe in (Recipe(SURVEY), *recipes)}
+    """Afterwards every set, and the survey, holds every image that gives a picture.
+
+    Only a sketch may stay missing, where the image is not at hand: all else works without it.
+    """
+    recipe_of = {recipe.spec: recipe for recipe in (*map(Recipe, SURVEYS), *recipes)}
     harvest = Harvest()
     jobs = _without_failures(store, missing_jobs(store, dataset, list(recipe_of)), harvest)
-    if jobs:
+    optional = {job.hash for job in jobs if list(job.specs) == [SKETCH]}
+    if len(optional) == len(jobs) and not Path(dataset.root).is_dir():
+        harvest.lost |= optional
+    elif jobs:
         require_folder(dataset)
         needs = Counter(spec for job in jobs for spec in job.specs)
         workload = {with_weights(store, recipe_of[spec]): images for spec, images in needs.items()}
@@ -53,8 +59,14 @@ def complete(
             else:
                 harvest.update(compute(store, lots, engines, cores(), bar.update))
     store.failures.record(harvest.unreadable)
+    if lost := harvest.lost - optional:
+        raise lost_files(dataset, lost)
     if harvest.lost:
-        raise lost_files(dataset, harvest.lost)
+        note(
+            f"{counted(len(harvest.lost), 'image')} of {dataset.name!r} could not be sketched for the search for "
+            f"copies, being no longer at {dataset.root}. If you have them, say where, then run this again: "
+            f"fstore add IMAGES --dataset {quote(dataset.name)}"
+        )
     return harvest
 
 

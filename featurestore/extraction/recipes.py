@@ -11,7 +11,7 @@ from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Recipe
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights
 from featurestore.requests import ExtractRequest, listed
-from featurestore.specs import SURVEY, Spec, stored_views
+from featurestore.specs import SURVEY, SURVEYS, Spec, stored_views
 from featurestore.storage.store import Store
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -48,7 +48,7 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     viewed = (
         replace(recipe, spec=replace(recipe.spec, view=view))
         for recipe in recipes
-        for view in ([""] if recipe.spec == SURVEY else ["", *views])
+        for view in ([""] if recipe.spec in SURVEYS else ["", *views])
     )
     return list(dict.fromkeys(viewed))
 

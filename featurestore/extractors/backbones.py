@@ -13,8 +13,8 @@ from featurestore.extractors.extractor import Descriptor, Engine, Extractor, Rec
 from featurestore.extractors.networks.cards import Catalogue
 from featurestore.extractors.networks.network import Network, card_of
 from featurestore.extractors.networks.weights import published
-from featurestore.extractors.survey import SURVEYOR
-from featurestore.specs import SURVEY, Spec
+from featurestore.extractors.survey import SURVEYORS
+from featurestore.specs import SURVEY, SURVEYS, Spec
 
 DESCRIPTORS: dict[str, type[Descriptor]] = {"lbp": Lbp, "hog": Hog, "pixels": Pixels}
 MAX_SIZE = 4096
@@ -90,7 +90,7 @@ def check_weights(names: Sequence[str]) -> None:
 
 def check_current(spec: Spec) -> None:
     """Refuse a stored spec whose numbers this version would not reproduce."""
-    if spec == SURVEY:
+    if spec in SURVEYS:
         return
     extractor = _extractor_of(spec)
     if isinstance(extractor, Descriptor):
@@ -106,7 +106,7 @@ def check_current(spec: Spec) -> None:
 
 def start(workload: Mapping[Recipe, int], device: str) -> dict[Spec, Engine]:
     """An engine for each recipe, given how many images it will see. The views of a set share theirs."""
-    engines = {SURVEY: SURVEYOR}
+    engines = dict(SURVEYORS)
     for recipe, images in workload.items():
         plain = replace(recipe.spec, view="")
         if plain not in engines:

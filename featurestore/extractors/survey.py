@@ -1,4 +1,4 @@
-"""The survey: a thumbnail, a fingerprint and the file's facts, from which copies and shortcuts are found."""
+"""The survey: a thumbnail, a fingerprint, a sketch and the file's facts, from which copies and shortcuts are found."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,11 @@ from PIL import Image
 from featurestore.arrays import Array, Bytes, Vector
 from featurestore.extractors.extractor import Engine
 from featurestore.images.picture import Picture
+from featurestore.sketches import DRAWN_FROM, draw_sketch
+from featurestore.specs import SKETCH, SURVEY
 
+_Glance = tuple[Bytes, Bytes, Vector, Bytes]
+"""The thumbnail, the square for the fingerprint, the facts, and the square for the sketch."""
 _SIDE = 64
 _COSINES = np.cos(np.pi / _SIDE * np.outer(np.arange(1, 17), np.arange(_SIDE) + 0.5))
 _ROUNDING = 1e-6
@@ -21,15 +25,20 @@ def fingerprints(squares: Bytes) -> Bytes:
     return np.packbits(coefficients.reshape(len(squares), -1) > _ROUNDING, axis=1)
 
 
-def _glance(picture: Picture, view: str) -> tuple[Bytes, Bytes, Vector]:
+def _glance(picture: Picture, view: str) -> _Glance:
     grey = picture.image if picture.image.mode == "L" else picture.image.convert("L")
     square = grey.resize((_SIDE, _SIDE), Image.Resampling.BOX)
-    return np.asarray(square.reduce(2)).ravel(), np.asarray(square), picture.facts()
+    larger = grey.resize((DRAWN_FROM, DRAWN_FROM), Image.Resampling.BILINEAR, reducing_gap=1.5)
+    return np.asarray(square.reduce(2)).ravel(), np.asarray(square), picture.facts(), np.asarray(larger)
 
 
-def _layers(glances: Sequence[tuple[Bytes, Bytes, Vector]]) -> list[Array]:
-    thumbnails, squares, facts = map(np.array, zip(*glances, strict=True))
+def _layers(glances: Sequence[_Glance]) -> list[Array]:
+    thumbnails, squares, facts = map(np.array, zip(*(glance[:3] for glance in glances), strict=True))
     return [thumbnails, fingerprints(squares), facts]
 
 
-SURVEYOR = Engine("survey", _glance, _layers)
+def _sketches(glances: Sequence[_Glance]) -> list[Array]:
+    return [np.array([draw_sketch(glance[3]) for glance in glances])]
+
+
+SURVEYORS = {SURVEY: Engine("survey", _glance, _layers), SKETCH: Engine("survey", _glance, _sketches)}

@@ -13,6 +13,7 @@ from featurestore.storage.root import Root, checked_name
 
 if TYPE_CHECKING:
     from featurestore.storage.claims import Claims
+    from featurestore.storage.searches import Searches
     from featurestore.storage.versions import Datasets
 
 
@@ -85,6 +86,12 @@ class Store:
     @cached_property
     def runs(self) -> Runs:
         return Runs(self.root)
+
+    @cached_property
+    def searches(self) -> "Searches":
+        from featurestore.storage.searches import Searches
+
+        return Searches(self.root)
 
     def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
         return Store, (self.location,)

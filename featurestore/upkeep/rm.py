@@ -12,7 +12,7 @@ from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
 from featurestore.wording import size_text
 
-_AREAS = ("datasets", "features", "models", "runs")
+_AREAS = ("datasets", "features", "links", "models", "runs")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from featurestore.errors import DamageError, MissingFeaturesError, UsageError
 from featurestore.expressions import parse_chains
 from featurestore.feedback import note, progress
 from featurestore.requests import Several
-from featurestore.specs import SURVEY, Spec
+from featurestore.specs import SURVEYS, Spec
 from featurestore.storage.feature_set import FeatureSet
 from featurestore.storage.hashes import packed
 from featurestore.storage.records import Record, Records
@@ -63,7 +63,7 @@ def sync(
     source, target
         Each a `Store`, or its folder or `s3://bucket/prefix`.
     dataset
-        Copies only this dataset, its rows and its runs.
+        Copies only this dataset, its rows, its links and its runs.
     features
         Copies only these feature groups, with the survey and the datasets.
 
@@ -86,7 +86,7 @@ def sync(
     images = images_of(source.datasets.current(dataset)) if dataset else None
     specs = _chosen(source, features)
     target.root.names("")  # an unfit target is refused before anything is read
-    note("A store holds its images' paths, labels, kept columns and 32 x 32 thumbnails. They are copied too.")
+    note("A store holds its images' paths, labels, kept columns, 32 x 32 thumbnails and sketches. They are copied too.")
 
     sets = [(source.features[spec], target.features[spec]) for spec in specs]
     if images is not None:
@@ -97,6 +97,7 @@ def sync(
     items += [_copy_rows(origin, destination, images) for origin, destination in sets]
     items += [Copied("features", key, damaged=1) for key in source.features.nameless() if not features]
     _copy_failures(source, target, images)
+    items.append(_copy_records("links", source.searches.shared, target.searches.shared, source.searches.ids(images)))
     # Datasets go after their features, so that an interrupted copy shows none that it cannot serve.
     items += [_copy_dataset(source, target, name) for name in names]
     if not features:
@@ -111,7 +112,7 @@ def _chosen(store: Store, features: Several) -> list[Spec]:
     if not features:
         return store.features.specs()
     terms = [term for chain in parse_chains(features, "+") for term in chain]
-    return list(dict.fromkeys([SURVEY, *(spec for term in terms for spec in store.features.family(term))]))
+    return list(dict.fromkeys([*SURVEYS, *(spec for term in terms for spec in store.features.family(term))]))
 
 
 def _is_only_of(run: Record, dataset: str) -> bool:

@@ -92,6 +92,7 @@ def verify(store: StoreLike, *, dataset: str | None = None) -> Verification:
         "segments": list(_segment_checks(store, heads, images_of(heads) if dataset else None)),
         "model records": [partial(_check_record, store.models, id, only) for id in store.models.ids()],
         "runs": [partial(_check_record, store.runs.shared, id, only) for id in store.runs.shared.ids()],
+        "links": [partial(_check_record, store.searches.shared, id, None) for id in store.searches.shared.ids()],
     }
     damage = _run(store, [check for kind in checks.values() for check in kind])
     damage += map(_nameless, store.features.nameless())
@@ -172,7 +173,7 @@ def _check_segment(store: Store, spec: Spec, key: str, heads: list[Dataset]) -> 
 def leftovers(store: Store) -> dict[str, float]:
     """The key of each, with the time of its latest write. A writer that is still at work shows here too."""
     files = {key: time for area in store.root.names("") for key, time in store.root.walk(area).items()}
-    homes = store.models, store.runs.shared
+    homes = store.models, store.runs.shared, store.searches.shared
     used = {record.key: record.folder for home in homes for record in home.sound(home.ids())}
     latest: dict[str, float] = defaultdict(float)
     for key, time in files.items():
@@ -187,7 +188,7 @@ def _leftover(key: str, files: dict[str, float], used: dict[str, str]) -> str | 
         segment = "/".join(parts[:3])
         if f"{segment}/{MARKER}" not in files:
             return segment
-    elif parts[0] in ("models", "runs") and len(parts) > 3 and parts[-1] != MARKER:
+    elif parts[0] in ("links", "models", "runs") and len(parts) > 3 and parts[-1] != MARKER:
         record, folder = "/".join(parts[:-2]), "/".join(parts[:-1])
         is_lost_race = used.get(record, folder) != folder
         if not parts[-1].startswith(DRAFT_PREFIX) and (is_lost_race or f"{record}/{MARKER}" not in files):

@@ -1,0 +1,1 @@
+"""Which images are copies of one another, from what the store holds of them."""

@@ -1,0 +1,121 @@
+"""The copies in stored datasets. Each image is searched for once, and the answer is kept in the store."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurestore.arrays import Array, Indices, Mask, Texts
+from featurestore.cohorts.copies.pairs import accepted, as_pairs
+from featurestore.cohorts.copies.search import Pictures, compare_pictures, group_pictures
+from featurestore.cohorts.links import merge, merge_equal
+from featurestore.cohorts.surveys import require_survey
+from featurestore.datasets.dataset import Dataset
+from featurestore.sketches import BYTES
+from featurestore.specs import SKETCH, SURVEY
+from featurestore.storage.hashes import Wanted, packed
+from featurestore.storage.searches import Search
+from featurestore.storage.store import Store
+from featurestore.wording import counted
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """Answers for any images of the datasets that were searched."""
+
+    search: Search
+
+    def groups(self, hashes: Texts) -> Indices:
+        """Groups (n,) of copies, each named by its first row. A blank image is a copy of nothing, even of itself."""
+        places = self._places(hashes)
+        return merge_equal(
+            np.arange(len(hashes)), np.where(self.search.blank[places], 0, self.search.groups[places] + 1)
+        )
+
+    def unsketched(self, hashes: Texts) -> Mask:
+        """The images whose cropped, turned and shifted copies could not be looked for."""
+        return ~self.search.sketched[self._places(hashes)]
+
+    def caveats(self, parts: Sequence[Dataset]) -> list[str]:
+        """Sentences on the copies that these rows may have all the same."""
+        caveats = []
+        for part in parts:
+            if count := self.unsketched(part["hash"]).sum():
+                caveats.append(
+                    f"Cropped, turned and shifted copies of {counted(count, 'image')} of {part.name!r} were not looked "
+                    f"for, as the store has no sketch of them. With the images at hand, run: {SKETCH.cure(part.name)}"
+                )
+            if count := self.search.crowded[self._places(part["hash"])].sum():
+                caveats.append(
+                    f"In {part.name!r}, {counted(count, 'image')} repeat a scene as a fixed camera's frames or a "
+                    "template's forms do. Only all but identical ones among them count as copies."
+                )
+        return caveats
+
+    def _places(self, hashes: Texts) -> Indices:
+        return self.search.hashes.searchsorted(packed(hashes))
+
+
+def find_copies(store: Store, parts: Sequence[Dataset]) -> Copies:
+    """The copies within and across the whole datasets that `parts` are rows of, so that no choice of rows matters."""
+    wholes: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for part in parts:
+        wholes[part.name, part.version].update(part["hash"])
+    for (name, version), images in wholes.items():
+        images.update(store.datasets.read(name, version)["hash"] if version else ())
+    own = [_search(store, images, parts) for images in wholes.values()]
+    return Copies(own[0] if len(own) == 1 else _search(store, set().union(*wholes.values()), parts, own))
+
+
+def _search(store: Store, images: set[str], parts: Sequence[Dataset], own: Sequence[Search] = ()) -> Search:
+    """The search of those images that were surveyed, which keeps what each dataset's `own` search found."""
+    everything = np.array(sorted(images), object)
+    # The first look reads no picture. The second passes over those that are damaged.
+    for check in False, True:
+        surveyed = store.features[SURVEY].holds(everything, check)
+        require_survey(parts, set(everything[~surveyed]))
+        hashes = everything[surveyed]
+        sketched = store.features[SKETCH].holds(hashes, check)
+        if search := store.searches.load(packed(hashes), sketched):
+            return search
+    wanted, pictures = Wanted(hashes), _pictures(store, hashes, sketched)
+    new, known = _still_to_do(store, wanted, sketched)
+    crowded, kept = np.zeros(len(hashes), bool), as_pairs()
+    for each in own:
+        places = wanted.find(each.hashes)
+        crowded[places[each.crowded & (places >= 0)]] = True
+        known = np.concatenate([known, _renumbered(each.pairs, places)])
+        kept = np.concatenate([kept, _renumbered(as_pairs(each.groups, np.arange(len(places))), places)])
+    pairs = compare_pictures(pictures, new, np.unique(known))
+    groups, crowded = group_pictures(pictures, pairs, crowded)
+    groups = merge(groups, kept["first"], kept["second"]).astype("<i4")
+    return store.searches.save(Search(packed(hashes), sketched, pictures.blank(), crowded, groups, pairs))
+
+
+def _pictures(store: Store, hashes: Texts, sketched: Mask) -> Pictures:
+    sketches = np.zeros((len(hashes), BYTES), np.uint8)
+    if sketched.any():
+        sketches[sketched] = store.features[SKETCH].read(hashes[sketched], SKETCH.layers[0])
+    return Pictures(*(store.features[SURVEY].read(hashes, layer) for layer in ("fingerprint", "thumbnail")), sketches)
+
+
+def _still_to_do(store: Store, wanted: Wanted, sketched: Mask) -> tuple[Mask, Array]:
+    """The images that are new to the earlier search which leaves fewest, and that search's pairs."""
+    best = np.ones(len(sketched), bool), as_pairs()
+    for earlier in store.searches.all():
+        places = wanted.find(earlier.hashes)
+        done = (places >= 0) & (earlier.sketched == sketched[places])
+        # Copies that were linked through an image that has gone must find each other again.
+        linked = merge(np.arange(len(places)), *(accepted(earlier.pairs)[end] for end in ("first", "second")))
+        done &= ~np.isin(linked, linked[places < 0])
+        if done.sum() > (~best[0]).sum():
+            new = np.isin(np.arange(len(sketched)), places[done], invert=True)
+            best = new, _renumbered(earlier.pairs, np.where(done, places, -1))
+    return best
+
+
+def _renumbered(pairs: Array, places: Indices) -> Array:
+    """The pairs of images that both have a place, which is -1 for one that has none."""
+    moved = as_pairs(places[pairs["first"]], places[pairs["second"]], pairs["likeness"])
+    return moved[(moved["first"] >= 0) & (moved["second"] >= 0)]

@@ -1,0 +1,33 @@
+"""Reading the survey, and what to say where it or a feature set is missing."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from featurestore.arrays import Array
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import MissingFeaturesError
+from featurestore.specs import SURVEY
+from featurestore.storage.store import Store
+
+
+def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
+    """One layer of the survey for the stacked rows of `parts`."""
+    try:
+        return store.features[SURVEY].read(np.concatenate([part["hash"] for part in parts]), layer)
+    except MissingFeaturesError as error:
+        require_survey(parts, set(error.missing))
+        raise
+
+
+def require_survey(parts: Sequence[Dataset], missing: set[str]) -> None:
+    """Refuse rows whose images are among those that the survey is `missing`."""
+    for part in parts:
+        if own := missing.intersection(part["hash"]):
+            raise not_extracted("The survey", part, own, SURVEY.cure(part.name))
+
+
+def not_extracted(what: str, dataset: Dataset, missing: Collection[str], cure: str) -> MissingFeaturesError:
+    total = len(set(dataset["hash"]))
+    counts = f"{total - len(set(missing))} of {total} images"
+    return MissingFeaturesError(f"{what} has not been extracted for {dataset.name!r} ({counts}).\nRun: {cure}")
