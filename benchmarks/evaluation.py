@@ -1,7 +1,6 @@
 """`evaluate` and its parts beside scikit-learn, scikit-learn-intelex and fast-select."""
 
 import json
-import sys
 import timeit
 
 import numpy as np
@@ -11,13 +10,6 @@ from benchmarks import stores
 from benchmarks.harness import Timing, api, fstore, measure, peer
 from featurestore.cohorts import cohort
 from featurestore.evaluation import scoring
-
-NEAR_COPIES = """
-import sys, numpy
-from featurestore.cohorts.links import near_copies
-survey = numpy.load(sys.argv[1])
-print(len(set(near_copies(survey["fingerprint"], survey["thumbnail"]))))
-"""
 
 
 def cases(bench):
@@ -102,18 +94,4 @@ def cases(bench):
         seconds = json.loads(timing.output)["results"][0]["seconds"]
         bench.fact(f"NCA in 5 folds: {seconds / 5:.1f} s a fold on one core, {timing.seconds:.0f} s in all")
 
-    def near_copies():
-        """Blends of real thumbnails, so that the fingerprints are as alike as X-rays' are."""
-        from featurestore.extractors.survey import fingerprints
-
-        store, random = stores.kermany(bench), np.random.default_rng(0)
-        real = cohort.survey(store, [store.datasets.load()], "thumbnail").reshape(-1, 32, 32)
-        blends = real[random.integers(len(real), size=(4, 100_000))].mean(axis=0, dtype=np.float32)
-        thumbnails = np.clip(blends + random.normal(0, 8, blends.shape), 0, 255).astype(np.uint8)
-        thumbnails[:1000] = thumbnails[-1000:, :, ::-1]
-        prints = np.vstack([fingerprints(each.repeat(2, 1).repeat(2, 2)) for each in np.split(thumbnails, 20)])
-        np.savez(file := bench.scratch / "survey.npz", fingerprint=prints, thumbnail=thumbnails.reshape(-1, 1024))
-        found = bench.compare("near-copies among 100,000", {"search": [sys.executable, "-c", NEAR_COPIES, file]}, {})
-        bench.fact(f"100,000 images with 1,000 mirrored copies form {found['search'].output.strip()} groups")
-
-    return [sweep, each_classifier, small, many_classes, tenfold, largest, relieff, nca, near_copies]
+    return [sweep, each_classifier, small, many_classes, tenfold, largest, relieff, nca]

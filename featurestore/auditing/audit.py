@@ -88,9 +88,9 @@ class Audit(Summarised):
         if not self.shortcuts:
             yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
 
-    def _none(self, finding: str) -> str:
+    def _none(self, finding: str) -> list[str]:
         """A sentence that says none was found, which a partial search does not earn."""
-        return "" if self.caveats else finding
+        return [] if self.caveats else [finding]
 
     def _balance(self) -> str:
         if not self.classes:
@@ -105,7 +105,7 @@ class Audit(Summarised):
 
     def _overlap(self) -> Iterator[Table | str]:
         if self.against and not self.overlap:
-            yield self._none(f"No image has a twin in {self.against}, so it can serve as an external test.")
+            yield from self._none(f"No image has a twin in {self.against}, so it can serve as an external test.")
         elif self.against:
             yield (
                 f"{sum(len(each.paths) for each in self.overlap):,} images have a twin in {self.against}, so the two "
@@ -198,9 +198,9 @@ def _members(groups: Indices) -> list[list[int]]:
     return [rows for rows in members.values() if len(rows) > 1]
 
 
-def _sets(title: str, sets: list[list[str]], none: str, some: str) -> Iterator[Table | str]:
+def _sets(title: str, sets: list[list[str]], none: list[str], some: str) -> Iterator[Table | str]:
     if not sets:
-        yield none
+        yield from none
         return
     yield f"{sum(map(len, sets)):,} images in {counted(len(sets), 'set')} {some}"
     rows = [(first, examples(others)) for first, *others in sets]

@@ -16,7 +16,7 @@ class Dataset:
     """Columns of text, in path order, where an empty text means that the row has no value.
 
     hash: the SHA-256 of the file. path: relative to the root, with forward slashes. label: the class.
-    group: the smallest hash among the patient's images. split: `train`, `val` or `test`.
+    group: the smallest hash among the patient's own images. split: `train`, `val` or `test`.
     Any other column is one that the user asked to keep.
     """
 

@@ -1,6 +1,7 @@
 """Each file's label, patient, split and kept columns: from a table, a pattern, its folder or its tags."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -69,11 +70,16 @@ def _splits(values: list[str], paths: list[str]) -> list[str]:
 
 
 def _smallest_hashes(patients: list[str], hashes: Texts) -> list[str]:
-    """Each patient's id replaced by the smallest hash of their images, so that no id reaches the store."""
+    """Each patient's id replaced by the smallest hash of their images, so that no id reaches the store.
+
+    An image that several patients have, such as a blank tile, would make them one, so it is the last choice.
+    """
     if not any(patients):
         return patients
     keys = list(map(word_key, patients))
-    smallest = dict(sorted(zip(keys, hashes.tolist(), strict=True), reverse=True)) | {"": ""}
+    owned = {(key, image) for key, image in zip(keys, hashes.tolist(), strict=True) if key}
+    owners = Counter(image for _, image in owned)
+    smallest = dict(sorted(owned, key=lambda each: (owners[each[1]] > 1, each[1]), reverse=True)) | {"": ""}
     return [smallest[key] for key in keys]
 
 

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from featurestore.cohorts import cohort, links
+from featurestore.cohorts import links
+from featurestore.cohorts.copies.thumbnails import match_thumbnails
 
 
 @given(st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), min_size=1, max_size=40))
@@ -23,26 +24,5 @@ def test_near_copies_lie_within_32_bits_plain_or_mirrored():
         bits[2400 + copy] = bits[copy] ^ (random.permutation(256) < flips) ^ (mirror & mirrored)
         thumbnails[2400 + copy] = (thumbnails[copy].reshape(32, 32)[:, :: -1 if mirrored else 1] + 1).ravel()
     bits[2404] = bits[4]  # the same fingerprint by chance, but another picture
-    groups = links.near_copies(np.packbits(bits, axis=1), thumbnails)
-    assert groups[2400:2405].tolist() == [0, 1, 2402, 2403, 2404]
-    assert len(set(groups)) == 2498
-
-
-def test_blank_images_group_only_with_their_own_shade():
-    thumbnails = np.repeat(np.array([0, 0, 128, 255, 255], np.uint8)[:, None], 1024, axis=1)
-    assert links.near_copies(np.zeros((5, 32), np.uint8), thumbnails).tolist() == [0, 0, 2, 3, 3]
-
-
-def test_a_long_search_is_made_once_unless_its_answer_is_damaged(stocked, monkeypatch, tmp_path):
-    monkeypatch.setenv("FSTORE_CACHE", str(tmp_path / "cache"))
-    searches, search, rows = [], links.near_copies, stocked.datasets.load()
-    expected = cohort.link(stocked, [rows, rows])
-    monkeypatch.setattr(cohort, "_WORTH_KEEPING", 10)
-    monkeypatch.setattr(links, "near_copies", lambda *survey: searches.append(len(survey[0])) or search(*survey))
-    answers = [cohort.link(stocked, [rows, rows]) for _ in range(2)]
-    (kept,) = (tmp_path / "cache" / "copies").iterdir()
-    kept.write_bytes(kept.read_bytes()[:300])
-    answers.append(cohort.link(stocked, [rows, rows]))
-    cohort.link(stocked, [rows])
-    assert all((answer == expected).all() for answer in answers)
-    assert searches == [180, 180, 90]
+    pairs = match_thumbnails(np.packbits(bits, axis=1), thumbnails, np.ones(2500, bool))
+    assert pairs[["first", "second"]].tolist() == [(0, 2400), (1, 2401)]

@@ -29,9 +29,8 @@ class Copies:
     def groups(self, hashes: Texts) -> Indices:
         """Groups (n,) of copies, each named by its first row. A blank image is a copy of nothing, even of itself."""
         places = self._places(hashes)
-        return merge_equal(
-            np.arange(len(hashes)), np.where(self.search.blank[places], 0, self.search.groups[places] + 1)
-        )
+        keys = np.where(self.search.blank[places], 0, self.search.groups[places] + 1)
+        return merge_equal(np.arange(len(hashes)), keys)
 
     def unsketched(self, hashes: Texts) -> Mask:
         """The images whose cropped, turned and shifted copies could not be looked for."""

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from featurestore.arrays import Array
 
 PAIR = np.dtype([("first", "<i4"), ("second", "<i4"), ("likeness", "<f4")])
-SURE = 0.62
+SURE = 0.65
 """The likeness of copies. Different people's chests and skulls seldom reach it."""
 _LIKELY, _REMOTE = 0.4, 0.1
 

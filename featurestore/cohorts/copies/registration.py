@@ -16,6 +16,7 @@ _LEAST_DETAIL = 0.29
 """Smoother sketches, as of digits or tiny pictures, have too little in them to agree by more than chance."""
 _Y, _X = (np.mgrid[:SIDE:2, :SIDE:2].astype(np.float32) - _MIDDLE).reshape(2, -1)
 _PLACES = np.array([_X, _Y, np.ones_like(_X)])
+_DAMPING = np.eye(6, dtype=np.float32)
 _CORNERS = np.array([[0, 0, SIDE, SIDE], [0, SIDE, 0, SIDE], [1, 1, 1, 1]])
 _ANGLES = np.pi / 8 * np.arange(8)
 _ALONG = np.array([np.cos(_ANGLES) ** 2, np.sin(2 * _ANGLES), np.sin(_ANGLES) ** 2])
@@ -77,9 +78,11 @@ def _refined(fixed: Matrix, moving: Matrix, affine: Matrix) -> Matrix:
         laid = _laid(moving, affine)[::2, ::2].ravel()
         errors = wanted - laid
         weighted = jacobian * ((laid != 0) / (1 + 2 * errors * errors))
-        step = np.linalg.solve(weighted @ jacobian.T + np.eye(6), weighted @ errors).reshape(2, 3)
+        step = cv2.solve(weighted @ jacobian.T + _DAMPING, weighted @ errors[:, None])[1].reshape(2, 3)
         step[:, 2] -= _MIDDLE * step[:, :2].sum(axis=1)
         affine = affine + affine[:, :2] @ step
+        if np.abs(step @ _CORNERS).max() < 0.5:
+            break
     return affine
 
 

@@ -15,8 +15,10 @@ Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any
 CANDIDATE = np.dtype([("first", "i4"), ("second", "i4"), ("mirrored", "?"), ("votes", "f4")])
 _PARTNERS = 8
 _PROBES, _NEIGHBOURS = 4, 3
-_SAMPLE_PER_CELL = 24
-_ROWS = 1024
+_SAMPLE_PER_CELL = 16
+_ROWS = 256
+"""Of one product, which then stays in the processor's cache."""
+_UNITS = np.array([np.abs(MIRROR), MIRROR]) / np.float32(127)
 
 
 class SpotIndex:
@@ -42,12 +44,16 @@ class SpotIndex:
 
         def search(cell: int) -> None:
             members = slice(*self._starts[cell : cell + 2])
+            others, turned = self._spots[members], self._mirrored[members]
+            looks = self._looks(others, turned).T.copy()
             for start in range(starts[cell], starts[cell + 1], _ROWS):
                 row, probe = np.divmod(order[start : min(start + _ROWS, starts[cell + 1])], _PROBES)
                 at = images.searchsorted(spots[row] // SPOTS), spots[row] % SPOTS, probe
-                best, likeness[at] = self._nearest_spots(spots[row], mirrored[row, probe], members)
-                found[at] = self._spots[members][best]
-                opposite[at] = self._mirrored[members][best] != mirrored[row, probe, None]
+                cosines = self._looks(spots[row], mirrored[row, probe]) @ looks
+                itself = others.searchsorted(spots[row]).clip(max=len(others) - 1)
+                cosines[np.arange(len(row)), itself] *= others[itself] != spots[row]
+                best, likeness[at] = _highest(cosines, _NEIGHBOURS)
+                found[at], opposite[at] = others[best], turned[best] != mirrored[row, probe, None]
 
         list(self._map(search, np.flatnonzero(np.diff(self._starts))))
         blocks = [slice(start, start + 128) for start in range(0, len(images), 128)]
@@ -65,17 +71,12 @@ class SpotIndex:
         def nearest(part: Indices) -> Indices:
             return _highest(self._keypoints["look"][part].astype(np.float32) @ centres, count)[0]
 
-        found = np.concatenate(list(self._map(nearest, np.array_split(spots, len(spots) // 256 + 1))))
+        found = np.concatenate(list(self._map(nearest, np.array_split(spots, len(spots) // _ROWS + 1))))
         return found % len(self._centres), found >= len(self._centres)
 
-    def _nearest_spots(self, spots: Indices, mirrored: Mask, members: slice) -> tuple[Indices, Matrix]:
-        """(n, _NEIGHBOURS): places among the members of a cell, and their cosines with the spots."""
-        others = self._spots[members]
-        looks = self._keypoints["look"]
-        products = _facing(looks[spots], mirrored) @ _facing(looks[others], self._mirrored[members]).T
-        own = others.searchsorted(spots).clip(max=len(others) - 1)
-        products[np.arange(len(spots)), own] *= others[own] != spots
-        return _highest(products, _NEIGHBOURS)
+    def _looks(self, spots: Indices, mirrored: Mask) -> Matrix:
+        """Unit vectors (n, WIDTH), mirrored where asked."""
+        return np.multiply(self._keypoints["look"][spots], _UNITS.take(mirrored, axis=0))
 
     def _vote(self, images: Indices, found: Indices, likeness: Matrix, opposite: Mask) -> Array:
         """Two matches between a pair of images vote for it if both ask for one turn, zoom and shift."""
@@ -108,7 +109,7 @@ def _centres(looks: Array, spots: Indices) -> Matrix:
     """Unit centres (cells, WIDTH), from a few steps of k-means on a sample of the spots."""
     if not len(spots):
         return np.ones((1, WIDTH), np.float32)
-    cells = math.ceil(0.8 * math.sqrt(len(spots)))
+    cells = math.ceil(1.1 * math.sqrt(len(spots)))
     sample = looks[np.random.default_rng(0).choice(spots, _SAMPLE_PER_CELL * cells)].astype(np.float32)
     centres = sample[:cells].copy()
     for _ in range(3):
@@ -116,13 +117,6 @@ def _centres(looks: Array, spots: Indices) -> Matrix:
         np.add.at(centres, nearest, sample)
         centres /= np.linalg.norm(centres, axis=1, keepdims=True)
     return centres
-
-
-def _facing(looks: Array, mirrored: Mask) -> Matrix:
-    """Looks (n, WIDTH) as unit vectors, mirrored where asked."""
-    unit: Matrix = looks * np.float32(1 / 127)
-    unit[mirrored] *= MIRROR
-    return unit
 
 
 def _highest(values: Matrix, count: int) -> tuple[Indices, Matrix]:

@@ -59,8 +59,10 @@ def find_crowds(thumbnails: Bytes, groups: Indices) -> Mask:
         members = np.flatnonzero(groups == group)
         sample = _details(thumbnails[_sample(members)])
         for part in _tiles(members):
-            share = (_details(thumbnails[part]) @ sample.T > _SAME_SCENE).mean(axis=1)
+            share = (_correlations(_details(thumbnails[part]), sample) > _SAME_SCENE).mean(axis=1)
             crowded[part] = share * len(members) >= many
+        # Among many slightly turned copies, some lie in one place by chance.
+        crowded[members] &= crowded[members].mean() > 0.5
     return crowded
 
 
