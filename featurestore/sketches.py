@@ -16,7 +16,7 @@ _FLOOR = 0.8
 """In grey levels. Fainter detail is mostly noise, and is not raised to full contrast."""
 _STEPS = -0.8, 0.02, 0.8
 """The middle one is off zero, so that rounding draws nothing on a flat part."""
-_LEVELS = ((np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3) - 1.5).astype(np.float32)
+_LEVELS: Matrix = ((np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3) - 1.5).astype(np.float32)
 
 
 def _gaussian(sigma: float, at: Vector, of: Vector) -> Matrix:
@@ -41,7 +41,7 @@ def draw_sketch(grey: Bytes) -> Bytes:
     band *= _UP @ (_LOCAL @ (band * band) @ _LOCAL.T + _FLOOR**2) ** -0.5 @ _UP.T
     low, middle, high = ((band > step).view(np.uint8) for step in _STEPS)
     # One product gathers the levels of four pixels into a word's top byte.
-    return ((low + middle + high).view("<u4").ravel() * np.uint32(0x40100401) >> 24).astype(np.uint8)
+    return np.asarray((low + middle + high).view("<u4").ravel() * np.uint32(0x40100401) >> 24, np.uint8)
 
 
 def unpack_sketch(sketch: Bytes) -> Matrix:

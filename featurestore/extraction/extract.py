@@ -9,6 +9,7 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.extraction.gaps import Skipped, check_folder, complete, skipped_files
 from featurestore.extraction.recipes import requested_recipes
+from featurestore.extractors.extractor import Recipe
 from featurestore.extractors.networks.network import check_device
 from featurestore.extractors.networks.weights import RANDOM
 from featurestore.feedback import note
@@ -72,7 +73,8 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
         files = "".join(f"\n  {file.path}: {file.reason}" for file in skipped)
         raise DataError(f"{counted(len(skipped), 'file')} could not be read:{files}\nMend or --exclude them.")
     groups = [_group(recipe.spec, harvest.computed[recipe.spec], readable) for recipe in recipes]
-    if harvest.computed[SKETCH] > harvest.computed[SURVEY]:  # an older store has gained them
+    # Whoever asks an older store for the survey is told of the sketches that it gains.
+    if Recipe(SURVEY) in recipes and harvest.computed[SKETCH] > harvest.computed[SURVEY]:
         groups.append(_group(SKETCH, harvest.computed[SKETCH], readable - len(harvest.lost)))
     return Extracted(dataset.name, images, skipped, groups)
 

@@ -21,7 +21,7 @@ from featurestore.extraction.gaps import fill
 from featurestore.extraction.recipes import check_backbones
 from featurestore.images.formats import MAX_BYTES
 from featurestore.requests import AddRequest, ExtractRequest
-from featurestore.specs import SURVEY
+from featurestore.specs import SURVEY, SURVEYS
 from featurestore.storage.store import Store
 from featurestore.upkeep.verify import verify
 
@@ -121,7 +121,7 @@ def test_a_dataset_of_one_file_is_held_against_that_file_alone(store, images, ca
 
 def test_a_file_that_changes_during_the_work_is_not_stored_under_its_old_hash(store, images):
     counts(store, images=images, dataset="first")
-    (spec,) = set(store.features.specs()) - {SURVEY}
+    (spec,) = set(store.features.specs()) - set(SURVEYS)
     dataset, other = scan_images(images), Store(images.parent / "other")
     Image.new("L", (9, 9)).save(images / dataset["path"][0])
     with pytest.raises(DataError, match=dataset["path"][0]):

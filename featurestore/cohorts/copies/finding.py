@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -96,7 +97,8 @@ def _pictures(store: Store, hashes: Texts, sketched: Mask) -> Pictures:
     sketches = np.zeros((len(hashes), BYTES), np.uint8)
     if sketched.any():
         sketches[sketched] = store.features[SKETCH].read(hashes[sketched], SKETCH.layers[0])
-    return Pictures(*(store.features[SURVEY].read(hashes, layer) for layer in ("fingerprint", "thumbnail")), sketches)
+    read = partial(store.features[SURVEY].read, hashes)
+    return Pictures(read("fingerprint"), read("thumbnail"), sketches)
 
 
 def _still_to_do(store: Store, wanted: Wanted, sketched: Mask) -> tuple[Mask, Array]:

@@ -14,7 +14,7 @@ _RINGS, _HARMONICS, _SPOKES = 4, 5, 16
 WIDTH = 2 * _RINGS * _HARMONICS
 KEYPOINT = np.dtype([("place", "c8"), ("arrow", "c8"), ("look", "i1", WIDTH)])
 """The arrow gives a spot's size and direction. Its look has a length of 127, or of 0 where there is no spot."""
-MIRROR = np.tile(np.float32([1, -1]), WIDTH // 2)
+MIRROR = np.tile([1, -1], WIDTH // 2).astype(np.float32)
 """Turns a look into that of the mirrored spot."""
 
 _HALF = SIDE // 2
@@ -33,7 +33,7 @@ _INSIDE = np.minimum.outer(_FROM_EDGE, _FROM_EDGE) >= 3 * _SIGMAS[:-1, None, Non
 def find_keypoints(sketch: Bytes) -> Array:
     """(SPOTS,) of KEYPOINT, the strongest first."""
     half = cv2.resize(unpack_sketch(sketch), (_HALF, _HALF), interpolation=cv2.INTER_AREA)
-    blurs = np.vstack([cv2.GaussianBlur(half, (0, 0), sigma) for sigma in _SIGMAS.tolist()])
+    blurs: Array = np.vstack([cv2.GaussianBlur(half, (0, 0), sigma) for sigma in _SIGMAS.tolist()])
     places, sizes, levels = _spots(blurs)
     keypoints = np.zeros(SPOTS, KEYPOINT)
     if found := len(places):

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from featurestore.arrays import Array, Bytes, Matrix, Vector
+from featurestore.arrays import Array, Bytes
 from featurestore.cohorts.copies.keypoints import MIRROR
 from featurestore.sketches import SIDE, unpack_sketch
 
@@ -38,7 +38,7 @@ def likeness(sketches: Bytes, keypoints: Array, mirrored: bool) -> float:
     return _agreement(wide, _laid(close, affine, np.nan), 0.85 if in_place else 0.55)
 
 
-def _rough_map(first: Array, second: Array, mirrored: bool) -> Matrix | None:
+def _rough_map(first: Array, second: Array, mirrored: bool) -> Array | None:
     """The affine map (2, 3) from the first sketch's pixels to the second's, if enough keypoints agree on one."""
     looks = first["look"] * (MIRROR if mirrored else np.float32(1))
     products = looks @ second["look"].T.astype(np.float32)
@@ -60,17 +60,17 @@ def _rough_map(first: Array, second: Array, mirrored: bool) -> Matrix | None:
     return affine if affine is not None and inliers.sum() >= 4 else None
 
 
-def _laid(image: Matrix, affine: Matrix, outside: float = 0) -> Matrix:
+def _laid(image: Array, affine: Array, outside: float = 0) -> Array:
     """The image's values at the places that `affine` gives for each pixel."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return np.asarray(cv2.warpAffine(image, affine, (SIDE, SIDE), flags=flags, borderValue=outside))
 
 
-def _slopes(image: Matrix) -> list[Matrix]:
+def _slopes(image: Array) -> list[Array]:
     return [np.asarray(cv2.Sobel(image, -1, dx, 1 - dx, scale=1 / 8)) for dx in (1, 0)]
 
 
-def _refined(fixed: Matrix, moving: Matrix, affine: Matrix) -> Matrix:
+def _refined(fixed: Array, moving: Array, affine: Array) -> Array:
     """The map after a few Gauss-Newton steps on every other pixel, in which large differences count little."""
     jacobian = np.vstack([slope[::2, ::2].ravel() * _PLACES for slope in _slopes(fixed)])
     wanted = fixed[::2, ::2].ravel()
@@ -86,7 +86,7 @@ def _refined(fixed: Matrix, moving: Matrix, affine: Matrix) -> Matrix:
     return affine
 
 
-def _agreement(first: Matrix, second: Matrix, share: float) -> float:
+def _agreement(first: Array, second: Array, share: float) -> float:
     """The mean correlation of slopes over that share of the tiles which agree best, flat ones aside.
 
     A tile counts by the direction in which it agrees least. So an edge, such as a skull's, a lens's or a filled
@@ -102,11 +102,11 @@ def _agreement(first: Matrix, second: Matrix, share: float) -> float:
     return float(correlations[best].mean()) if detail > _LEAST_DETAIL**2 else 0
 
 
-def _energies(image: Matrix) -> Matrix:
+def _energies(image: Array) -> Array:
     """(tiles, directions): the mean squared slope. What is not a number counts as flat."""
     x, y = (cv2.patchNaNs(slope, 0) for slope in _slopes(image))
-    return np.column_stack([_tile_means(product) for product in (x * x, x * y, y * y)]) @ _ALONG
+    return np.asarray(np.column_stack([_tile_means(product) for product in (x * x, x * y, y * y)]) @ _ALONG)
 
 
-def _tile_means(image: Matrix) -> Vector:
-    return (_POOL @ image @ _POOL.T).ravel()
+def _tile_means(image: Array) -> Array:
+    return np.ravel(_POOL @ image @ _POOL.T)

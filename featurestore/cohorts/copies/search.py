@@ -8,6 +8,7 @@ from featurestore.arrays import Array, Bytes, Indices, Mask
 from featurestore.cohorts.copies.pairs import accepted
 from featurestore.cohorts.copies.thumbnails import are_flat, find_crowds, match_in_crowd, match_thumbnails
 from featurestore.cohorts.links import merge
+from featurestore.sketches import unpack_sketch
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Pictures:
         """Which have a sketch with something in it."""
         drawn: Mask = np.ptp(self.sketches, axis=1) > 0
         return drawn
+
+    def miniatures(self, rows: Indices) -> Array:
+        """(n, 1024) of the sketches, which show a frame's own noise whatever its exposure; else the thumbnails."""
+        if not self.drawn()[rows].all():
+            return self.thumbnails[rows]
+        squares = [unpack_sketch(self.sketches[row]).reshape(32, 4, 32, 4).mean(axis=(1, 3)) for row in rows]
+        return np.reshape(squares, (-1, 1024))
 
     def blank(self) -> Mask:
         return are_flat(self.thumbnails) & ~self.drawn()
@@ -46,7 +54,8 @@ def group_pictures(pictures: Pictures, pairs: Array, crowded: Mask) -> tuple[Ind
     links = accepted(pairs)
     crowded = crowded | find_crowds(pictures.thumbnails, _groups(len(crowded), links))
     apart = links[~crowded[links["first"]] & ~crowded[links["second"]]]
-    within = match_in_crowd(pictures.thumbnails, np.flatnonzero(crowded))
+    rows = np.flatnonzero(crowded)
+    within = match_in_crowd(rows, pictures.miniatures(rows))
     return _groups(len(crowded), np.concatenate([apart, within])), crowded
 
 

@@ -28,10 +28,10 @@ class SpotIndex:
         self._keypoints, self._map = keypoints.ravel(), mapper
         spots = self._spots_of(images)
         self._centres = _centres(self._keypoints["look"], spots)
-        cells, mirrored = (each.ravel() for each in self._nearest_cells(spots, 1))
-        order = np.argsort(cells, kind="stable")
-        self._spots, self._mirrored = spots[order], mirrored[order]
-        self._starts = np.searchsorted(cells[order], np.arange(len(self._centres) + 1))
+        cells, mirrored = self._nearest_cells(spots, 1)
+        order = np.argsort(cells[:, 0], kind="stable")
+        self._spots, self._mirrored = spots[order], mirrored[order, 0]
+        self._starts = np.searchsorted(cells[order, 0], np.arange(len(self._centres) + 1))
 
     def shortlist(self, images: Indices) -> Array:
         """The likeliest partners of each of the images, which ascend, as CANDIDATE."""
@@ -61,8 +61,8 @@ class SpotIndex:
         return np.concatenate(list(voted))
 
     def _spots_of(self, images: Indices) -> Indices:
-        spots = (SPOTS * images[:, None] + np.arange(SPOTS)).ravel().astype(np.int32)
-        return spots[self._keypoints["arrow"][spots] != 0]
+        spots: Indices = (SPOTS * images[:, None] + np.arange(SPOTS)).ravel().astype(np.int32)
+        return spots[np.flatnonzero(self._keypoints["arrow"][spots])]
 
     def _nearest_cells(self, spots: Indices, count: int) -> tuple[Indices, Mask]:
         """(n, count): the cells, and whether each spot is nearer to them mirrored."""
@@ -76,7 +76,8 @@ class SpotIndex:
 
     def _looks(self, spots: Indices, mirrored: Mask) -> Matrix:
         """Unit vectors (n, WIDTH), mirrored where asked."""
-        return np.multiply(self._keypoints["look"][spots], _UNITS.take(mirrored, axis=0))
+        looks: Matrix = self._keypoints["look"][spots] * _UNITS.take(mirrored, axis=0)
+        return looks
 
     def _vote(self, images: Indices, found: Indices, likeness: Matrix, opposite: Mask) -> Array:
         """Two matches between a pair of images vote for it if both ask for one turn, zoom and shift."""
@@ -111,7 +112,7 @@ def _centres(looks: Array, spots: Indices) -> Matrix:
         return np.ones((1, WIDTH), np.float32)
     cells = math.ceil(1.1 * math.sqrt(len(spots)))
     sample = looks[np.random.default_rng(0).choice(spots, _SAMPLE_PER_CELL * cells)].astype(np.float32)
-    centres = sample[:cells].copy()
+    centres: Matrix = sample[:cells].copy()
     for _ in range(3):
         nearest = np.concatenate([(part @ centres.T).argmax(axis=1) for part in np.split(sample, _SAMPLE_PER_CELL)])
         np.add.at(centres, nearest, sample)

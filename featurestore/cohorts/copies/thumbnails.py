@@ -37,7 +37,7 @@ def match_thumbnails(fingerprints: Bytes, thumbnails: Bytes, new: Mask) -> Array
     simple = np.bitwise_count(fingerprints).sum(axis=1) < _SIMPLE_BELOW
     needed = np.where(simple, _MIN_CORRELATION_IF_SIMPLE, _MIN_CORRELATION)
     reach = _reaches(fingerprints, fingerprints[_sample(rows)])
-    groups = np.arange(len(thumbnails))
+    groups: Indices = np.arange(len(thumbnails))
     for first, second, distance in _close_pairs(fingerprints[rows], int(new[rows].sum())):
         first, second = rows[first], rows[second]
         open_ = groups[first] != groups[second]
@@ -66,9 +66,9 @@ def find_crowds(thumbnails: Bytes, groups: Indices) -> Mask:
     return crowded
 
 
-def match_in_crowd(thumbnails: Bytes, rows: Indices) -> Array:
-    """The pairs among `rows` that differ far less from each other than from their other neighbours."""
-    details, found = _details(thumbnails[rows]), [as_pairs()]
+def match_in_crowd(rows: Indices, thumbnails: Array) -> Array:
+    """The pairs among `rows`, by their thumbnails, that differ far less from each other than from their neighbours."""
+    details, found = _details(thumbnails), [as_pairs()]
     for part in np.array_split(np.arange(len(rows)), len(rows) // 128 + 1) if len(rows) > _RIVAL else ():
         differences = 1 - _correlations(details[part], details)
         rivals = np.partition(differences, _RIVAL, axis=1)[:, _RIVAL, None]
@@ -119,7 +119,7 @@ def _correlations(first: Matrix, second: Matrix) -> Matrix:
     return np.maximum(first @ second.T, mirrored @ second.T)
 
 
-def _details(thumbnails: Bytes) -> Matrix:
+def _details(thumbnails: Array) -> Matrix:
     """Unit thumbnails without their broad shading."""
     squares = thumbnails.reshape(-1, 32, 32).astype(np.float32)
     return _unit((squares - _SMOOTH @ squares @ _SMOOTH.T).reshape(thumbnails.shape))
