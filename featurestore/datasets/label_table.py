@@ -34,7 +34,7 @@ class LabelTable:
     def column(self, name: str, option: str) -> int:
         """The column that the user named, in any case and spacing."""
         exact = [column for column, title in enumerate(self.header) if title == name]
-        found = exact or [column for column, title in enumerate(self.header) if _key(title) == _key(name)]
+        found = exact or [column for column, title in enumerate(self.header) if title_key(title) == title_key(name)]
         if not found:
             raise self.ask(f"has no column {name!r}", option)
         if len({tuple(self.cells(column)) for column in found}) > 1:
@@ -42,7 +42,7 @@ class LabelTable:
         return found[0]
 
     def columns_called(self, names: re.Pattern[str]) -> list[int]:
-        return [column for column, title in enumerate(self.header) if names.fullmatch(_key(title))]
+        return [column for column, title in enumerate(self.header) if names.fullmatch(title_key(title))]
 
     def ask(self, trouble: str, option: str, columns: Sequence[int] = ()) -> UsageError:
         titles = [self.header[column] for column in columns] or self.header
@@ -64,10 +64,10 @@ def read_label_table(file: Path, named: Sequence[str], index: FileIndex) -> Labe
 
 def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int:
     """Of the rows above the first image's, the likest to a header. The rest are titles or orphans."""
-    wanted = set(map(_key, named))
+    wanted = set(map(title_key, named))
 
     def likeness(row: int) -> tuple[int, int, int]:
-        keys = {_key(cell) for cell in sheet.rows[row]} - {""}
+        keys = {title_key(cell) for cell in sheet.rows[row]} - {""}
         usual = sum(any(map(names.fullmatch, keys)) for names in (LABEL_NAMES, GROUP_NAMES, _PATH_NAMES))
         return len(keys & wanted), usual if len(keys) > 1 else 0, len(keys)
 
@@ -100,6 +100,6 @@ def _is_filled(row: list[str]) -> bool:
     return bool("".join(row).strip())
 
 
-def _key(title: str) -> str:
+def title_key(title: str) -> str:
     """`Patient ID` and `patient_id` are one name."""
     return re.sub(r"[ _-]", "", tidy(title).casefold())

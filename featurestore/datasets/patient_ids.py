@@ -1,0 +1,102 @@
+"""A stored dataset's patient ids, read again from where they came. The store never holds them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.datasets.describing import pattern_columns
+from featurestore.datasets.hashing import inspect_files
+from featurestore.datasets.joining import join_table
+from featurestore.datasets.label_table import GROUP_NAMES, title_key
+from featurestore.datasets.patient_folders import folder_patients
+from featurestore.datasets.spelling import word_key
+from featurestore.errors import FstoreError
+from featurestore.requests import Labelling
+
+
+@dataclass(frozen=True)
+class PatientIds:
+    ids: list[str]
+    """For each row, the `word_key` of its patient's id; an empty text where it has none."""
+    source: str
+    """`pattern`, `kept column`, `table`, `folders` or `DICOM tags`."""
+
+
+def read_patient_ids(dataset: Dataset) -> PatientIds | None:
+    """The ids behind a whole dataset's groups; None if it has none, or nothing that can be read still gives them."""
+    if not any(dataset["group"]):
+        return None
+    readers = {
+        "pattern": _from_pattern,
+        "kept column": _from_kept_column,
+        "table": _from_table,
+        "DICOM tags": _from_tags,
+        "folders": _from_folders,
+    }
+    for source, read in readers.items():
+        with suppress(FstoreError, OSError):
+            if (ids := list(map(word_key, read(dataset)))) and _agree(ids, dataset):
+                return PatientIds(ids, source)
+    return None
+
+
+def _option(dataset: Dataset, name: str) -> str | None:
+    return str(dataset.options[name]) if name in dataset.options else None
+
+
+def _from_pattern(dataset: Dataset) -> list[str]:
+    pattern = _option(dataset, "pattern")
+    return pattern_columns(pattern, dataset["path"].tolist())[0].get("group", []) if pattern else []
+
+
+def _from_kept_column(dataset: Dataset) -> list[str]:
+    named = title_key(_option(dataset, "group_column") or "")
+    for name, values in dataset.columns.items():
+        key = title_key(name)
+        if name not in CORE_COLUMNS and (key == named if named else GROUP_NAMES.fullmatch(key)):
+            return list(values)
+    return []
+
+
+def _from_table(dataset: Dataset) -> list[str]:
+    if not (table := _option(dataset, "labels")):
+        return []
+    how = Labelling(path_column=_option(dataset, "path_column"), group_column=_option(dataset, "group_column"))
+    root = Path(dataset.root)
+    return join_table(root / table, root, dataset["path"].tolist(), how, filled=["label"]).columns.get("group", [])
+
+
+def _from_tags(dataset: Dataset) -> list[str]:
+    """The cached tokens tell which files share an id, so one file is opened for each patient."""
+    files = [str(Path(dataset.root, path)) for path in dataset["path"]]
+    if not inspect_files([files[(dataset["group"] != "").argmax()]], images_only=True).patients[0]:
+        return []
+    from featurestore.images.dicom import patient_of
+
+    tokens = inspect_files(files, images_only=True).patients.tolist()
+    ids = {token: token and patient_of(file) for token, file in dict(zip(tokens, files, strict=True)).items()}
+    return [ids[token] for token in tokens]
+
+
+def _from_folders(dataset: Dataset) -> list[str]:
+    """Folders that part the images as a lost table did need not bear its ids."""
+    if "group_column" in dataset.options:
+        return []
+    return folder_patients(dataset["path"].tolist(), dataset["label"].tolist())
+
+
+def _agree(ids: list[str], dataset: Dataset) -> bool:
+    """Whether the ids part the rows as the groups do. Patients who share an image may share the group named by it."""
+    groups, owners = defaultdict(set), defaultdict(set)
+    for patient, group, image in zip(ids, dataset["group"], dataset["hash"], strict=True):
+        if bool(patient) != bool(group):
+            return False
+        groups[patient].add(group)
+        owners[image].add(patient)
+    members = defaultdict(set)
+    for patient, own in groups.items():
+        members[min(own)].add(patient)
+    is_whole = all(len(own) == 1 for own in groups.values())
+    return is_whole and all(len(own) == 1 or own <= owners[group] for group, own in members.items())
