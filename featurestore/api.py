@@ -13,6 +13,7 @@ from featurestore.requests import (
     ExtractRequest,
     RunRequest,
     Several,
+    Tables,
     TrainRequest,
     request_from,
 )
@@ -31,13 +32,14 @@ def add(
     images: str | Path,
     *,
     dataset: str | None = None,
-    labels: str | Path | None = None,
+    labels: Tables = None,
     path_column: str | None = None,
-    label_column: str | None = None,
+    label_column: Several | None = None,
     group_column: str | None = None,
     keep_column: Several = (),
     pattern: str | None = None,
     exclude: Several = (),
+    spellings: str | None = None,
 ) -> "Added":
     r"""Record a folder of images as a dataset, or as a new version of one.
 
@@ -52,19 +54,23 @@ def add(
     dataset
         What to call the dataset; by default after the folder.
     labels
-        A CSV, TSV, Excel or Parquet table with a row for each image.
+        A table with a row for each image, or a list of tables: CSV or other text, JSON lines, Excel or Parquet.
     path_column
         The table's column that names the files; by default the one that clearly does.
     label_column
-        The table's column of classes; by default the one called `label`, `class` or the like.
+        The table's column of classes; by default the one called `label`, `class` or the like. Several columns
+        of 0 and 1 give each image the names of those that hold a 1.
     group_column
-        The table's column of patients, each of whom stays on one side of every split.
+        The table's column of patients, each of whom stays on one side of every split. An empty text takes no
+        patients from the table or the folders.
     keep_column
         Further columns to store, for `where`, `by` and `cv="by:COLUMN"`.
     pattern
         A regular expression that is searched for in each path. Each named group makes a column.
     exclude
         Globs for files or folders to leave out.
+    spellings
+        `keep` or `merge` labels that differ only in case. By default they are merged, unless both are folders.
 
     Returns
     -------
@@ -98,13 +104,14 @@ def extract(
     device: str = "auto",
     strict: bool = False,
     scheduler: str | None = None,
-    labels: str | Path | None = None,
+    labels: Tables = None,
     path_column: str | None = None,
-    label_column: str | None = None,
+    label_column: Several | None = None,
     group_column: str | None = None,
     keep_column: Several = (),
     pattern: str | None = None,
     exclude: Several = (),
+    spellings: str | None = None,
 ) -> "Extracted":
     """Compute and store the features that a dataset lacks. No vector is ever computed twice.
 
@@ -136,7 +143,7 @@ def extract(
         Raise an error if a file gives no picture, after storing the rest. By default it is skipped and named.
     scheduler
         The address of a dask.distributed cluster that is to do the work.
-    labels, path_column, label_column, group_column, keep_column, pattern, exclude
+    labels, path_column, label_column, group_column, keep_column, pattern, exclude, spellings
         How `images` get their labels and patients, as in `add`.
 
     Returns
@@ -320,13 +327,14 @@ def run(
     as_published: bool = False,
     report: str | Path | None = None,
     device: str = "auto",
-    labels: str | Path | None = None,
+    labels: Tables = None,
     path_column: str | None = None,
-    label_column: str | None = None,
+    label_column: Several | None = None,
     group_column: str | None = None,
     keep_column: Several = (),
     pattern: str | None = None,
     exclude: Several = (),
+    spellings: str | None = None,
 ) -> "Study":
     """Run a whole study: add the images, extract and train what is missing, and evaluate each step.
 
@@ -348,7 +356,7 @@ def run(
         A file to write the study's report to, in a format that `report` offers.
     device
         As in `extract`.
-    labels, path_column, label_column, group_column, keep_column, pattern, exclude
+    labels, path_column, label_column, group_column, keep_column, pattern, exclude, spellings
         How `images` get their labels and patients, as in `add`.
 
     Returns

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 
 Several: TypeAlias = str | Sequence[str]
 """One text, a comma list, or a sequence of either."""
+Tables: TypeAlias = str | Path | Sequence[str | Path] | None
 
 _Request = TypeVar("_Request")
 _LABELS, _SPLIT = "Labels", "Rows and folds"
@@ -38,13 +39,18 @@ _Scheduler: TypeAlias = Annotated[str | None, Flag("Run on a dask.distributed cl
 class Labelling:
     """How files get their labels, groups and other columns. A dataset remembers these options."""
 
-    labels: Annotated[str | Path | None, Flag("CSV, TSV, Excel or Parquet.", "TABLE", _LABELS)] = None
+    labels: Annotated[Tables, Flag("CSV, text, JSON lines, Excel or Parquet; may be repeated.", "TABLE", _LABELS)] = (
+        None
+    )
     path_column: Annotated[str | None, Flag("The column that names files.", "COLUMN", _LABELS)] = None
-    label_column: Annotated[str | None, Flag("The column of classes.", "COLUMN", _LABELS)] = None
+    label_column: Annotated[
+        Several | None, Flag("The column of classes, or several of 0 and 1.", "COLUMN", _LABELS)
+    ] = None
     group_column: Annotated[str | None, Flag("The column of patients.", "COLUMN", _LABELS)] = None
     keep_column: Annotated[Several, Flag("Another column to store.", "COLUMN", _LABELS)] = ()
     pattern: Annotated[str | None, Flag("Take columns from paths, by named groups.", "REGEX", _LABELS)] = None
     exclude: Annotated[Several, Flag("Files to drop.", "GLOB", _LABELS)] = ()
+    spellings: Annotated[str | None, Flag("Whether A and a are one class.", "merge|keep", _LABELS)] = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,12 @@ def listed(values: Several) -> list[str]:
     """The single values of an option that takes several plain words."""
     texts = [values] if isinstance(values, str) else values
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+
+
+def each_of(values: Tables) -> list[str]:
+    """The values of an option whose texts may hold commas, as paths do; without the empty ones that forget it."""
+    several = [values] if isinstance(values, str | Path) else values or []
+    return [str(value) for value in several if value not in ("", Path())]
 
 
 def request_from(kind: type[_Request], values: Mapping[str, Any]) -> _Request:

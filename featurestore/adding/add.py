@@ -117,9 +117,9 @@ def add(store: Store, request: AddRequest) -> Added:
     found = scan(request.images, how.exclude)
     if heads and not request.dataset:
         _refuse_if_unrelated(found.dataset, heads)
-    if remembered.has_lost_table(request, how):
-        dataset = remembered.carry_over(found.dataset, request, how.labels, heads)
-        notes = [f"The label table is no longer at {how.labels}, so the images keep the labels they had."]
+    if lost := remembered.lost_table(request, how):
+        dataset = remembered.carry_over(found.dataset, request, lost, heads)
+        notes = [f"The label table is no longer at {lost}, so the images keep the labels they had."]
     else:
         dataset, notes = describe(found.dataset, found.patients, how)
     dataset = replace(dataset, name=name, options=remembered.to_remember(how, root))

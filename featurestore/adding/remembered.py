@@ -8,7 +8,7 @@ from typing import Any
 
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
-from featurestore.requests import Labelling, listed, option_name
+from featurestore.requests import Labelling, Several, each_of, listed, option_name
 from featurestore.wording import examples
 
 _LISTS = ("keep_column", "exclude")
@@ -18,13 +18,13 @@ _OPTIONS = [option.name for option in fields(Labelling)]
 def recall(asked: Labelling, root: Path, heads: Sequence[Dataset]) -> Labelling:
     """The options asked for, and the remembered ones for the rest. An empty text forgets an option."""
     given = _given(asked)
-    if "labels" in given and Path(given["labels"]) == Path():
+    if "labels" in given and not each_of(given["labels"]):
         given["labels"] = ""
         heads = [replace(head, options=_without_table(head)) for head in heads]
     remembered: dict[str, Any] = {}
     for head in heads:
         for name, value in head.options.items():
-            found = _find_table(str(value), root, head) if name == "labels" else value
+            found = [_find_table(table, root, head) for table in each_of(value)] if name == "labels" else value
             if name in _OPTIONS and name not in given and remembered.setdefault(name, found) != found:
                 option = option_name(name)
                 raise UsageError(f"Two versions of {head.name!r} were added with different {option}. Pass it.")
@@ -32,18 +32,25 @@ def recall(asked: Labelling, root: Path, heads: Sequence[Dataset]) -> Labelling:
 
 
 def to_remember(how: Labelling, root: Path) -> dict[str, str | list[str]]:
-    """The table's place is kept relative to the images, as the two usually travel together."""
-    options = {name: listed(value) if name in _LISTS else str(value) for name, value in _given(how).items()}
-    if how.labels:
-        options["labels"] = os.path.relpath(Path(how.labels).expanduser().resolve(), root)
-    return options
+    """A table's place is kept relative to the images, as the two usually travel together."""
+    given = _given(how)
+    if "labels" in given:
+        given["labels"] = [os.path.relpath(Path(table).expanduser().resolve(), root) for table in each_of(how.labels)]
+    return {name: listed(value) if name in _LISTS else _text_or_list(value) for name, value in given.items()}
 
 
-def has_lost_table(asked: Labelling, how: Labelling) -> bool:
-    return bool(how.labels and not asked.labels and not Path(how.labels).is_file())
+def _text_or_list(value: Several) -> str | list[str]:
+    texts = each_of(value)
+    return texts if len(texts) > 1 else "".join(texts)
 
 
-def carry_over(files: Dataset, asked: Labelling, table: str | Path | None, heads: Sequence[Dataset]) -> Dataset:
+def lost_table(asked: Labelling, how: Labelling) -> str:
+    """The place of a remembered table that is no longer there; an empty text if there is none."""
+    remembered = [] if asked.labels else each_of(how.labels)
+    return next((table for table in remembered if not Path(table).is_file()), "")
+
+
+def carry_over(files: Dataset, asked: Labelling, table: str, heads: Sequence[Dataset]) -> Dataset:
     """The files with the columns that they had before, where nothing calls for the table itself."""
     old = heads[0]
     by_file = {file: row for row, file in enumerate(zip(old["hash"], old["path"], strict=True))}
@@ -66,12 +73,10 @@ def _given(how: Labelling) -> dict[str, Any]:
 
 
 def _without_table(head: Dataset) -> dict[str, str | list[str]]:
-    return {name: value for name, value in head.options.items() if name in ("pattern", "exclude")}
+    return {name: value for name, value in head.options.items() if name in ("pattern", "exclude", "spellings")}
 
 
 def _find_table(relative: str, root: Path, head: Dataset) -> str:
     """Beside the images as it was before, or else where it was itself."""
-    if not relative:
-        return ""
     moved, original = (os.path.normpath(Path(folder, relative)) for folder in (root, head.root))
     return moved if Path(moved).is_file() else original

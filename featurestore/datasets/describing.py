@@ -1,21 +1,22 @@
 """Each file's label, patient, split and kept columns: from a table, a pattern, its folder or its tags."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import Dataset
-from featurestore.datasets.layout import read_layout, split_named
+from featurestore.datasets.findings import NO_FINDING, SEPARATOR, unify_findings
+from featurestore.datasets.layout import Layout, read_layout, split_named
 from featurestore.datasets.patient_folders import folder_patients
-from featurestore.datasets.spelling import unify, word_key
+from featurestore.datasets.readings import check_reading
+from featurestore.datasets.spelling import tidy, unify, word_key
 from featurestore.errors import DataError, UsageError
-from featurestore.requests import Labelling, listed
+from featurestore.requests import Labelling, each_of, listed
 from featurestore.wording import counted, examples
 
 _FOLDS = 5
@@ -25,46 +26,119 @@ def check_options(how: Labelling) -> None:
     """Refuse a wrong call before any file is read."""
     if how.pattern:
         _compile_pattern(how.pattern)
-    if not how.labels and (how.path_column or how.label_column or how.group_column or listed(how.keep_column)):
+    if how.spellings not in (None, "", "merge", "keep"):
+        raise UsageError(f"--spellings is merge or keep, not {how.spellings!r}.")
+    columns = how.path_column or each_of(how.label_column) or how.group_column or listed(how.keep_column)
+    if columns and not each_of(how.labels):
         raise UsageError("Columns come from a label table. Pass it with --labels TABLE.")
 
 
 def describe(files: Dataset, patients: Texts, how: Labelling) -> tuple[Dataset, list[str]]:
     """The files with all their columns, and notes on them. `patients` are those of the files' DICOM tags."""
     paths = files["path"].tolist()
-    given, notes = _given_columns(Path(files.root), paths, how)
-    labels, splits = read_layout(paths)
-    columns = {"label": labels, "group": patients.tolist(), "split": splits} | given
+    layout = read_layout(paths)
+    given, notes = _given_columns(files, layout, how)
+    if "label" not in given:
+        notes += check_reading(paths, layout, how.pattern or "")
+    columns = {"label": layout.labels, "group": patients.tolist(), "split": layout.splits} | given
     if "split" in given:
         columns["split"] = _splits(given["split"], paths)
-    if "group" not in given and len(tagged := patients[patients != ""]) > 1 and len(set(tagged)) == 1:
-        columns["group"] = [""] * len(paths)
-        notes.append("The DICOM files all share one patient id, so it is not used.")
-    if "group" not in given and how.group_column is None and not any(columns["group"]):
-        columns["group"] = folder_patients(paths, columns["label"])
-        notes += _on_folder_patients(columns["group"], columns["label"], paths)
+    elif "label" in given:
+        columns["split"] = _without_classes(layout.splits, given["label"])
+    if "group" not in given:
+        columns["group"], remarks = _unnamed_patients(patients, paths, columns["label"], how)
+        notes += remarks
     columns["group"] = _smallest_hashes(columns["group"], files["hash"])
     for name in [name for name in columns if name not in ("group", "split")]:
-        columns[name], replaced = unify(columns[name])
-        if readings := [f"{old!r} as {new!r}" for old, new in replaced.items()]:
-            notes.append(f"Spellings of one {name} are merged, reading {examples(readings, 10)}.")
+        apart = _spellings_to_keep(columns[name], paths, how)
+        columns[name], replaced = (unify_findings if name == "label" else unify)(columns[name], apart)
+        notes += _on_spellings(name, replaced)
     texts = {name: np.array(values, object) for name, values in columns.items()}
-    return replace(files, columns={**files.columns, **texts}), notes
+    return replace(files, columns={**files.columns, **texts}), notes + _on_findings(columns["label"])
 
 
-def _given_columns(root: Path, paths: list[str], how: Labelling) -> tuple[dict[str, list[str]], list[str]]:
+def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict[str, list[str]], list[str]]:
     columns: dict[str, list[str]] = {}
-    notes = []
+    paths, notes = files["path"].tolist(), []
     if how.pattern:
         columns, unmatched = pattern_columns(how.pattern, paths)
         if unmatched:
             notes.append(f"--pattern does not match {counted(len(unmatched), 'file')}: {examples(unmatched)}.")
-    if how.labels:
-        from featurestore.datasets.joining import join_table
+    if not each_of(how.labels):
+        return columns, notes
+    from featurestore.datasets.joining import join_tables
 
-        joined = join_table(Path(how.labels).expanduser(), root, paths, how, filled=columns)
-        return columns | joined.columns, notes + joined.notes
+    joined = join_tables(files, how, filled=columns)
+    columns, notes, unlisted = columns | joined.columns, notes + joined.notes, joined.unlisted
+    if "label" in joined.columns and (filled := _left_to_folders(columns["label"], unlisted, layout)):
+        columns["label"] = [layout.labels[file] if file in filled else own for file, own in enumerate(columns["label"])]
+        notes.append(f"Folders give the labels of {counted(len(filled), 'image')} that no table covers.")
+        unlisted = [file for file in unlisted if file not in filled]
+    if unlisted:
+        notes.append(f"{counted(len(unlisted), 'image')} with no row: {examples([paths[file] for file in unlisted])}.")
     return columns, notes
+
+
+def _left_to_folders(labels: list[str], unlisted: list[int], layout: Layout) -> set[int]:
+    """The files in class folders that the tables never reach into, if both speak of the same classes.
+
+    An image that is missing from among listed ones may have been left out on purpose, and stays unlabelled.
+    """
+    if not unlisted or set(map(word_key, set(labels) - {""})).isdisjoint(map(word_key, set(layout.labels))):
+        return set()
+    listed_files = set(range(len(labels))).difference(unlisted)
+    reached = {layout.splits[file] for file in listed_files if layout.labels[file]}
+    return {file for file in unlisted if layout.labels[file] and layout.splits[file] not in reached}
+
+
+def _without_classes(splits: list[str], labels: list[str]) -> list[str]:
+    """A folder `train` whose images all have the label `train` is no split."""
+    real = {split for split, label in set(zip(splits, labels, strict=True)) if split_named(label) != split}
+    return [split if split in real else "" for split in splits]
+
+
+def _unnamed_patients(tags: Texts, paths: list[str], labels: list[str], how: Labelling) -> tuple[list[str], list[str]]:
+    """The patients of DICOM tags, or else of folders; and notes on them."""
+    tagged = tags[tags != ""]
+    if len(tagged) == 1 or len(set(tagged)) > 1:
+        return tags.tolist(), []
+    notes = ["The DICOM files all share one patient id, so it is not used."] if len(tagged) else []
+    patients = folder_patients(paths, labels) if how.group_column is None else [""] * len(paths)
+    return patients, notes + _on_folder_patients(patients, labels, paths)
+
+
+def _spellings_to_keep(values: list[str], paths: list[str], how: Labelling) -> Collection[str]:
+    """By default, those of folders that lie side by side and differ only in case: someone chose to have both."""
+    spellings = set(map(tidy, set(values)))
+    if how.spellings:
+        return spellings if how.spellings == "keep" else ()
+    if len(set(map(word_key, spellings))) == len(spellings):
+        return ()
+    twins = defaultdict(set)
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        names = folder.split("/")
+        for depth, name in enumerate(map(tidy, names)):
+            twins[*names[:depth], name.casefold()].add(name)
+    return {name for same in twins.values() if len(same) > 1 for name in same}
+
+
+def _on_spellings(column: str, replaced: dict[str, str]) -> list[str]:
+    readings = [f"{old!r} as {new!r}" for old, new in replaced.items()]
+    in_case = any(old.casefold() == new.casefold() for old, new in replaced.items())
+    cure = " To keep them apart, add again with: --spellings keep" if in_case else ""
+    return [f"Spellings of one {column} are merged, reading {examples(readings, 10)}.{cure}"] if readings else []
+
+
+def _on_findings(labels: list[str]) -> list[str]:
+    counts = Counter(labels)
+    if not (several := [label for label in counts if SEPARATOR in label]):
+        return []
+    findings = {finding for label in counts for finding in label.split(SEPARATOR)} - {"", NO_FINDING}
+    return [
+        f"The labels hold {counted(len(findings), 'finding')}, with several findings on "
+        f"{counted(sum(map(counts.__getitem__, several)), 'image')}, as in {several[0]!r}. "
+        "Each combination is one class."
+    ]
 
 
 def _splits(values: list[str], paths: list[str]) -> list[str]:

@@ -1,62 +1,81 @@
-"""A label table's columns, put in the order of the image files."""
+"""The columns of label tables, put in the order of the image files."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from shlex import quote
 
-from featurestore.datasets.dataset import CORE_COLUMNS
+from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.file_index import FileIndex
+from featurestore.datasets.findings import as_label, label_key
 from featurestore.datasets.label_table import (
     GROUP_NAMES,
     LABEL_NAMES,
     PRIVATE_NAMES,
+    SOURCE_NAMES,
     SPLIT_NAMES,
     LabelTable,
     read_label_table,
 )
+from featurestore.datasets.matching import guess_path_column, rows_of_files
 from featurestore.datasets.spelling import word_key
 from featurestore.errors import DataError, UsageError
-from featurestore.images.formats import is_named_as_image
-from featurestore.requests import Labelling, listed
+from featurestore.requests import Labelling, each_of, listed
 from featurestore.wording import counted, examples
+
+_TICKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
 
 
 @dataclass(frozen=True)
 class Joined:
     columns: dict[str, list[str]]
     notes: list[str]
+    unlisted: list[int]
+    """The files that no row names."""
 
 
-def join_table(file: Path, root: Path, paths: Sequence[str], how: Labelling, filled: Collection[str]) -> Joined:
+@dataclass(frozen=True)
+class _Match:
+    """A table with its rows' files, and the columns that it has to give."""
+
+    table: LabelTable
+    key: int
+    rows: dict[int, list[int]]
+    orphans: list[str]
+    sources: dict[str, list[int]] = field(default_factory=dict)
+    """The table's column for each of the dataset's. Labels may come from several of 0 and 1."""
+
+    def spare(self) -> list[int]:
+        """The filled columns that have no other use."""
+        table = self.table
+        others = (column for names in (SPLIT_NAMES, GROUP_NAMES) for column in table.columns_called(names))
+        used = {self.key, *others, *(column for own in self.sources.values() for column in own)}
+        return [column for column in range(len(table.header)) if column not in used and any(table.cells(column))]
+
+
+def join_tables(files: Dataset, how: Labelling, filled: Collection[str]) -> Joined:
     """The columns that `how` names. Labels and patients are guessed, unless they are `filled` already."""
-    index, named = FileIndex(root, paths), _named_columns(how, filled)
-    table = read_label_table(file, [how.path_column or "", *(name for name, _ in named.values())], index)
-    sources = {column: table.column(name, option) for column, (name, option) in named.items()}
-    key = table.column(how.path_column, "--path-column") if how.path_column else _guess_paths(table, index)
-    if "group" not in {*sources, *filled} and how.group_column is None:
-        sources |= _guess_groups(table)
-    if "label" not in {*sources, *filled} and how.label_column is None:
-        others = *table.columns_called(SPLIT_NAMES), *table.columns_called(GROUP_NAMES)
-        sources |= _guess_labels(table, used={key, *sources.values(), *others})
+    index, named = FileIndex(Path(files.root), files["path"].tolist()), _named_columns(how, filled)
+    titles = [how.path_column or "", *(name for names, _ in named.values() for name in names)]
+    tables = [read_label_table(Path(file).expanduser(), titles, index) for file in dict.fromkeys(each_of(how.labels))]
+    matches = [_match(table, index, files, how.path_column) for table in tables]
+    for column, (names, option) in named.items():
+        _take_named(matches, column, names, option)
+    if "group" not in {*named, *filled} and how.group_column is None:
+        _guess_groups(matches)
+    if "label" not in {*named, *filled} and how.label_column is None:
+        _guess_labels(matches)
 
-    rows, orphans = _rows_of_files(table, key, index)
-    columns = {name: _values(table, source, rows, paths) for name, source in sources.items()}
-    roles = ", ".join(f"{name} from {table.header[at]!r}" for name, at in ({"path": key} | sources).items())
-    notes = [f"{table.name}: {roles}."]
-    if table.code_page:
-        notes.append(
-            f"{table.name} is not Unicode, so its encoding was guessed: {table.code_page}. "
-            "If a letter looks wrong, save it as CSV UTF-8 and add again."
-        )
-    if orphans:
-        notes.append(f"{counted(len(orphans), 'row')} with no image: {examples(orphans)}.")
-    if unlisted := [path for path, own in zip(paths, rows, strict=True) if not own]:
-        notes.append(f"{counted(len(unlisted), 'image')} with no row: {examples(unlisted)}.")
-    return Joined(columns, notes)
+    given = dict.fromkeys(column for match in matches for column in match.sources)
+    columns = {column: _values(matches, column, index.paths) for column in given}
+    listed_files = {file for match in matches for file in match.rows}
+    unlisted = [file for file in range(len(files)) if file not in listed_files]
+    return Joined(columns, [note for match in matches for note in _notes(match)], unlisted)
 
 
-def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[str, str]]:
-    """For each column of the dataset, the table's name for it and the option that gave the name."""
+def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[list[str], str]]:
+    """For each column of the dataset, the table's names for it and the option that gave them."""
     named = {"label": (how.label_column, "--label-column"), "group": (how.group_column, "--group-column")}
     for name in listed(how.keep_column):
         if name.lower() == "split":
@@ -65,95 +84,153 @@ def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[s
             raise UsageError(f"fstore has its own column {name!r}. To keep yours, write {name.title()!r}.")
         else:
             named[name] = name, "--keep-column"
-    given = {column: (name, option) for column, (name, option) in named.items() if name}
+    given = {column: (each_of(names), option) for column, (names, option) in named.items() if each_of(names)}
     for column in sorted(given.keys() & filled):
         option = given[column][1]
         raise UsageError(f"Both --pattern and {option} give {column!r}. Drop one, as with: {option} ''")
     return given
 
 
-def _guess_paths(table: LabelTable, index: FileIndex) -> int:
-    """The column that names most of the images. Whole names outrank numbers, which can fit by chance."""
-    distinct = [set(table.cells(column)) - {""} for column in range(len(table.header))]
-    known = [list(filter(index.knows, cells)) for cells in distinct]
-    most = max(map(len, known))
-    if not most:
-        raise _no_match(table.name, index)
-    fitting = [column for column, cells in enumerate(known) if 2 * len(cells) > most]
-    if whole := [column for column in fitting if any(map(is_named_as_image, known[column]))]:
-        fitting = whole
-    elif 2 * most < min(len(table.rows), len(index.paths)):
-        raise table.ask("has no column that clearly names the images", "--path-column")
-    if len(fitting) > 1 and not _agree(table, fitting, index):
-        raise table.ask("has several columns that name images", "--path-column", fitting)
-    return fitting[0]
+def _match(table: LabelTable, index: FileIndex, files: Dataset, path_column: str | None) -> _Match:
+    key = table.find(path_column) if path_column else guess_path_column(table, index)
+    if key is None:
+        raise table.ask(f"has no column {path_column!r}", "--path-column")
+    return _Match(table, key, *rows_of_files(table, key, index, files["hash"], is_guess=not path_column))
 
 
-def _agree(table: LabelTable, columns: list[int], index: FileIndex) -> bool:
-    """Whether the columns name the same files, row by row."""
-    first, *others = ([*map(index.find(cells).get, cells)] for cells in map(table.cells, columns))
-    return all(other == first for other in others)
+def _lacking(matches: list[_Match], column: str) -> list[_Match]:
+    """The tables that do not give the column, and whose images no other table gives it for."""
+    covered = {file for match in matches if column in match.sources for file in match.rows}
+    return [
+        match
+        for match in matches
+        if column not in match.sources and 2 * len(covered & {*match.rows}) <= len(match.rows)
+    ]
 
 
-def _guess_groups(table: LabelTable) -> dict[str, int]:
-    fitting = table.columns_called(GROUP_NAMES)
-    if len(fitting) > 1:
-        raise table.ask("has several columns that could hold patients", "--group-column", fitting)
-    return {"group": fitting[0]} if fitting else {}
+def _take_named(matches: list[_Match], column: str, names: list[str], option: str) -> None:
+    def titles(table: LabelTable) -> list[str]:
+        """A comma parts label columns, unless it is part of a column's name."""
+        may_part = column == "label"
+        return [one for name in names for one in (listed(name) if may_part and table.find(name) is None else [name])]
+
+    for match in matches:
+        found = [match.table.find(title) for title in titles(match.table)]
+        if found and None not in found:
+            match.sources[column] = list(dict.fromkeys(each for each in found if each is not None))
+    for table in (match.table for match in _lacking(matches, column)):
+        missing = next((title for title in titles(table) if table.find(title) is None), names[0])
+        raise table.ask(f"has no column {missing!r}", option)
 
 
-def _guess_labels(table: LabelTable, used: set[int]) -> dict[str, int]:
-    """The column with a usual name, or the only one left. If none is left, the folders give the labels."""
-    spare = [column for column in range(len(table.header)) if column not in used and any(table.cells(column))]
-    usual = [column for column in table.columns_called(LABEL_NAMES) if column not in used]
-    if len(fitting := usual or spare) > 1:
-        raise table.ask("has several columns that could hold labels", "--label-column", spare)
-    if spare and not usual and _may_be_private(table, spare[0]):
-        raise table.ask("has no column that clearly holds labels", "--label-column '' for none, or", spare)
-    return {"label": fitting[0]} if fitting else {}
+def _guess_groups(matches: list[_Match]) -> None:
+    """Patients, or else the widest of lesions, slides and cases."""
+    for match in matches:
+        if len(fitting := match.table.columns_called(GROUP_NAMES)) > 1:
+            raise match.table.ask("has several columns that could hold patients", "--group-column", fitting)
+        if fitting:
+            match.sources["group"] = fitting
+    for match in _lacking(matches, "group"):
+        columns = set(match.table.columns_called(SOURCE_NAMES)).intersection(match.spare())
+        kinds = [(len(set(match.table.cells(column))), column) for column in columns]
+        if widest := min((each for each in kinds if each[0] > 1), default=None):
+            match.sources["group"] = [widest[1]]
+
+
+def _guess_labels(matches: list[_Match]) -> None:
+    """The column with a usual name, one-hot columns, or the only one left. If none is, the folders give the labels."""
+    for match in matches:
+        table, spare = match.table, match.spare()
+        usual = [
+            column for column in table.columns_called(LABEL_NAMES) if column in spare or not any(table.cells(column))
+        ]
+        if len(usual) == 1 or (not usual and _is_one_hot(table, spare)):
+            match.sources["label"] = usual or spare
+    for match in _lacking(matches, "label"):
+        table, spare = match.table, match.spare()
+        if len(spare) > 1:
+            raise table.ask(
+                "has several columns that could hold labels", "--label-column", spare, _all_ticks(table, spare)
+            )
+        if spare and _may_be_private(table, spare[0]):
+            raise table.ask("has no column that clearly holds labels", "--label-column '' for none, or", spare)
+        if spare:
+            match.sources["label"] = spare
+
+
+def _holds_ticks(table: LabelTable, column: int) -> bool:
+    return all(word_key(cell) in _TICKS for cell in set(table.cells(column)))
+
+
+def _is_one_hot(table: LabelTable, columns: list[int]) -> bool:
+    if not (table.has_header and len(columns) > 1 and all(_holds_ticks(table, column) for column in columns)):
+        return False
+    rows = set(zip(*map(table.cells, columns), strict=True))
+    return all(sum(_TICKS[word_key(cell)] for cell in row) == 1 for row in rows if any(row))
+
+
+def _all_ticks(table: LabelTable, columns: list[int]) -> str:
+    titles = [table.header[column] for column in columns if table.has_header and _holds_ticks(table, column)]
+    several = quote(",".join(titles))
+    return f"\nOr, to label each image by the columns that hold a 1: --label-column {several}" if titles[1:] else ""
 
 
 def _may_be_private(table: LabelTable, column: int) -> bool:
     """Names and notes must not reach the store by a guess. Unlike classes, they seldom repeat."""
-    kinds = set(map(word_key, table.cells(column))) - {""}
+    kinds = set(map(word_key, set(table.cells(column)))) - {""}
     return column in table.columns_called(PRIVATE_NAMES) or len(kinds) > max(2, len(table.rows) ** 0.5)
 
 
-def _rows_of_files(table: LabelTable, key: int, index: FileIndex) -> tuple[list[list[int]], list[str]]:
-    """The rows that name each file, and a word on each row that names none."""
-    cells = table.cells(key)
-    if not (found := index.find(cells)):
-        raise _no_match(f"column {table.header[key]!r} of {table.name}", index, cells)
-    rows: list[list[int]] = [[] for _ in index.paths]
-    orphans = []
-    for row, (number, cell) in enumerate(zip(table.numbers, cells, strict=True)):
-        files = found.get(cell, [])
-        if len(files) > 1:
-            raise DataError(
-                f"Row {number} of {table.name} names {cell!r}, which could be any of "
-                f"{examples([index.paths[file] for file in files])}. "
-                "Write the files' relative paths in the table, or drop some files with --exclude."
-            )
-        if files:
-            rows[files[0]].append(row)
-        else:
-            orphans.append(f"{cell or 'blank'} (row {number})")
-    return rows, orphans
+def _cells(table: LabelTable, columns: list[int]) -> list[str]:
+    """One column's cells, or the names of those among several that hold a 1."""
+    if len(columns) == 1:
+        return table.cells(columns[0])
+    for column in [column for column in columns if not _holds_ticks(table, column)]:
+        number, cell = next(
+            each for each in zip(table.numbers, table.cells(column), strict=True) if word_key(each[1]) not in _TICKS
+        )
+        raise DataError(
+            f"Several label columns must hold 0 or 1, but row {number} of {table.name} has {cell!r} in "
+            f"{table.header[column]!r}. Write 0 or 1 there, or pass one column as --label-column."
+        )
+    titles, rows = [table.header[column] for column in columns], list(zip(*map(table.cells, columns), strict=True))
+    labels = {
+        row: as_label(title for title, cell in zip(titles, row, strict=True) if _TICKS[word_key(cell)])
+        for row in set(rows)
+        if any(row)
+    }
+    return [labels.get(row, "") for row in rows]
 
 
-def _values(table: LabelTable, column: int, rows: list[list[int]], paths: Sequence[str]) -> list[str]:
-    """Each file's value, on which its rows must agree."""
-    cells = table.cells(column)
-    for path, own in zip(paths, rows, strict=True):
-        if len(own) > 1 and len({word_key(cells[row]) for row in own} - {""}) > 1:
-            claims = examples([f"{cells[row]!r} in row {table.numbers[row]}" for row in own], 10)
-            raise DataError(f"{table.name} gives {path} more than one {table.header[column]!r}: {claims}. Keep one.")
-    return [max(map(cells.__getitem__, own), default="") for own in rows]
+def _values(matches: list[_Match], column: str, paths: Sequence[str]) -> list[str]:
+    """Each file's value, on which all its rows must agree."""
+    claims: dict[int, list[tuple[str, int, LabelTable]]] = defaultdict(list)
+    for match in matches:
+        if column in match.sources:
+            cells = _cells(match.table, match.sources[column])
+            for file, rows in match.rows.items():
+                claims[file] += [(cells[row], row, match.table) for row in rows if cells[row]]
+    values = [""] * len(paths)
+    for file, own in claims.items():
+        if len(own) > 1 and len({label_key(cell) for cell, _, _ in own}) > 1:
+            told = [f"{cell!r} in row {table.numbers[row]} of {table.name}" for cell, row, table in own]
+            raise DataError(f"{paths[file]} is given more than one {column}: {examples(told, 10)}. Keep one.")
+        values[file] = own[0][0] if len(own) == 1 else max((cell for cell, _, _ in own), default="")
+    return values
 
 
-def _no_match(where: str, index: FileIndex, cells: Sequence[str] = ()) -> DataError:
-    held = f" It holds {examples(cells)}." if cells else ""
-    return DataError(
-        f"Nothing in {where} names an image of the folder, such as {examples(index.paths)}.{held} "
-        "The table needs a column with each image's path, name, or name without its extension."
-    )
+def _notes(match: _Match) -> list[str]:
+    table = match.table
+    roles = [
+        f"{name} from {examples([repr(table.header[column]) for column in columns], 10)}"
+        for name, columns in ({"path": [match.key]} | match.sources).items()
+    ]
+    notes = [f"{table.name}{'' if table.has_header else ' has no header'}: {', '.join(roles)}."]
+    if not table.encoding.lower().startswith(("ascii", "utf")):
+        notes.append(
+            f"{table.name} is not Unicode, so its encoding was guessed: {table.encoding}. "
+            "If a letter looks wrong, save it as CSV UTF-8 and add again."
+        )
+    if match.orphans:
+        notes.append(f"{counted(len(match.orphans), 'row')} with no image: {examples(match.orphans)}.")
+    return notes

@@ -1,18 +1,23 @@
 """Where a label table's header is, and which of its columns mean what."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.sheets import Sheet, read_sheets
 from featurestore.datasets.spelling import tidy
 from featurestore.errors import DataError, UsageError
+from featurestore.images.formats import is_named_as_image
 from featurestore.wording import examples
 
 LABEL_NAMES = re.compile(r"(class|finding)?labels?|class(name)?|category|findings?|diagnosis|dx|target")
 GROUP_NAMES = re.compile(r"(patient|subject|participant)(id|no|number)?")
+SOURCE_NAMES = re.compile(r"(lesion|slide|case)id")
+"""What several images may come from, in a table that names no patients."""
 SPLIT_NAMES = re.compile(r"split|subset|set|fold|partition")
 PRIVATE_NAMES = re.compile(r".*(patient|subject|name|note|comment|report|birth|dob|mrn).*")
 _PATH_NAMES = re.compile(r"(file|image|img)?(name|path|id|file|index)?")
@@ -21,32 +26,42 @@ _HEADER_ROWS = 100
 
 @dataclass(frozen=True)
 class LabelTable:
+    file: Path
     name: str
     header: list[str]
     rows: list[list[str]]
     numbers: list[int]
     """Each row's number, as a spreadsheet shows it."""
-    code_page: str
+    encoding: str
+    has_header: bool
+
+    @cached_property
+    def _columns(self) -> dict[int, list[str]]:
+        return {}
 
     def cells(self, column: int) -> list[str]:
-        return [tidy(row[column]) if column < len(row) else "" for row in self.rows]
+        if column not in self._columns:
+            self._columns[column] = [tidy(row[column]) if column < len(row) else "" for row in self.rows]
+        return self._columns[column]
 
-    def column(self, name: str, option: str) -> int:
+    def find(self, name: str) -> int | None:
         """The column that the user named, in any case and spacing."""
         exact = [column for column, title in enumerate(self.header) if title == name]
         found = exact or [column for column, title in enumerate(self.header) if title_key(title) == title_key(name)]
-        if not found:
-            raise self.ask(f"has no column {name!r}", option)
-        if len({tuple(self.cells(column)) for column in found}) > 1:
+        if len(found) > 1 and len({tuple(self.cells(column)) for column in found}) > 1:
             raise DataError(f"{self.name} has {len(found)} columns called {name!r}. Rename all but one.")
-        return found[0]
+        return found[0] if found else None
 
     def columns_called(self, names: re.Pattern[str]) -> list[int]:
         return [column for column, title in enumerate(self.header) if names.fullmatch(title_key(title))]
 
-    def ask(self, trouble: str, option: str, columns: Sequence[int] = ()) -> UsageError:
-        titles = [self.header[column] for column in columns] or self.header
-        return UsageError(f"{self.name} {trouble}. Pass {option} with one of: {examples(titles, 60)}.")
+    def ask(self, trouble: str, option: str, columns: Sequence[int] = (), also: str = "") -> UsageError:
+        """Columns that have no names are shown with a value."""
+        titles = [
+            self.header[column] + ("" if self.has_header else f" ({self.cells(column)[0][:40]})")
+            for column in columns or range(len(self.header))
+        ]
+        return UsageError(f"{self.name} {trouble}. Pass {option} with one of: {examples(titles, 60)}.{also}")
 
 
 def read_label_table(file: Path, named: Sequence[str], index: FileIndex) -> LabelTable:
@@ -59,11 +74,11 @@ def read_label_table(file: Path, named: Sequence[str], index: FileIndex) -> Labe
     if len(sheets) > 1:
         names = " and ".join(sheet.name for sheet in sheets)
         raise DataError(f"Both {names} name images. Save the rows that you want as a table of their own.")
-    return _below_header(sheets[0], _header_row(sheets[0], named, index))
+    return _below_header(file, sheets[0], _header_row(sheets[0], named, index))
 
 
-def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int:
-    """Of the rows above the first image's, the likest to a header. The rest are titles or orphans."""
+def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int | None:
+    """Of the rows above the first image's, the likest to a header, if any. The rest are titles or orphans."""
     wanted = set(map(title_key, named))
 
     def likeness(row: int) -> tuple[int, int, int]:
@@ -73,23 +88,27 @@ def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int:
 
     filled = [row for row, cells in enumerate(sheet.rows) if _is_filled(cells)][:_HEADER_ROWS]
     first = _first_image_row([sheet.rows[row] for row in filled], index)
-    if first == 0 and not any(likeness(filled[0])[:2]):
-        raise DataError(f"{sheet.name} has no header. Add a first row of column names, such as: file,label")
-    return max(filled[:first] or filled[:1], key=likeness)
+    above = [row for row in filled[:first] or filled[:1] if not any(map(is_named_as_image, sheet.rows[row]))]
+    if not above or (first == 0 and not any(likeness(above[0])[:2])):
+        return None
+    return max(above, key=likeness)
 
 
-def _below_header(sheet: Sheet, top: int) -> LabelTable:
-    titles = sheet.rows[top]
-    numbered = enumerate(sheet.rows[top + 1 :], top + 2)
+def _below_header(file: Path, sheet: Sheet, top: int | None) -> LabelTable:
+    if top is None:
+        titles, start = [""] * Counter(map(len, filter(_is_filled, sheet.rows))).most_common(1)[0][0], 0
+    else:
+        titles, start = sheet.rows[top], top + 1
+    numbered = enumerate(sheet.rows[start:], start + 1)
     rows = {number: row for number, row in numbered if _is_filled(row) and row != titles}
     for number, row in rows.items():
-        if _is_filled(row[len(titles) :]):
+        if len(row) > len(titles) and _is_filled(row[len(titles) :]):
             raise DataError(
-                f"Row {number} of {sheet.name} has {len(row)} cells, but its header has {len(titles)}. "
+                f"Row {number} of {sheet.name} has {len(row)} cells, but the table has {len(titles)} columns. "
                 "Name every column, and put quotation marks round a value that holds the separator."
             )
-    header = [tidy(title) or f"column {number}" for number, title in enumerate(titles, 1)]
-    return LabelTable(sheet.name, header, list(rows.values()), list(rows), sheet.code_page)
+    header = [tidy(title) or f"column{number}" for number, title in enumerate(titles, 1)]
+    return LabelTable(file, sheet.name, header, list(rows.values()), list(rows), sheet.encoding, top is not None)
 
 
 def _first_image_row(rows: list[list[str]], index: FileIndex) -> int | None:

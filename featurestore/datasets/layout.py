@@ -1,8 +1,9 @@
 """Labels, splits and a dataset's own name, from the names of folders."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 from unicodedata import normalize
@@ -10,14 +11,50 @@ from unicodedata import normalize
 from featurestore.datasets.spelling import word_key
 
 IMAGES_FOLDER = re.compile(r"images?|imgs?|pngs?|jpe?gs?|dicoms?", re.I)
-
-_SPLIT = re.compile(
-    r"(?:seg_)?(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?))"
-    r"(?:[ _-]?(?:set|data|dataset|images))?",
+CONDITION_FOLDER = re.compile(
+    r"(day|week|month|year|cam|camera|view|site|cent(er|re)|hospital|scanner)[_-]?\d+"
+    r"|\d+(x\d*|px|dpi)|[23]d|x(10|20|40|100|200|400)|t[12]w|flair|ct|mri?|x-?ray|ap|pa|axial|coronal|sagittal"
+    r"|left|right|front(al)?|back|top|side|lateral|day|night|indoors?|outdoors?|summer|winter|sunny|rainy?"
+    r"|red|green|blue|rgb|gr[ae]y|small|large|original|augmented",
     re.I,
 )
-_Names: TypeAlias = tuple[str, ...]
+"""How images were taken, which is neither their class nor their patient."""
+CLASS_FOLDER = re.compile(
+    r"(class|label|grade|stage|level|type)[ _-]?\d+|(ab)?normal|benign|malignant|healthy|tumou?r"
+    r"|pos(itive)?|neg(ative)?",
+    re.I,
+)
+MANY_PATIENTS = 5
+"""From this many up, folders with no number in their names may be people."""
+
+_SPLIT = re.compile(
+    r"(?:seg_)?(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:at(?:e|ion))?)?)|(?P<test>test(?:ing)?))"
+    r"(?:[ _-]?(?:set|data|dataset|images))?(?:[ _-]?\d+)?",
+    re.I,
+)
+_BESIDE_SPLITS = re.compile(r"hold[ _-]?out|eval\w*|dev|extra|external|unseen|unlabell?ed|\w*pred\w*|new", re.I)
+_PATIENT_FOLDER = re.compile(r"(patient|subject|person|case|slide|sub|p|s)[ _-]?\d+", re.I)
 _GENERIC = re.compile(r"data|datasets?|files|photos|pictures|raw|all|inputs?", re.I)
+_Names: TypeAlias = tuple[str, ...]
+_Tree: TypeAlias = dict[_Names, set[str]]
+"""The names of the folders in each folder."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: list[str]
+    splits: list[str]
+    rival_depths: list[int]
+    """Where the classes could lie at more than one level: how many folders are above each. Otherwise empty."""
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """A folder's names above its split, the split, and the names below."""
+
+    above: _Names
+    split: str = ""
+    below: _Names = ()
 
 
 def split_named(name: str) -> str:
@@ -26,70 +63,162 @@ def split_named(name: str) -> str:
     return (found and found.lastgroup) or ""
 
 
-def read_layout(paths: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The label and the split of each path."""
+def last_split(names: Iterable[str]) -> str:
+    return next(filter(None, map(split_named, reversed(list(names)))), "")
+
+
+def has_number(name: str) -> bool:
+    return any(map(str.isdigit, name))
+
+
+def read_layout(paths: Sequence[str]) -> Layout:
+    """The label and the split of each path, by the likeliest reading."""
     parents = [path.rpartition("/")[0] for path in paths]
-    names = {parent: _telling_names(parent) for parent in set(parents)}
-    cuts = _cut_at_splits(set(names.values()))
-    classes = _classes(cuts)
-    labels = {parent: classes[folder] for parent, folder in names.items()}
-    splits = {parent: cuts[folder][1] for parent, folder in names.items()}
-    return list(map(labels.__getitem__, parents)), list(map(splits.__getitem__, parents))
+    names = _telling_names(set(parents))
+    tree = _tree(names.values())
+    verdicts = {folder: _is_split(folder, tree) for folder in list(tree) if folder and split_named(folder[-1])}
+    split_folders = {folder for folder, verdict in verdicts.items() if verdict is not False}
+    cuts = {parent: _cut(folder, split_folders) for parent, folder in names.items()}
+    classes = _from_classes_down(cuts)
+    doubtful = {folder for folder, verdict in verdicts.items() if verdict is None}
+    rivals = _around_doubtful_split(names, doubtful) or _around_patients(classes)
+    labels = {parent: own[0] if own else "" for parent, own in classes.items()}
+    return Layout(list(map(labels.__getitem__, parents)), [cuts[parent].split for parent in parents], rivals)
 
 
-def _telling_names(folder: str) -> _Names:
-    return tuple(name for name in folder.split("/") if name and not IMAGES_FOLDER.fullmatch(name))
-
-
-def _cut_at_splits(folders: Collection[_Names]) -> dict[_Names, tuple[_Names, str, _Names]]:
-    """For each folder: the names above its split, the split, and the names below."""
-    children: dict[_Names, set[str]] = defaultdict(set)
+def _tree(folders: Iterable[_Names]) -> _Tree:
+    tree: _Tree = defaultdict(set)
     for folder in folders:
+        tree.setdefault(folder, set())
         for depth, name in enumerate(folder):
-            children[folder[:depth]].add(name)
-
-    def is_split(folder: _Names) -> bool:
-        """Beside `bus` and `car`, a `train` that holds images is a class."""
-        if not split_named(folder[-1]):
-            return False
-        others = children[folder[:-1]] - {folder[-1]}
-        return not others or any(map(split_named, others)) or len(children[folder]) > 1
-
-    def cut(folder: _Names) -> tuple[_Names, str, _Names]:
-        depths = [depth for depth in range(len(folder)) if is_split(folder[: depth + 1])]
-        if not depths:
-            return folder, "", ()
-        return folder[: depths[0]], split_named(folder[depths[0]]), folder[depths[-1] + 1 :]
-
-    return {folder: cut(folder) for folder in folders}
+            tree[folder[:depth]].add(name)
+    return tree
 
 
-def _classes(cuts: dict[_Names, tuple[_Names, str, _Names]]) -> dict[_Names, str]:
-    """Classes lie below the splits if anything does, and above them otherwise."""
-    if any(below for _, _, below in cuts.values()):
-        labels = _past_wrappers({folder: below for folder, (_, _, below) in cuts.items()})
-        known = set(map(word_key, labels.values()))
-        for folder, (_, split, _) in cuts.items():
-            if not split:
-                labels[folder] = next((name for name in folder if word_key(name) in known), "")
-        return labels
-    labels = _past_wrappers({folder: above for folder, (above, _, _) in cuts.items()})
-    wraps_splits = len(set(labels.values()) - {""}) == 1 and any(split for _, split, _ in cuts.values())
-    return dict.fromkeys(labels, "") if wraps_splits else labels
+def _telling_names(parents: Collection[str]) -> dict[str, _Names]:
+    """Each folder's names, without those such as `images` that only hold the images."""
+    whole = {parent: tuple(filter(None, parent.split("/"))) for parent in parents}
+    tree = _tree(whole.values())
+
+    def is_class(folder: _Names) -> bool:
+        """Beside `table` and `text`, `image` is a class; `images` is one beside `tables` and `texts`."""
+        others = [name for name in tree[folder[:-1]] if not (IMAGES_FOLDER.fullmatch(name) or split_named(name))]
+        alike = [name for name in others if bool(tree[(*folder[:-1], name)]) == bool(tree[folder])]
+        if folder[-1].lower().endswith("s"):
+            return len(alike) > 1 and all(name.lower().endswith("s") for name in alike)
+        return bool(alike)
+
+    holders = {folder for folder in list(tree) if folder and IMAGES_FOLDER.fullmatch(folder[-1])}
+    holders = {folder for folder in holders if not is_class(folder)}
+    return {
+        parent: tuple(name for depth, name in enumerate(folder, 1) if folder[:depth] not in holders)
+        for parent, folder in whole.items()
+    }
 
 
-def _past_wrappers(names: dict[_Names, _Names]) -> dict[_Names, str]:
-    """The first of each folder's names, after those of wrappers: lone folders that hold further folders."""
+def _is_split(folder: _Names, tree: _Tree) -> bool | None:
+    """Whether a folder that is named as a split is one, and not a class or a trial. None if it could be either."""
+    parent, own = folder[:-1], tree[folder]
+    others = {name: tree[(*parent, name)] for name in tree[parent] if not split_named(name)}
+    roles = set(map(split_named, tree[parent])) - {""}
+    if has_number(folder[-1]) and len(roles) == 1:
+        return False
+    rivals = [
+        below
+        for name, below in others.items()
+        if not (name in own or _BESIDE_SPLITS.fullmatch(name) or any(map(split_named, below)))
+    ]
+    if not others or len(tree[parent]) - len(others) > 1:
+        is_among_classes = len(rivals) > 1 and not any(tree[(*parent, name)] for name in tree[parent])
+        return None if is_among_classes else True
+    if len(own) < 2:
+        return False
+    if rivals and all(below and own.isdisjoint(below) and all(map(has_number, own | below)) for below in rivals):
+        return False  # each holds patients of its own
+    if len(rivals) < 2 and all(len(below) < 2 for below in rivals):
+        return True
+    return False if all(map(split_named, own)) else None
+
+
+def _cut(folder: _Names, split_folders: set[_Names]) -> _Cut:
+    depths = [depth for depth in range(len(folder)) if folder[: depth + 1] in split_folders]
+    if not depths:
+        return _Cut(folder)
+    return _Cut(folder[: depths[0]], split_named(folder[depths[0]]), folder[depths[-1] + 1 :])
+
+
+def _from_classes_down(cuts: dict[str, _Cut]) -> dict[str, _Names]:
+    """Each folder's names from its class on. Classes lie below the splits, unless nothing or only patients do."""
+    above = _past_wrappers({parent: cut.above for parent, cut in cuts.items()})
+    below = _past_wrappers({parent: cut.below for parent, cut in cuts.items()})
+    outer = {own[0] for parent, own in above.items() if own and cuts[parent].split}
+    inner = {own[0] for own in below.values() if own}
+    if inner and not (len(outer) > 1 and all(map(_PATIENT_FOLDER.fullmatch, inner))):
+        known = set(map(word_key, inner))
+        for parent, cut in cuts.items():
+            if not cut.split:
+                below[parent] = tuple(name for name in cut.above if word_key(name) in known)[:1]
+        return below
+    wraps_splits = len({own[0] for own in above.values() if own}) == 1 and any(cut.split for cut in cuts.values())
+    return dict.fromkeys(cuts, ()) if wraps_splits else above
+
+
+def _past_wrappers(names: dict[str, _Names]) -> dict[str, _Names]:
+    """Each folder's names after those of wrappers: lone folders that hold further folders."""
     while len({each[0] for each in names.values() if each}) == 1 and max(map(len, names.values())) > 1:
-        names = {folder: each[1:] for folder, each in names.items()}
-    return {folder: each[0] if each else "" for folder, each in names.items()}
+        names = {parent: each[1:] for parent, each in names.items()}
+    return names
+
+
+def _around_doubtful_split(names: dict[str, _Names], doubtful: set[_Names]) -> list[int]:
+    """The level of a `train` that may be a class, and any level below it."""
+    for parent, folder in sorted(names.items()):
+        for depth in range(1, len(folder) + 1):
+            if folder[:depth] in doubtful:
+                return _depths(parent, folder[depth - 1 : depth + 1])
+    return []
+
+
+def _around_patients(classes: dict[str, _Names]) -> list[int]:
+    """The level of the classes and the next, if those look like patients who each hold the same few classes."""
+    nested = {parent: own[:2] for parent, own in classes.items() if len(own) > 1}
+    pairs = set(nested.values())
+    outer, inner = {own[0] for own in classes.values() if own}, Counter(name for _, name in pairs)
+    recur = len(inner) > 1 and 2 * len(pairs) >= 3 * len(inner) and 2 * len({name for name, _ in pairs}) > len(outer)
+    if not recur or any(map(CLASS_FOLDER.fullmatch, outer)) or all(map(_PATIENT_FOLDER.fullmatch, inner)):
+        return []
+    are_words = not any(map(has_number, inner))
+    if all(map(has_number, outer)):
+        in_doubt = are_words or len(inner) <= len(outer)
+    else:
+        in_doubt = (are_words or set(inner) == {"0", "1"}) and len(outer) >= max(MANY_PATIENTS, len(inner))
+    if any(map(CLASS_FOLDER.fullmatch, inner)) or (in_doubt and not any(map(CONDITION_FOLDER.fullmatch, inner))):
+        return _depths(*min(nested.items()))
+    return []
+
+
+def _depths(parent: str, names: _Names) -> list[int]:
+    folders, depths = parent.split("/"), [-1]
+    for name in names:
+        depths.append(folders.index(name, depths[-1] + 1))
+    return depths[1:]
+
+
+def own_names(folder: Path) -> list[str]:
+    """The folder's name, after its parents' as long as they are generic."""
+    names: list[str] = []
+    for name in reversed(folder.parts[1:][-3:]):
+        names.insert(0, name)
+        if not (_GENERIC.fullmatch(name) or IMAGES_FOLDER.fullmatch(name) or _is_plain_split(name)):
+            break
+    return names
+
+
+def _is_plain_split(name: str) -> bool:
+    """A stored dataset is found again by its name, so no further spelling of a split may change one."""
+    return bool(split_named(name)) and not has_number(name) and "validate" not in name.lower()
 
 
 def name_after(folder: Path) -> str:
     """The folder's name, with its parents' before a generic one: `cohen-images`, `raikote-640-train`."""
-    names: list[str] = []
-    for name in reversed(folder.parts[1:][-3:]):
-        names.insert(0, name)
-        if not (_GENERIC.fullmatch(name) or IMAGES_FOLDER.fullmatch(name) or split_named(name)):
-            break
-    return re.sub(r"[^\w.-]+", "-", normalize("NFC", "-".join(names)))[:60].strip("._-") or "images"
+    return re.sub(r"[^\w.-]+", "-", normalize("NFC", "-".join(own_names(folder))))[:60].strip("._-") or "images"

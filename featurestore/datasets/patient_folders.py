@@ -5,22 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from featurestore.datasets.layout import IMAGES_FOLDER, split_named
+from featurestore.datasets.layout import CLASS_FOLDER, CONDITION_FOLDER, IMAGES_FOLDER, MANY_PATIENTS, split_named
 from featurestore.datasets.spelling import word_key
 
 _Place: TypeAlias = tuple[str, str]
 """A folder, and the label of some of its images."""
 
-_MANY = 5
 _DIGITS = re.compile(r"\d+")
 _PACKAGING = re.compile(
     r"(.*[_-])?(part|batch|chunk|shard|fold|split|set|archive|data|dataset|images?|imgs?|version)[_-]?\d*", re.I
-)
-_CONDITION = re.compile(
-    r"(class|grade|stage|level|type|day|week|month|year|cam|camera|view|site|cent(er|re)|hospital|scanner)[_-]?\d+"
-    r"|\d+(x\d*|px|dpi|d)|x(10|20|40|100|200|400)|t[12]w?|day|night|left|right|front(al)?|back|top|side|lateral|axial"
-    r"|summer|winter|sunny|rainy?|red|green|blue|small|large|original|augmented",
-    re.I,
 )
 
 
@@ -60,6 +53,10 @@ def _is_packaging(name: str) -> bool:
     return bool(split_named(name) or IMAGES_FOLDER.fullmatch(name) or _PACKAGING.fullmatch(name))
 
 
+def _is_no_patient(name: str) -> bool:
+    return bool(CONDITION_FOLDER.fullmatch(name) or CLASS_FOLDER.fullmatch(name))
+
+
 def _parting_names(names: dict[_Place, list[str]]) -> dict[str, set[str]]:
     """For each class, the names that some of its folders have and others lack."""
     folders = defaultdict(list)
@@ -71,7 +68,9 @@ def _parting_names(names: dict[_Place, list[str]]) -> dict[str, set[str]]:
 
 def _numbered(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> dict[_Place, str]:
     """Names are compared without their numbers, so that the only patient of a rare class is found too."""
-    ids = [name for own in parting.values() for name in own if _DIGITS.search(name) and not _CONDITION.fullmatch(name)]
+    ids = [name for own in parting.values() for name in own if _DIGITS.search(name) and not _is_no_patient(name)]
+    if {"t1", "t2"} == set(ids):  # MRI sequences
+        return {}
     shapes = {_DIGITS.sub("0", name) for name in ids}
     wrappers = set.intersection(*(set(own) for own in names.values() if own)) if shapes else set()
     return {
@@ -85,5 +84,5 @@ def _numbered(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> d
 def _worded(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> dict[_Place, str]:
     patients = {place: name for place, own in names.items() for name in reversed(own) if name in parting[place[1]]}
     in_class = Counter(label for label, _ in {(label, name) for (_, label), name in patients.items()})
-    are_many = max(in_class.values(), default=0) >= _MANY
-    return patients if are_many and not any(map(_CONDITION.fullmatch, patients.values())) else {}
+    are_many = max(in_class.values(), default=0) >= MANY_PATIENTS
+    return patients if are_many and not any(map(_is_no_patient, patients.values())) else {}

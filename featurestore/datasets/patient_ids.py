@@ -1,5 +1,6 @@
 """A stored dataset's patient ids, read again from where they came. The store never holds them."""
 
+import os
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,12 +9,12 @@ from pathlib import Path
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.describing import pattern_columns
 from featurestore.datasets.hashing import inspect_files
-from featurestore.datasets.joining import join_table
+from featurestore.datasets.joining import join_tables
 from featurestore.datasets.label_table import GROUP_NAMES, title_key
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.spelling import word_key
 from featurestore.errors import FstoreError
-from featurestore.requests import Labelling
+from featurestore.requests import Labelling, each_of
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,10 @@ def _from_kept_column(dataset: Dataset) -> list[str]:
 
 
 def _from_table(dataset: Dataset) -> list[str]:
-    if not (table := _option(dataset, "labels")):
-        return []
-    how = Labelling(path_column=_option(dataset, "path_column"), group_column=_option(dataset, "group_column"))
-    root = Path(dataset.root)
-    return join_table(root / table, root, dataset["path"].tolist(), how, filled=["label"]).columns.get("group", [])
+    tables = [os.path.normpath(Path(dataset.root, table)) for table in each_of(dataset.options.get("labels"))]
+    path, group = _option(dataset, "path_column"), _option(dataset, "group_column")
+    how = Labelling(labels=tables, path_column=path, group_column=group)
+    return join_tables(dataset, how, filled=["label"]).columns.get("group", []) if tables else []
 
 
 def _from_tags(dataset: Dataset) -> list[str]:

@@ -1,19 +1,18 @@
 """A folder or one image file to a dataset that is not saved yet."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from featurestore.arrays import Texts
-from featurestore.datasets.dataset import Dataset
-from featurestore.datasets.describing import check_options, describe
+from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.hashing import Inspection, Verdict, inspect_files
 from featurestore.datasets.layout import name_after
 from featurestore.datasets.walking import Walk, walk_folder
 from featurestore.errors import DataError
-from featurestore.requests import Labelling, Several, listed
+from featurestore.requests import Several, listed
 from featurestore.wording import examples
 
 _LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: "not an image"}
@@ -35,12 +34,10 @@ class Scan:
     """For each row, the token of its DICOM patient id."""
 
 
-def scan_images(images: str | Path, how: Labelling | None = None) -> Dataset:
-    """The labelled rows of a folder, or the one row of a file."""
-    how = how or Labelling()
-    check_options(how)
-    found = scan(images, how.exclude)
-    return describe(found.dataset, found.patients, how)[0]
+def scan_images(images: str | Path) -> Dataset:
+    """The rows of a folder, or the one row of a file. No label is read, so no layout is refused."""
+    files = scan(images, ()).dataset
+    return replace(files, columns={name: np.full(len(files), "", object) for name in CORE_COLUMNS} | {**files.columns})
 
 
 def root_of(images: str | Path) -> Path:

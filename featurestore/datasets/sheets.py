@@ -1,6 +1,10 @@
-"""A CSV, TSV, Excel or Parquet file as rows of text. No cell is taken for a number or a missing value."""
+"""A table file as rows of text. No cell is taken for a number or a missing value."""
 
 import csv
+import gzip
+import json
+import re
+import zlib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from featurestore.errors import DataError
+from featurestore.images.formats import is_named_as_image
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -16,12 +21,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 256 * 2**20
 _DELIMITERS = "\t;,|"
 _SAMPLE = 2**16
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
-    *("gb18030", "big5"),
-)
-"""What spreadsheets save. Any other, such as UTF-7, could only be a false match."""
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,14 @@ class Sheet:
     name: str
     rows: list[list[str]]
     """Empty ones included, so that a row's place is its number in a spreadsheet, less one."""
-    code_page: str = ""
-    """The encoding of a text that is not Unicode, which can only be guessed."""
+    encoding: str = "utf-8"
 
 
 def read_sheets(file: Path) -> list[Sheet]:
     """The format is told by content. Only a workbook has several sheets."""
     if not file.is_file():
         raise DataError(f"There is no label table at {file}. Check the path given to --labels.")
-    if file.stat().st_size > MAX_BYTES:
-        raise DataError(f"{file} is past the limit of {MAX_BYTES >> 20} MB. Save only the columns you need.")
-    data = file.read_bytes()
+    data = _content(file)
     if data.startswith(b"PAR1"):
         return [Sheet(file.name, _parquet_rows(data, file))]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -47,21 +44,56 @@ def read_sheets(file: Path) -> list[Sheet]:
     return [_text_sheet(data, file)] if data else []
 
 
-def _text_sheet(data: bytes, file: Path) -> Sheet:
-    import chardet
-
-    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"] or "ascii"
+def _content(file: Path) -> bytes:
     try:
-        text = data.decode(encoding)
-    except UnicodeError as error:
+        with file.open("rb") as stream:
+            is_packed = stream.peek(2).startswith(b"\x1f\x8b")
+            data = (gzip.GzipFile(fileobj=stream) if is_packed else stream).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise _unreadable(file, error) from error
+    if len(data) > MAX_BYTES:
+        raise DataError(f"{file} is past the limit of {MAX_BYTES >> 20} MB. Save only the columns you need.")
+    return data
+
+
+def _text_sheet(data: bytes, file: Path) -> Sheet:
+    from chardet import EncodingEra, detect
+
+    encoding = detect(data, max_bytes=len(data), encoding_era=EncodingEra.MODERN_WEB | EncodingEra.LEGACY_MAC)[
+        "encoding"
+    ]
+    try:
+        text = data.decode(encoding or "")
+    except (UnicodeError, LookupError) as error:
         raise _unreadable(file, "it is not text in a known encoding") from error
-    is_certain = encoding.lower().startswith(("ascii", "utf"))
-    return Sheet(file.name, _text_rows(text, file), "" if is_certain else encoding)
+    return Sheet(file.name, (_json_rows if _JSON_START.match(text) else _text_rows)(text, file), str(encoding))
+
+
+def _json_rows(text: str, file: Path) -> list[list[str]]:
+    """A header and a row for each record: of a list, or of a line."""
+    lines = [text] if text.lstrip().startswith("[") else StringIO(text, newline=None)
+    records = []
+    for number, line in enumerate(lines, 1):
+        try:
+            value = json.loads(line, parse_float=str) if line.strip() else []
+        except (ValueError, RecursionError) as error:
+            raise _unreadable(
+                file, f"the text from line {number} is not JSON with one flat record for each image"
+            ) from error
+        records += value if isinstance(value, list) else [value]
+    if not all(isinstance(record, dict) and not any(map(is_named_as_image, record)) for record in records):
+        raise _unreadable(file, "it is not JSON with one flat record for each image")
+    header = list(dict.fromkeys(key for record in records for key in record))
+    return [header, *([_cell_text(record.get(key)) for key in header] for record in records)]
 
 
 def _text_rows(text: str, file: Path) -> list[list[str]]:
     rows = []
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _regular_rows(text[:_SAMPLE], delimiter))
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    regular = {delimiter: _regular_rows(text[:_SAMPLE], delimiter) for delimiter in _DELIMITERS}
+    # Values hold spaces so often that those separate only where nothing else comes near.
+    regular[" "] = _regular_rows(text[:_SAMPLE], " ") // 2
+    delimiter = max(regular, key=regular.__getitem__)
     try:
         for row in csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True):
             rows.append(row)
@@ -74,7 +106,7 @@ def _regular_rows(text: str, delimiter: str) -> int:
     """How many rows the delimiter cuts into one same number of cells. Titles mislead `csv.Sniffer`."""
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
-        widths.update(len(row) for row in csv.reader(StringIO(text, newline=""), delimiter=delimiter))
+        widths.update(map(len, csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)))
     return max((count for width, count in widths.items() if width > 1), default=0)
 
 

@@ -1,10 +1,12 @@
 """When two texts that people typed mean the same."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from unicodedata import normalize
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 def tidy(text: str) -> str:
@@ -15,8 +17,13 @@ def tidy(text: str) -> str:
 
 
 def word_key(text: str) -> str:
-    """The same for texts that differ only in case, spacing, letter width or a final full stop."""
-    return normalize("NFKC", tidy(text)).casefold().replace(" ", "").removesuffix(".")
+    """The same for texts that differ only in case, spacing, letter width, a final full stop or a number's `.0`."""
+    return without_decimals(normalize("NFKC", tidy(text)).casefold().replace(" ", "").removesuffix("."))
+
+
+def without_decimals(text: str) -> str:
+    """`1` for `1.0`, as a program writes whole numbers in a column that has gaps."""
+    return found[1] if text.endswith("0") and (found := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def path_key(path: str) -> str:
@@ -25,11 +32,11 @@ def path_key(path: str) -> str:
     return "/".join([name for name in names if name not in ("", ".")])
 
 
-def unify(texts: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Each text in its commonest spelling, and the spellings that this replaced."""
+def unify(texts: Sequence[str], apart: Collection[str] = ()) -> tuple[list[str], dict[str, str]]:
+    """Each text in its commonest spelling, and the spellings that this replaced. Those `apart` keep their own."""
     counts, spellings = Counter(texts), defaultdict(list)
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        spellings[word_key(text)].append(text)
+    for text in sorted(counts, key=lambda text: (text != without_decimals(text), -counts[text], text)):
+        spellings[word_key(text), without_decimals(tidy(text)) if tidy(text) in apart else ""].append(text)
     chosen = {text: tidy(same[0]) for same in spellings.values() for text in same}
     replaced = {text: choice for text, choice in chosen.items() if tidy(text) != choice}
     return list(map(chosen.__getitem__, texts)), replaced

@@ -8,14 +8,11 @@ from dataclasses import dataclass, field
 from fnmatch import translate
 from pathlib import Path
 
-from featurestore.datasets.layout import IMAGES_FOLDER
+from featurestore.datasets.masks import find_masks
 from featurestore.datasets.spelling import path_key
 from featurestore.errors import DataError
-from featurestore.images.formats import is_named_as_image
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir", "@eadir", "$recycle.bin"}
-_MASKS_FOLDER = re.compile(r"(.*[ _-])?(masks?|segmentations?|annotations?|labels?|ground[ _-]?truth|gt)", re.I)
-_MASK_FILE = re.compile(r"(.+)[ _-]mask(?:[ _-]?\d+)?\.\w+", re.I)
 
 
 @dataclass(frozen=True)
@@ -35,10 +32,10 @@ def walk_folder(root: Path, exclude: Sequence[str] = ()) -> Walk:
     walk = Walk()
     _descend(root, "", {root, *root.parents}, walk)
     walk.paths.sort()
+    walk.drop(find_masks(walk.paths), "masks")
     if exclude:
         matches = _globs(exclude).match
         walk.drop([path for path in walk.paths if matches(path_key(path))], "excluded")
-    walk.drop(_mask_files(walk.paths), "masks")
     odd = [path for path in walk.paths if not path.isascii() and re.search("[\ud800-\udfff]", path)]
     walk.drop(odd, "name is not UTF-8")
     return walk
@@ -56,24 +53,12 @@ def _descend(folder: Path, prefix: str, ancestors: set[Path], walk: Walk) -> Non
     walk.paths.extend([prefix + name for name in files])
     for name in others:
         walk.left_out["broken link or special file"].append(prefix + name)
-    # Among other class folders, `masks` may well be a class.
-    alone_with_images = len(folders) == 1 and any(map(is_named_as_image, files))
-    beside_images = alone_with_images or any(map(IMAGES_FOLDER.fullmatch, folders))
     for name in sorted(folders):
         target, path = (folder / name).resolve(), f"{prefix}{name}/"
         if target in ancestors:
             walk.left_out["link to an enclosing folder"].append(path)
-        elif _MASKS_FOLDER.fullmatch(name) and (beside_images or _has_namesakes(target, files)):
-            masks = Walk()
-            _descend(target, path, ancestors | {target}, masks)
-            walk.left_out["masks"] += sorted(masks.paths)
         else:
             _descend(target, path, ancestors | {target}, walk)
-
-
-def _has_namesakes(folder: Path, files: list[str]) -> bool:
-    stems = {Path(name).stem for name in files if is_named_as_image(name)}
-    return bool(stems) and any(file.stem in stems for file in folder.glob("*"))
 
 
 def _entries(folder: Path) -> tuple[list[str], list[str], list[str]]:
@@ -98,10 +83,3 @@ def _globs(exclude: Sequence[str]) -> re.Pattern[str]:
     keys = [path_key(glob).removeprefix("**/") for glob in exclude]
     forms = [form for key in keys for start in (key, f"*/{key}") for form in (start, f"{start}/*")]
     return re.compile("|".join(map(translate, forms)))
-
-
-def _mask_files(paths: list[str]) -> list[str]:
-    """Such as `7_mask.png`, where `7.png` lies beside it."""
-    masks = [found for path in paths if "mask" in path.lower() and (found := _MASK_FILE.fullmatch(path))]
-    stems = {path.rpartition(".")[0] for path in paths} if masks else set()
-    return [mask[0] for mask in masks if mask[1] in stems]

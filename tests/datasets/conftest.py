@@ -1,5 +1,9 @@
 import pytest
 
+from featurestore.datasets.describing import describe
+from featurestore.datasets.scanning import scan
+from featurestore.requests import Labelling
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -13,3 +17,14 @@ def folder(tmp_path):
         return tmp_path / "xrays"
 
     return make
+
+
+@pytest.fixture
+def described():
+    """The labelled rows of a folder."""
+
+    def read(root, **options):
+        found = scan(root, ())
+        return describe(found.dataset, found.patients, Labelling(**options))[0]
+
+    return read

@@ -1,4 +1,6 @@
 import os
+import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,6 @@ from pydicom import examples
 from featurestore.datasets.layout import name_after, read_layout
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.errors import DataError, UsageError
-from featurestore.requests import Labelling
 
 LAYOUTS = {
     "flat": {"": ("", "")},
@@ -39,20 +40,29 @@ LAYOUTS = {
     },
     "a class called train": {"bus": ("bus", ""), "train": ("train", "")},
     "a class called train in a split": {"test/bus": ("bus", "test"), "test/train": ("train", "test")},
+    "a class called test, of mice": {"control/c1": ("control", ""), "test/t1": ("test", ""), "test/t2": ("test", "")},
+    "a class called image": {"image": ("image", ""), "table": ("table", "")},
+    "numbered splits": {"train2017/a": ("a", "train"), "train2017/b": ("b", "train"), "validate/a": ("a", "val")},
+    "numbered trials": {"test1": ("test1", ""), "test2": ("test2", "")},
+    "patients below splits below classes": {"a/train/p1": ("a", "train"), "b/test/p2": ("b", "test")},
+    "a split beside a holdout": {"train/a": ("a", "train"), "train/b": ("b", "train"), "holdout/a": ("a", "")},
+    "conditions below classes": {f"{digit}/{time}": (digit, "") for digit in "012" for time in ("day", "night")},
+    "patients in each class": {f"{kind}/{number}": (kind, "") for kind in "ab" for number in "123"},
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_folders_give_labels_and_splits(layout):
-    labels, splits = read_layout([f"{folder}/1.png".lstrip("/") for folder in layout])
-    assert list(zip(labels, splits, strict=True)) == list(layout.values())
+    read = read_layout([f"{folder}/1.png".lstrip("/") for folder in layout])
+    assert list(zip(read.labels, read.splits, strict=True)) == list(layout.values())
+    assert not read.rival_depths
 
 
 def test_masks_are_left_out_but_a_class_called_mask_is_not(folder):
     masks = ["COVID/Lung Masks/1.png", "COVID/masks/1.png", "benign/masks/2.png", "benign/2_mask.png"]
     found = scan(folder(*masks, "COVID/images/1.png", "benign/2.png", "mask/with_mask.png"), ())
     assert found.dataset["path"].tolist() == ["COVID/images/1.png", "benign/2.png", "mask/with_mask.png"]
-    assert found.left_out == {"masks": masks}
+    assert found.left_out == {"masks": sorted(masks)}
 
 
 def test_content_decides_what_is_an_image_and_clutter_is_ignored(folder):
@@ -90,9 +100,9 @@ def test_links_are_followed_and_loops_end(folder, tmp_path):
     assert sorted(found.left_out["broken link or special file"]) == ["gone.jpg", "pipe.jpg", "self"]
 
 
-def test_names_in_any_script_and_spelling_give_one_class_each(folder):
+def test_names_in_any_script_and_spelling_give_one_class_each(folder, described):
     root = folder("train/Pneumonía/1 a.jpg", "train/Pneumonía/2.jpg", "test/pneumoni\u0301a /3.jpg", "test/肺炎/胸.jpg")
-    dataset = scan_images(root)
+    dataset = described(root)
     assert dataset["label"].tolist() == ["Pneumonía", "肺炎", "Pneumonía", "Pneumonía"]
     assert all((root / path).exists() for path in dataset["path"])
 
@@ -111,9 +121,9 @@ def test_exclude_takes_names_folders_and_paths(glob, left, folder):
     assert scan(folder("a/1.jpg", "a/bold.png", "b/old/2.jpg"), glob).dataset["path"].tolist() == left
 
 
-def test_a_pattern_gives_columns_and_an_unmatched_file_has_none(folder):
+def test_a_pattern_gives_columns_and_an_unmatched_file_has_none(folder, described):
     root = folder("p1_sick_PA_Valid.jpg", "p1_well_AP_train.jpg", "p2_well_AP_train.jpg", "x.jpg")
-    dataset = scan_images(root, Labelling(pattern=r"(?P<group>p\d)_(?P<label>\w+)_(?P<view>..)_(?P<split>\w+)"))
+    dataset = described(root, pattern=r"(?P<group>p\d)_(?P<label>\w+)_(?P<view>..)_(?P<split>\w+)")
     hashes = dataset["hash"]
     assert dataset["group"].tolist() == [min(hashes[:2]), min(hashes[:2]), hashes[2], ""]
     assert dataset["label"].tolist() == ["sick", "well", "well", ""]
@@ -131,20 +141,20 @@ def test_a_pattern_gives_columns_and_an_unmatched_file_has_none(folder):
         ("(?P<split>a)", DataError, "not train, val or test"),
     ],
 )
-def test_a_wrong_pattern_is_explained(pattern, error, message, folder):
+def test_a_wrong_pattern_is_explained(pattern, error, message, folder, described):
     with pytest.raises(error, match=message):
-        scan_images(folder("a/1.jpg"), Labelling(pattern=pattern))
+        described(folder("a/1.jpg"), pattern=pattern)
 
 
 @pytest.mark.parametrize(
     ("ids", "groups"), [(["7", "7", "007", ""], [1, 1, 2, 0]), (["anon", "anon", "anon", ""], [0, 0, 0, 0])]
 )
-def test_dicom_patient_ids_make_groups_unless_empty_or_all_alike(ids, groups, tmp_path):
+def test_dicom_patient_ids_make_groups_unless_empty_or_all_alike(ids, groups, tmp_path, described):
     for number, patient in enumerate(ids):
         file = examples.mr
         file.PatientID, file.InstanceNumber = patient, number
         file.save_as(tmp_path / f"IM{number}")
-    dataset = scan_images(tmp_path)
+    dataset = described(tmp_path)
     names = ["", min(dataset["hash"][:2]), dataset["hash"][2]]
     assert dataset["group"].tolist() == [names[group] for group in groups]
 
@@ -184,3 +194,66 @@ def test_a_dataset_is_named_after_its_folder(path, name):
 def test_masks_named_like_the_images_beside_their_folder_are_left_out_among_other_folders(folder):
     found = scan(folder("a/1.jpg", "a/masks/1.png", "a/later/2.jpg", "b/3.jpg"), ())
     assert found.left_out == {"masks": ["a/masks/1.png"]}
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        (["train/good/0.png", "test/dent/0.png"], ["ground_truth/dent/0_mask.png"]),
+        (["a/a1.jpg"], ["a/a1_segmentation.png", "a/a1_superpixels.png"]),
+        (["CXR_png/X_0.png"], ["ManualMask/leftMask/X_0.png", "ManualMask/rightMask/X_0.png"]),
+        (["Training_Input/I_0.jpg"], ["Training_GroundTruth/I_0_Segmentation.png"]),
+        (["JPEGImages/0.jpg"], ["SegmentationClass/0.png"]),
+        (["a/p.png", "b/q.png"], ["masks/p.png", "masks/q.png"]),
+        (["mask/1.png", "no_mask/1.png"], []),
+        (["gloves/1.png", "gowns/1.png", "masks/1.png"], []),
+        (["bare/1.png", "worn/1_mask.png"], []),
+        (["bus/1.png", "gt/1.png", "train/1.png"], []),
+    ],
+)
+def test_masks_are_told_from_classes_by_the_images_that_they_belong_to(images, masks, folder):
+    assert scan(folder(*images, *masks), ()).left_out.get("masks", []) == masks
+
+
+@pytest.mark.parametrize(
+    ("paths", "readings"),
+    [
+        (
+            [f"{kind}/{time}/x1.png" for kind in ("bus", "car", "train") for time in ("day", "night")],
+            [
+                {("bus", ""), ("car", ""), ("train", "")},
+                {("day", ""), ("night", ""), ("day", "train"), ("night", "train")},
+            ],
+        ),
+        (
+            [f"all/{patient}/{kind}/x1.png" for patient in (91, 92) for kind in (0, 1)],
+            [{("91", ""), ("92", "")}, {("0", ""), ("1", "")}],
+        ),
+        (
+            [f"{kind}/x1.png" for kind in ("bus", "car", "test", "train")],
+            [{("bus", ""), ("car", ""), ("test", ""), ("train", "")}],
+        ),
+        (
+            ["train/cat.1.jpg", "train/cat.2.jpg", "train/dog.1.jpg", "train/dog.2.jpg", "test1/1.jpg"],
+            [{("cat", "train"), ("dog", "train"), ("", "test")}],
+        ),
+    ],
+)
+@pytest.mark.parametrize("pattern", [None, r"(?P<shot>\d)\.\w+$"])
+def test_two_readings_are_a_question_whose_every_answer_works(paths, readings, pattern, folder, described):
+    root = folder(*paths)
+    with pytest.raises(UsageError) as asked:
+        described(root, pattern=pattern)
+    answers = [shlex.split(line)[1] for line in re.findall("--pattern .*", str(asked.value))]
+    *labelled, unlabelled = (described(root, pattern=answer) for answer in answers)
+    assert [set(zip(each["label"], each["split"], strict=True)) for each in labelled] == readings
+    assert not any(unlabelled["label"])
+    assert not pattern or all(all(each["shot"]) for each in labelled)
+    assert len(scan_images(root)) == len(paths)
+
+
+def test_classes_that_differ_in_case_stay_apart_where_both_are_folders(folder, described):
+    root = folder("test/b/1.png", "train/A/1.png", "train/B/1.png", "train/a/1.png")
+    assert described(root)["label"].tolist() == ["B", "A", "B", "a"]
+    assert described(root, spellings="merge")["label"].tolist() == ["B", "A", "B", "A"]
+    assert described(root, spellings="keep")["label"].tolist() == ["b", "A", "B", "a"]

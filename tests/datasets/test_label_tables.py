@@ -1,4 +1,9 @@
 import csv
+import gzip
+import json
+import re
+import shlex
+import shutil
 from io import StringIO
 
 import openpyxl
@@ -10,7 +15,7 @@ from hypothesis import strategies as st
 
 from featurestore.datasets import sheets
 from featurestore.datasets.describing import describe
-from featurestore.datasets.scanning import scan, scan_images
+from featurestore.datasets.scanning import scan
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling
 
@@ -29,20 +34,25 @@ SAVED = {
     "unnamed last column": CLEAN.replace("\n", ",\n").encode(),
     "stray spaces": CLEAN.replace(",", " ,\u00a0").encode(),
     "letter case": CLEAN.replace("file,label,patient", "File,LABEL,Patient ID").replace("jpg", "JPG").encode(),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "spaces": CLEAN.replace(",", "  ").encode(),
+    "JSON lines": "\n".join(map(json.dumps, csv.DictReader(StringIO(CLEAN)))).encode(),
+    "JSON": json.dumps(list(csv.DictReader(StringIO(CLEAN))), indent=1).encode(),
+    "links": CLEAN.replace("é", "%C3%A9").replace("jpg", "jpg?raw=1").encode(),
     "two files joined": (CLEAN + CLEAN).encode(),
     "an absent image first": CLEAN.replace("\n", "\nc/9.jpg,NA,1\n", 1).encode(),
 }
 
 
 @pytest.fixture
-def labelled(folder, tmp_path):
+def labelled(described, folder, tmp_path):
     """The dataset that a table gives for some files."""
 
     def read(table, *paths, **options):
         if isinstance(table, str | bytes):
             (tmp_path / "t.csv").write_bytes(table.encode() if isinstance(table, str) else table)
             table = tmp_path / "t.csv"
-        return scan_images(folder(*paths), Labelling(labels=table, **options))
+        return described(folder(*paths), labels=table, **options)
 
     return read
 
@@ -190,15 +200,19 @@ def test_patient_ids_are_never_guessed_to_be_labels(options, labelled):
     ("table", "options", "error", "message"),
     [
         ("file,label\n1.jpg,x", {}, DataError, "Row 2 .* a/1.jpg, b/1.jpg"),
-        ("file,label\n2.jpg,x\n\nb/2.jpg,y", {}, DataError, "'x' in row 2, 'y' in row 4"),
+        ("file,label\n2.jpg,x\n\nb/2.jpg,y", {}, DataError, "'x' in row 2 of t.csv, 'y' in row 4"),
         ("file,label\n2.jpg,Pneumonia, viral\n3.jpg,x", {}, DataError, "Row 2 .* 3 cells"),
         ('file,label\n2.jpg,"x\n3.jpg,y', {}, DataError, "row 2 has a stray quotation"),
-        ("2.jpg,x\n3.jpg,y", {}, DataError, "no header"),
+        ("2.jpg,x,p\n3.jpg,y,q", {}, UsageError, r"one of: column2 \(x\), column3 \(p\)"),
         ("file,label\n9.jpg,x", {}, DataError, "Nothing in t.csv names an image"),
         ("file,label\n9.jpg,x", {"path_column": "file"}, DataError, "It holds 9.jpg"),
         ("\n", {}, DataError, "is empty"),
         (b"PK\x03\x04broken", {}, DataError, "Cannot read"),
         (bytes(range(256)) * 9, {}, DataError, "not text"),
+        (gzip.compress(b"file,label", mtime=0)[:-9], {}, DataError, "Cannot read"),
+        ('{"file": "2.jpg"}\n{"file": ', {}, DataError, "line 2 is not JSON"),
+        ('{"2.jpg": "x"}', {}, DataError, "one flat record for each image"),
+        ("file,a,b\n2.jpg,1,-1", {"label_column": "a,b"}, DataError, "row 2 of t.csv has '-1' in 'b'"),
         (b"PAR1broken", {}, DataError, "Cannot read"),
         ("file,y,Y\n2.jpg,a,b", {"label_column": "y "}, DataError, "2 columns called"),
         ("file,a,b\n2.jpg,x,y", {}, UsageError, "--label-column with one of: a, b"),
@@ -222,3 +236,115 @@ def test_a_table_past_the_limit_is_refused(labelled, tmp_path):
         file.truncate(sheets.MAX_BYTES + 1)
     with pytest.raises(DataError, match="limit of 256 MB"):
         labelled(tmp_path / "huge.csv", "1.jpg")
+
+
+def answer(error):
+    """The last option that an error offers, as a keyword."""
+    option, value = shlex.split(re.findall(r"--[\w-]+ \S+$", str(error.value))[0])
+    return {option[2:].replace("-", "_"): value}
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["0", "1", "0.0", "1.0"], ["0", "1", "0", "1"]),
+        (["007", "7", "1.10", "1.1"], ["007", "7", "1.10", "1.1"]),
+        (["Dent", "Rust | dent", "Dent|Rust", ""], ["Dent", "Dent|Rust", "Dent|Rust", ""]),
+        (["['B', 'A']", '["A"]', "[]", "['A' 'B']"], ["A|B", "A", "(no finding)", "A|B"]),
+        (["[0, 1]", "[1, 0]", "0|1", "1|0"], ["[0, 1]", "[1, 0]", "0|1", "1|0"]),
+        (["['N']", "['D']", "['N']", ""], ["['N']", "['D']", "['N']", ""]),
+    ],
+)
+def test_a_class_has_one_spelling(cells, labels, labelled):
+    paths = [f"{name}.jpg" for name in "pqrs"]
+    csv.writer(text := StringIO()).writerows([("file", "label"), *zip(paths, cells, strict=True)])
+    assert labelled(text.getvalue(), *paths)["label"].tolist() == labels
+
+
+def test_one_hot_columns_are_classes_and_other_ticks_are_findings_when_asked_for(labelled):
+    assert labelled("image,A,B,C\np,1.0,0.0,0\nq,0.0,1.0,0", "p.jpg", "q.jpg")["label"].tolist() == ["A", "B"]
+    table = "image,age,B,A\np,50,1,1\nq,60,0,0\nr,70,,"
+    with pytest.raises(UsageError) as asked:
+        labelled(table, "r.jpg")
+    assert labelled(table, **answer(asked))["label"].tolist() == ["A|B", "(no finding)", ""]
+
+
+def test_a_row_counter_is_not_taken_for_the_name(labelled):
+    table = "id,image,label\n1,/data/upload/7/0a1b2c3d-2.png,even\n2,/data/upload/7/1a1b2c3d-1.png,odd"
+    assert labelled(table, "1.png", "2.png")["label"].tolist() == ["odd", "even"]
+    with pytest.raises(UsageError, match="may only count the rows") as asked:
+        labelled(table := table.replace("/data/upload/7/", ""))
+    assert labelled(table, **answer(asked))["label"].tolist() == ["even", "odd"]
+    with pytest.raises(UsageError, match="may just count the rows"):
+        labelled(",label\n1,x\n2,y")
+
+
+def test_numbers_that_lost_their_zeros_find_files_that_are_padded_alike(labelled):
+    assert labelled("id,label\n7,x\n10.0,y", "007.jpg", "010.jpg")["label"].tolist() == ["x", "y"]
+    assert labelled("id,label\n7,x\n007,z\n010,y")["label"].tolist() == ["z", "y"]
+
+
+def test_a_long_cell_and_a_missing_header_do_no_harm(labelled):
+    assert labelled("file,label,runs\np.jpg,x," + "12 3 " * 40_000, "p.jpg")["label"].tolist() == ["x"]
+    assert labelled("7 gone.jpg y\n8 p.jpg x", label_column="column3")["label"].tolist() == ["x"]
+
+
+def test_lesions_are_groups_in_a_table_without_patients(labelled):
+    dataset = labelled("lesion_id,image_id,dx\nL1,p,x\nL1,q,x\nL2,r,y", "p.jpg", "q.jpg", "r.jpg")
+    assert dataset["group"].tolist() == [min(dataset["hash"][:2])] * 2 + [dataset["hash"][2]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "added", "message"),
+    [
+        ("t.csv", "train/1.png", "test", "another split"),
+        ("t.csv", "north/1.png", "south", "another file than"),
+        ("train.csv", "1.png", "test", "seems to list the train split"),
+    ],
+)
+def test_the_rows_of_another_folder_label_nothing(name, cell, added, message, folder, described, tmp_path):
+    root = folder("train/1.png", "test/1.png", "north/1.png", "south/1.png")
+    (tmp_path / name).write_text(f"file,label\n{cell},x")
+    with pytest.raises((DataError, UsageError), match=message):
+        described(root / added, labels=tmp_path / name)
+
+
+def test_exact_copies_share_a_row_and_other_twins_are_told_by_case(folder, labelled):
+    root = folder("SET/p.jpg")
+    shutil.copytree(root / "SET", root / "set")
+    assert labelled("image_id,dx\np,x")["label"].tolist() == ["x", "x"]
+    assert labelled("file,dx\nset/p.jpg,x\nSET/p.jpg,y", "set/p.jpg")["label"].tolist() == ["y", "x"]
+
+
+@pytest.fixture
+def tables(tmp_path):
+    def write(texts):
+        for name, text in texts.items():
+            (tmp_path / name).write_text(text)
+        return [tmp_path / name for name in texts]
+
+    return write
+
+
+@pytest.mark.parametrize("names", [("train.csv", "valid.csv"), ("xrays/train/t.csv", "xrays/valid/t.csv")])
+def test_each_table_labels_the_split_that_it_is_named_after_or_lies_in(names, folder, tables, labelled):
+    folder("train/1.png", "valid/1.png")
+    files = tables(dict(zip(names, ["file,label\n1.png,x", "image,class\n1,y"], strict=True)))
+    assert labelled(files)["label"].tolist() == ["x", "y"]
+
+
+def test_tables_give_different_columns_but_must_agree_and_cover_a_named_one(tables, labelled):
+    texts = {"a.csv": "file,label\np,x\nq,y", "b.csv": "file,age,sex,who\np,1,f,Ann\nq,2,f,Ann"}
+    dataset = labelled(tables(texts), "p.png", "q.png", "r.png", group_column="who")
+    assert (dataset["label"].tolist(), len(set(dataset["group"][:2]))) == (["x", "y", ""], 1)
+    with pytest.raises(UsageError, match=r"c\.csv has no column 'who'"):
+        labelled(tables(texts | {"c.csv": "file,label\nr,x"}), group_column="who")
+    with pytest.raises(DataError, match=r"'x' in row 2 of a\.csv, 'z' in row 2 of c\.csv"):
+        labelled(tables(texts | {"c.csv": "file,label\np,z"}))
+
+
+def test_folders_label_a_split_that_no_table_reaches_if_they_name_the_same_classes(labelled):
+    paths = "train/a/images/1.png", "train/b/images/2.png", "val/images/v.png"
+    assert labelled("file,label\nv.png,b", *paths)["label"].tolist() == ["a", "b", "b"]
+    assert labelled("file,label\nv.png,7")["label"].tolist() == ["", "", "7"]
+    assert labelled("file,label\n1.png,a")["label"].tolist() == ["a", "", ""]

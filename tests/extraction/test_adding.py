@@ -115,6 +115,14 @@ def test_adding_settles_two_heads_once_their_options_agree(store, images, first)
     assert set(store.datasets.load(None).parents) == {first.version, rival.version}
 
 
+def test_repeated_tables_are_all_read_and_remembered_and_one_is_remembered_as_a_text(fstore, store, images, first):
+    assert first.options["labels"] == "../t.csv"
+    (images.parent / "u,v.csv").write_text("file,dx,who,view\nb/0-001.png,x|y,Lee,PA")
+    done = fstore("add", images, "--labels", images.parent / "t.csv", "--labels", images.parent / "u,v.csv")
+    assert "several findings on 1 image" in " ".join(done.stdout.split())
+    assert add(store, AddRequest(images)).dataset["label"].tolist() == ["x", "y", "y", "x|y"]
+
+
 def test_columns_without_a_table_are_a_wrong_call(store, images):
     with pytest.raises(UsageError, match="--labels TABLE"):
         add(store, AddRequest(images, label_column="dx"))
