@@ -21,6 +21,7 @@ from .errors import UsageError as UsageError
 from .errors import WeightsError as WeightsError
 from .evaluation.results import Findings as Findings
 from .evaluation.results import Result as Result
+from .evaluation.results import Verdict as Verdict
 from .evaluation.results import Winner as Winner
 from .evaluation.run import Run as Run
 from .evaluation.run import load_run as load_run

@@ -183,6 +183,7 @@ def train(
     where: Several = (),
     relabel: Several = (),
     groups: bool = True,
+    copies: bool = True,
 ) -> "Trained":
     """Train a network once per fold, and store its weights and features. The same call resumes.
 
@@ -210,7 +211,7 @@ def train(
         What to call the features; by default `rescnn`, or the timm name with `-tuned`.
     normalise, device
         As in `extract`.
-    dataset, cv, seed, repeats, where, relabel, groups
+    dataset, cv, seed, repeats, where, relabel, groups, copies
         Which rows to use and how to cut them into folds, as in `evaluate`.
 
     Returns
@@ -239,6 +240,7 @@ def evaluate(
     views: Several = (),
     per_class: int | None = None,
     test_dataset: str | None = None,
+    patient_ids: str | None = None,
     rank_by: str = "accuracy",
     score_by: str = "image",
     by: Several | None = None,
@@ -250,6 +252,7 @@ def evaluate(
     where: Several = (),
     relabel: Several = (),
     groups: bool = True,
+    copies: bool = True,
 ) -> "Run":
     """Cross-validate every combination of `features`, `select` and `clf`, and save the run.
 
@@ -273,6 +276,9 @@ def evaluate(
         Bring each class to this many training rows: by a seeded cut if it has more, by views if it has fewer.
     test_dataset
         Train on all the chosen rows and score this other dataset, in place of folds.
+    patient_ids
+        Where both datasets have a patient id: `"shared"` if it means one person, whose test images are then left out,
+        or `"separate"` if each source numbers its own. By default such an id is an error, unless something confirms it.
     rank_by
         The metric that picks the winner: `"accuracy"`, `"balanced_accuracy"`, `"macro_f1"`, `"g_mean"`, `"mcc"`
         or `"auc"`.
@@ -297,11 +303,14 @@ def evaluate(
         Classes to rename or merge, such as `"viral=pneumonia"`.
     groups
         Whether copies and patients stay on one side of every split. False inflates scores.
+    copies
+        Whether near-copies are looked for. With False, patients and identical files still stay together.
 
     Returns
     -------
     Run
         The `results` from best to worst, and the `winner` with its score corrected for having been picked.
+        `findings.verdict` says whether that score should be reported.
         A configuration that fails is listed in `findings.failures`.
 
     Examples

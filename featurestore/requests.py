@@ -93,6 +93,7 @@ class Split:
     where: Annotated[Several, Flag("Use matching rows only.", "C=V|C!=V", _SPLIT)] = ()
     relabel: Annotated[Several, Flag("Rename or merge classes.", "OLD=NEW", _SPLIT)] = ()
     groups: Annotated[bool, Flag("Keep copies and patients on one side of every split.", panel=_SPLIT)] = True
+    copies: Annotated[bool, Flag("Look for near-copies. Without them, patients still count.", panel=_SPLIT)] = True
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class EvaluateRequest(Split):
     views: Annotated[Several, Flag("Also train on the stored views: flip, rotate.", "VIEW")] = ()
     per_class: Annotated[int | None, Flag("Train on this many rows of each class, at most.", "N")] = None
     test_dataset: Annotated[str | None, Flag("Test on another dataset.", "NAME")] = None
+    patient_ids: Annotated[str | None, Flag("Whether one id is one person in both datasets.", "shared|separate")] = None
     rank_by: Annotated[str, Flag("accuracy, balanced_accuracy, macro_f1, g_mean, mcc or auc.", "METRIC")] = "accuracy"
     score_by: Annotated[str, Flag("Score images, or patients.", "image|group")] = "image"
     by: Annotated[Several | None, Flag("Break the score down by a column.", "COLUMN")] = None

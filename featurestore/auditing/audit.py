@@ -8,9 +8,10 @@ import numpy as np
 
 from featurestore.arrays import Indices
 from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
-from featurestore.cohorts.cohort import link, readable
+from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.copies.finding import Copies, find_copies
-from featurestore.cohorts.surveys import survey
+from featurestore.cohorts.grouping import with_patients
+from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.datasets.dataset import Dataset
 from featurestore.feedback import note
 from featurestore.storage.store import Store, StoreLike
@@ -48,6 +49,8 @@ class Audit(Summarised):
     shortcuts: list[Shortcut]
     against: str | None
     overlap: list[Overlap]
+    common_patient_ids: int | None
+    """How many ids the other dataset uses too; None where they cannot be compared."""
     caveats: list[str]
     """What the search for copies could not look for."""
 
@@ -84,6 +87,10 @@ class Audit(Summarised):
                 "high; --cv split leaves such test images out.",
             )
         yield from self._overlap()
+        if self.against and self.common_patient_ids is None:
+            yield f"Patients were not compared with those of {self.against}: that takes ids that can be read in both."
+        elif self.against:
+            yield f"Of the patient ids, {self.common_patient_ids:,} are used in {self.against} too."
         yield from map(_shortcut_sentence, self.shortcuts)
         if not self.shortcuts:
             yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
@@ -105,7 +112,7 @@ class Audit(Summarised):
 
     def _overlap(self) -> Iterator[Table | str]:
         if self.against and not self.overlap:
-            yield from self._none(f"No image has a twin in {self.against}, so it can serve as an external test.")
+            yield from self._none(f"No image has a twin in {self.against}.")
         elif self.against:
             yield (
                 f"{sum(len(each.paths) for each in self.overlap):,} images have a twin in {self.against}, so the two "
@@ -143,46 +150,48 @@ def audit(store: StoreLike, dataset: str | None = None, against: str | None = No
     """
     store = Store.of(store)
     notes: list[str] = []
-    own = readable(store, store.datasets.load(dataset), notes)
-    other = readable(store, store.datasets.load(against), notes) if against else None
+    wholes = [store.datasets.load(name) for name in ([dataset, against] if against else [dataset])]
+    parts = [readable(store, with_folder_patients(each), notes) for each in wholes]
     for text in notes:
         note(text)
-    return audit_rows(store, own, other)
+    return audit_rows(store, wholes, parts)
 
 
-def audit_rows(store: Store, rows: Dataset, other: Dataset | None = None) -> Audit:
+def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]) -> Audit:
+    """Of some readable rows of a dataset, and of any other that it is held against."""
+    rows, other = parts[0], parts[1] if len(parts) > 1 else None
+    common = CommonIds.of(*map(with_folder_patients, wholes)) if other else None
     rows = rows.take(np.argsort(rows["hash"], kind="stable"))
-    parts = [rows, other] if other else [rows]
     own = find_copies(store, [rows])
     across = find_copies(store, parts) if other else own
-    copies, groups = _members(link(own, [rows], patients=False)), link(own, [rows])
+    copies = own.groups(rows["hash"])
+    groups = with_patients(copies, [rows])
     labelled = rows["label"] != ""
 
     def paths(sets: list[list[int]], mixed: str | None = None) -> list[list[str]]:
         chosen = [each for each in sets if not mixed or len(set(rows[mixed][each]) - {""}) > 1]
         return sorted(sorted(rows["path"][each]) for each in chosen)
 
-    facts, thumbnails = (survey(store, [rows], layer)[labelled] for layer in ("facts", "thumbnail"))
-    labels = np.unique(rows["label"][labelled], return_inverse=True)[1]
     return Audit(
         dataset=rows.name,
         images=len(rows),
         patients=len(set(rows["group"]) - {""}),
         classes=dict(sorted(Counter(rows["label"][labelled]).items())),
         splits=sorted(set(rows["split"]) - {""}),
-        duplicates=paths(copies),
-        conflicts=paths(copies, "label"),
+        duplicates=paths(_members(copies)),
+        conflicts=paths(_members(copies), "label"),
         leaks=paths(_members(groups), "split"),
-        shortcuts=probe(facts, thumbnails, labels, groups[labelled]),
+        shortcuts=probe(store, rows.take(labelled), groups[labelled]),
         against=other.name if other else None,
         overlap=_overlap(across, rows, other) if other else [],
+        common_patient_ids=len(common.ids) if common else None,
         caveats=across.caveats(parts),
     )
 
 
 def _overlap(copies: Copies, rows: Dataset, other: Dataset) -> list[Overlap]:
     found = []
-    for members in _members(link(copies, [rows, other], patients=False)):
+    for members in _members(copies.groups(np.concatenate([rows["hash"], other["hash"]]))):
         own, twins = [i for i in members if i < len(rows)], [i - len(rows) for i in members if i >= len(rows)]
         if own and twins:
             sides = (part[name][at] for part, at in ((rows, own), (other, twins)) for name in ("path", "label"))
@@ -212,11 +221,10 @@ def _excerpt(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) 
 
 
 def _shortcut_sentence(shortcut: Shortcut) -> str:
-    cue = {"file facts": "file's format, mode, dimensions and size", "border": "image's border"}[shortcut.probe]
     scores = f"{shortcut.balanced_accuracy:.0%} balanced accuracy, where chance is {shortcut.chance:.0%}"
     if shortcut.warning:
         return (
-            f"Warning: the {cue} alone can tell the label, at {scores}. The classes may come from different "
+            f"Warning: the {shortcut.cue} alone can tell the label, at {scores}. The classes may come from different "
             "sources, and a high score may not carry over to new images."
         )
-    return f"The {cue} alone can say little about the label: {scores}."
+    return f"The {shortcut.cue} alone gives {scores}. A classifier must do clearly better than that to mean anything."

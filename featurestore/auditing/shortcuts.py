@@ -1,16 +1,23 @@
 """Shortcut probes: can the label be told from what should say nothing about it?"""
 
 import warnings
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from featurestore import machine
 from featurestore.arrays import Bytes, Indices, Matrix
+from featurestore.cohorts.surveys import survey
+from featurestore.datasets.dataset import Dataset
+from featurestore.drafts import replacing
 from featurestore.learning import metrics
+from featurestore.storage.documents import digest_of
+from featurestore.storage.store import Store
 
 WARNING_LEVEL = 0.3
-"""Of the way from chance to a perfect score."""
+"""Of a probe's `skill`."""
 MAX_ROWS, MIN_PER_CLASS = 4000, 5
 
 
@@ -21,23 +28,38 @@ class Shortcut:
     chance: float
     warning: bool
 
+    @property
+    def cue(self) -> str:
+        """What the probe saw."""
+        return {"file facts": "file's format, mode, dimensions and size", "border": "image's border"}[self.probe]
 
-def probe(facts: Matrix, thumbnails: Bytes, labels: Indices, groups: Indices) -> list[Shortcut]:
-    """Both probes, or none where fewer than two classes have MIN_PER_CLASS groups.
+    @property
+    def skill(self) -> float:
+        """How much of the way from chance to a perfect score it goes."""
+        return (self.balanced_accuracy - self.chance) / (1 - self.chance)
+
+
+def probe(store: Store, rows: Dataset, groups: Indices) -> list[Shortcut]:
+    """Both probes on labelled rows, or none where fewer than two classes have MIN_PER_CLASS groups.
 
     With one image from each group, a forest's out-of-bag votes are a leak-free test that needs no folds.
     """
-    firsts = np.unique(groups, return_index=True)[1]
+    labels, firsts = np.unique(rows["label"], return_inverse=True)[1], np.sort(np.unique(groups, return_index=True)[1])
     by_class = [own for c in np.unique(labels) if len(own := firsts[labels[firsts] == c]) >= MIN_PER_CLASS]
     if len(by_class) < 2:
         return []
-    rows = np.concatenate([own[: max(MAX_ROWS // len(by_class), MIN_PER_CLASS)] for own in by_class])
-    labels = np.unique(labels[rows], return_inverse=True)[1]
-    border = np.pad(np.zeros((24, 24), bool), 4, constant_values=True).ravel()
-    return [
-        _forest("file facts", facts[rows], labels),
-        _forest("border", thumbnails[rows][:, border], labels),
-    ]
+    chosen = np.concatenate([own[: max(MAX_ROWS // len(by_class), MIN_PER_CLASS)] for own in by_class])
+    labels = np.unique(labels[chosen], return_inverse=True)[1]
+    facts, thumbnails = (survey(store, [rows.take(chosen)], layer) for layer in ("facts", "thumbnail"))
+    border = thumbnails[:, np.pad(np.zeros((24, 24), bool), 4, constant_values=True).ravel()]
+    # The forests take longer than most evaluations, and every evaluation of these rows asks the same.
+    kept = machine.cache_folder("probes-1") / digest_of(b"".join(each.tobytes() for each in (facts, border, labels)))
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(kept.read_bytes(), type=list[Shortcut])
+    shortcuts = [_forest("file facts", facts, labels), _forest("border", border, labels)]
+    with suppress(OSError), replacing(kept) as draft:
+        draft.write_bytes(msgspec.json.encode(shortcuts))
+    return shortcuts
 
 
 def _forest(name: str, rows: Matrix | Bytes, labels: Indices) -> Shortcut:
@@ -55,4 +77,5 @@ def _forest(name: str, rows: Matrix | Bytes, labels: Indices) -> Shortcut:
         predicted = forest.fit(rows, labels).oob_decision_function_.argmax(axis=1)
     classes = int(labels.max()) + 1
     score = float(metrics.balanced_accuracy(metrics.Counts.of(labels, predicted, classes, np.zeros_like(labels)))[0])
-    return Shortcut(name, score, 1 / classes, (score - 1 / classes) / (1 - 1 / classes) > WARNING_LEVEL)
+    found = Shortcut(name, score, 1 / classes, warning=False)
+    return replace(found, warning=found.skill > WARNING_LEVEL)

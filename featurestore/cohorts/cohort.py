@@ -7,9 +7,10 @@ from shlex import quote
 import numpy as np
 
 from featurestore.arrays import Indices, Texts
-from featurestore.cohorts import choosing, links
-from featurestore.cohorts.copies.finding import Copies, find_copies
-from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.cohorts import choosing
+from featurestore.cohorts.grouping import group_rows
+from featurestore.cohorts.patients import with_folder_patients
+from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, unknown
 from featurestore.requests import Split
 from featurestore.specs import SURVEY
@@ -33,16 +34,21 @@ class Cohort:
     """A sentence that says what was grouped."""
     notes: tuple[str, ...]
     """What was left out, and why."""
+    unchecked: tuple[str, ...] = ()
+    """The ways in which a score could still be leaking, as clauses."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
 
-def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | None = None) -> Cohort:
+def gather(
+    store: Store, dataset: Dataset, split: Split, external: Dataset | None = None, patient_ids: str | None = None
+) -> Cohort:
     """The rows of `dataset` that `split` asks for, then those of an `external` test set."""
     notes: list[str] = []
     names = choosing.renames(split.relabel, {*dataset["label"], *(external["label"] if external else ())})
-    chosen = choosing.choose([dataset, external] if external else [dataset], split.where)
+    wholes = [dataset, external] if external else [dataset]
+    chosen = choosing.choose(list(map(with_folder_patients, wholes)), split.where)
     parts = [_usable(store, choosing.rename(each, names), notes) for each in chosen]
     classes = tuple(sorted(set(parts[0]["label"])))
     if len(classes) < 2:
@@ -55,16 +61,20 @@ def gather(store: Store, dataset: Dataset, split: Split, external: Dataset | Non
             f"{external.name!r} has a class that {dataset.name!r} lacks. {unknown('class', label, classes)}\n"
             f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
         )
-    rows = stack(parts)
-    groups: Indices = np.arange(len(rows))
-    if split.groups:
-        copies = find_copies(store, parts)
-        groups = link(copies, parts)
-        notes += copies.caveats(parts)
-    grouping = _grouping_note(rows, groups, split.groups)
+    grouping = group_rows(store, wholes, parts, split, patient_ids)
+    rows = stack(grouping.parts)
     places = {label: place for place, label in enumerate(classes)}
     labels = np.array([places[label] for label in rows["label"]])
-    return Cohort(rows, classes, labels, groups, tuple(parts), grouping, tuple(notes))
+    return Cohort(
+        rows,
+        classes,
+        labels,
+        grouping.groups,
+        tuple(grouping.parts),
+        grouping.account,
+        (*notes, *grouping.notes),
+        tuple(grouping.unchecked),
+    )
 
 
 def stack(parts: Sequence[Dataset]) -> Dataset:
@@ -75,18 +85,6 @@ def stack(parts: Sequence[Dataset]) -> Dataset:
         for name in names
     }
     return Dataset(parts[0].name, columns, parts[0].root, parts[0].options, version=parts[0].version)
-
-
-def link(copies: Copies, parts: Sequence[Dataset], patients: bool = True) -> Indices:
-    """Groups of the stacked rows of `parts`: copies, near-copies and patients, merged transitively."""
-    groups = copies.groups(np.concatenate([part["hash"] for part in parts]))
-    if patients:
-        rows = stack(parts)
-        groups = links.merge_equal(groups, rows["group"])
-        # Patient ids are not stored, so they match across datasets only where the user kept their column.
-        for column in {str(part.options.get("group_column")) for part in parts} - set(CORE_COLUMNS):
-            groups = links.merge_equal(groups, rows.columns.get(column, np.full(len(rows), "", object)))
-    return groups
 
 
 def readable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
@@ -116,12 +114,3 @@ def _usable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
 
 def _some(paths: Texts) -> str:
     return f"{counted(len(paths), 'file')} ({examples(paths)})"
-
-
-def _grouping_note(rows: Dataset, groups: Indices, grouped: bool) -> str:
-    if not grouped:
-        return "Nothing was grouped: copies and patients may lie on both sides of a split, which inflates scores."
-    counts = f"{len(rows):,} images form {len(np.unique(groups)):,} groups"
-    if patients := len(set(rows["group"]) - {""}):
-        return f"{counts}; copies, near-copies and each of {patients:,} patients stay on one side of a split."
-    return f"{counts}; copies and near-copies stay on one side of a split. No patients were given."

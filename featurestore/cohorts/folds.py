@@ -54,6 +54,13 @@ class Scheme:
     kind: str
     value: str = ""
 
+    @property
+    def training_share(self) -> float | None:
+        """Of each class, in a fold. None where the rows' own columns give the split."""
+        if self.kind == "folds":
+            return 1 - 1 / int(self.value)
+        return float(self.value) if self.kind in ("holdout", "sequential") else None
+
     @classmethod
     def parse(cls, text: str) -> "Scheme":
         kind, _, value = ("folds", "", text) if re.fullmatch("[0-9]{1,9}", text) else text.partition(":")

@@ -3,6 +3,7 @@
 import platform
 import secrets
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -12,13 +13,15 @@ import numpy as np
 
 from featurestore import __version__
 from featurestore.arrays import Array
+from featurestore.auditing.shortcuts import probe
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
-from featurestore.evaluation.results import Failure, Findings, Result
+from featurestore.evaluation.results import Failure, Findings, Result, Winner
 from featurestore.evaluation.run import Run, tally_of
 from featurestore.evaluation.scoring import REVISION, Tally, score
 from featurestore.evaluation.trial import Trial, resolve
+from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
 from featurestore.requests import EvaluateRequest, listed
 from featurestore.storage.store import Store
@@ -33,7 +36,8 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
         note(text)
     outcomes = outcomes_of(store, trial, request.scheduler)
     run = _assemble(trial, outcomes, notes, start)
-    if run.results:
+    if run.winner:
+        run = replace(run, findings=_judged(store, trial, run, run.winner))
         run.save(store)
     for failure in run.findings.failures:
         note(f"{failure.configuration} failed: {failure.reason}")
@@ -74,6 +78,20 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         scoring=REVISION,
     )
     return Run(findings, arrays)
+
+
+def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
+    """The findings with their verdict. The probes are run on the rows that were scored."""
+    cohort, rows = trial.cohort, np.unique(run.tally.rows)
+    probed = winner.beats_baseline and trial.request.groups
+    findings = replace(
+        run.findings,
+        trained=len(np.unique(np.concatenate([fold.train for fold in trial.folds]))),
+        scored=len(np.unique(run.scored.rows)),
+        shortcuts=probe(store, cohort.rows.take(rows), cohort.groups[rows]) if probed else [],
+        tried_before=tried_before(store, run.findings),
+    )
+    return replace(findings, verdict=judge(findings, winner, trial.doubts()))
 
 
 def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:

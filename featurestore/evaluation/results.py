@@ -1,9 +1,10 @@
 """The scores of a run, as they are stored and as `--json` prints them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
+from featurestore.auditing.shortcuts import Shortcut
 from featurestore.learning.bootstrap import Interval
 from featurestore.requests import EvaluateRequest
 
@@ -103,6 +104,13 @@ class Failure:
     reason: str
 
 
+@dataclass(frozen=True)
+class Verdict:
+    endorsed: bool
+    """Whether the winner beats the baseline, and no check speaks against reporting its corrected score."""
+    sentences: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     """What `evaluate --json` prints and `run.json` holds."""
@@ -127,3 +135,11 @@ class Findings:
     seconds: float
     scoring: int = 1
     """The revision of the method. In 1, intervals were a plain bootstrap's, and AUC pooled a repeat's folds."""
+    trained: int = 0
+    """The images that some fold trained on. Runs of `scoring` 1 have neither this field nor those below."""
+    scored: int = 0
+    """The images that were scored, or the groups under `score_by="group"`."""
+    shortcuts: list[Shortcut] = field(default_factory=list)
+    tried_before: int = 0
+    """Other configurations that earlier runs scored on this dataset."""
+    verdict: Verdict | None = None

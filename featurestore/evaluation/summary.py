@@ -4,6 +4,7 @@ from featurestore.evaluation.results import Findings, Result, Winner
 from featurestore.learning.bootstrap import Interval
 from featurestore.requests import listed
 from featurestore.tables import Cell, Share, Span, Table, cell_text
+from featurestore.wording import counted
 
 TITLES = {
     "accuracy": "accuracy",
@@ -65,7 +66,11 @@ def protocol(findings: Findings) -> str:
     dataset, external = (str(name).rpartition("@")[0] for name in (request.dataset, request.test_dataset))
     scheme = f"{request.cv} folds" if str(request.cv).isdigit() else str(request.cv)
     words = [f"{findings.images:,} images", f"{len(findings.classes)} classes"]
-    words.append(f"tested on {external}" if external else scheme)
+    if external and findings.scored:
+        scored = counted(findings.scored, request.score_by)
+        words = [words[1], f"trained on {counted(findings.trained, 'image')}", f"scored on {scored} of {external}"]
+    else:
+        words.append(f"tested on {external}" if external else scheme)
     if request.repeats != 1:
         words.append(f"{request.repeats} repeats")
     if request.score_by == "group":
@@ -75,14 +80,17 @@ def protocol(findings: Findings) -> str:
 
 def verdict(findings: Findings) -> list[str]:
     """What a reader must know beside the table."""
-    sentences, winner = [], findings.winner
-    if winner and len(findings.results) > 1:
-        corrected = cell_text(figure(winner.metric, winner.corrected))
-        sentences.append(
-            f"Corrected for being the best of {len(findings.results)}, the winner's {TITLES[winner.metric]} is "
-            f"{corrected} ({cell_text(span(winner.corrected_interval, winner.metric))}). Report this figure."
-        )
-    return [*sentences, findings.grouping]
+    if findings.verdict or not findings.winner:
+        return [findings.grouping, *(findings.verdict.sentences if findings.verdict else ())]
+    unjudged = "This run is from fstore 0.1, which found fewer copies and gave narrower intervals. Evaluate it again."
+    return [findings.grouping, headline(findings, findings.winner), unjudged]
+
+
+def headline(findings: Findings, winner: Winner) -> str:
+    score, ends = figure(winner.metric, winner.corrected), span(winner.corrected_interval, winner.metric)
+    tried = len(findings.results)
+    whose = f"Corrected for being the best of {tried:,}, the winner's" if tried > 1 else "The"
+    return f"{whose} {TITLES[winner.metric]} is {cell_text(score)} ({cell_text(ends)})."
 
 
 def correction(winner: Winner, best: Result) -> Table:

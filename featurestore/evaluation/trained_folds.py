@@ -7,13 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from featurestore.arrays import Indices, Texts
-from featurestore.cohorts.cohort import Cohort, link
+from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.copies.finding import find_copies
 from featurestore.cohorts.folds import Fold, Role, fold_of
+from featurestore.cohorts.grouping import identical_files, with_patients
 from featurestore.cohorts.models import Plan
+from featurestore.cohorts.patients import with_folder_patients
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
-from featurestore.requests import EvaluateRequest
+from featurestore.requests import EvaluateRequest, Split
 from featurestore.storage.store import Store
 
 
@@ -37,7 +39,7 @@ def adopt_split(request: EvaluateRequest, plans: Sequence[Plan]) -> EvaluateRequ
     return request
 
 
-def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool) -> list[Fold]:
+def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], split: Split) -> list[Fold]:
     """The plans' folds over the cohort's rows, once it is sure that no network has seen what it is scored on."""
     hashes, folds = cohort.rows["hash"], []
     places = [_places(hashes, plan) for plan in plans]
@@ -49,17 +51,17 @@ def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence
         folds.append(Fold(stored.repeat, stored.number, roles[0]))
         if not len(folds[-1].test):
             raise DataError(f"--where leaves fold {stored.number + 1} of {plans[0].setup.name} no test image.")
-    for plan in plans if grouped else ():
-        _refuse_leaks(store, dataset, cohort, plan, folds)
+    for plan in plans if split.groups else ():
+        _refuse_leaks(store, dataset, cohort, plan, folds, split)
     return folds
 
 
-def external_fold(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], grouped: bool) -> Fold:
+def external_fold(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], split: Split) -> Fold:
     """Train on the dataset and test on the external one, less what the classifier or any network has seen."""
     own = np.arange(len(cohort)) < len(cohort.parts[0])
     fold = fold_of(cohort, own, ~own)
-    for plan in plans if grouped else ():
-        groups, seen = _links(store, dataset, cohort, plan)
+    for plan in plans if split.groups else ():
+        groups, seen = _links(store, dataset, cohort, plan, split)
         fold.roles[~own & np.isin(groups, seen)] = Role.LEAKED
     if not len(fold.test):
         raise DataError("The network has seen every image of the test set, or its twin, so none can be scored.")
@@ -93,25 +95,32 @@ def _places(hashes: Texts, plan: Plan) -> Indices:
     return places
 
 
-def _links(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan) -> tuple[Indices, Indices]:
+def _links(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan, split: Split) -> tuple[Indices, Indices]:
     """Today's groups of the cohort's rows and of the plan's, which may have left the dataset or the choice."""
+    dataset = with_folder_patients(dataset)
     row_of = {each: row for row, each in enumerate(dataset["hash"])}
     rows = [row_of.get(each, -1) for each in plan.hashes]
     columns = {name: np.append(values, "")[rows] for name, values in dataset.columns.items()}
     parts = [*cohort.parts, replace(dataset, columns=columns | {"hash": plan.hashes})]
-    groups = link(find_copies(store, parts), parts)
+    hashes = np.concatenate([part["hash"] for part in parts])
+    copies = find_copies(store, parts).groups(hashes) if split.copies else identical_files(store, parts)
+    groups = with_patients(copies, parts)
     return groups[: len(cohort)], groups[len(cohort) :]
 
 
-def _refuse_leaks(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan, folds: Sequence[Fold]) -> None:
-    groups, planned = _links(store, dataset, cohort, plan)
+def _refuse_leaks(
+    store: Store, dataset: Dataset, cohort: Cohort, plan: Plan, folds: Sequence[Fold], split: Split
+) -> None:
+    groups, planned = _links(store, dataset, cohort, plan, split)
     leaks = sum(
         int(np.isin(groups[fold.test], planned[stored.train]).sum())
         for fold, stored in zip(folds, plan.folds, strict=True)
     )
     if leaks:
-        cause = "before those links were known" if plan.setup.split.groups else "with --no-groups"
+        trained = plan.setup.split
+        option = "--no-copies" if trained.groups and not trained.copies else "--no-groups"
+        cause = "before those links were known" if trained.groups and trained.copies else f"with {option}"
         raise DataError(
             f"{leaks} test images have a copy or a patient among the training rows of {plan.setup.name}, which was "
-            f"trained {cause}. Train it again, or accept the leak with --no-groups."
+            f"trained {cause}. Train it again, or accept the leak with {option}."
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Cohort, gather
-from featurestore.cohorts.folds import Fold, Role, make_folds, with_defaults
+from featurestore.cohorts.folds import Fold, Role, Scheme, make_folds, with_defaults
 from featurestore.cohorts.models import ALL, Plan, load_plan
 from featurestore.errors import UsageError, unknown
 from featurestore.evaluation import trained_folds
@@ -60,8 +60,39 @@ class Trial:
             notes.append(f"{unused:,} images have no part in --cv {request.cv}.")
         if leaked := self.left_out:
             notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
+        if starved := self._starved_fold():
+            notes.append(starved)
         untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
         return [*notes, *self._class_notes(), *(f"{name} has random, untrained weights." for name in untrained)]
+
+    def doubts(self) -> list[str]:
+        """Why no score on these rows and folds should be reported, as clauses."""
+        return [*self.cohort.unchecked, *["one group is too large for fair folds"] * bool(self._starved_fold())]
+
+    def _starved_fold(self) -> str:
+        """A sentence, if a giant group leaves a dealt fold under half of its due training rows, or a class a quarter."""
+        share = None if self.request.test_dataset else Scheme.parse(str(self.request.cv)).training_share
+        labels, groups = self.cohort.labels, self.cohort.groups
+        due = (share or 0) * np.bincount(labels)
+        for fold in self.folds:
+            got = np.bincount(labels[fold.train], minlength=len(due))
+            label = int(np.argmin(got - due / 4))
+            if 2 * got.sum() < due.sum():
+                rows, what, count = np.arange(len(labels)), "images", got.sum()
+            elif 4 * got[label] < due[label]:
+                rows, what, count = (
+                    np.flatnonzero(labels == label),
+                    f"{self.cohort.classes[label]!r} images",
+                    got[label],
+                )
+            else:
+                continue
+            return (
+                f"One group of copies or patients holds {np.bincount(groups[rows]).max():,} of the {len(rows):,} {what}, "
+                f"so fold {fold.number + 1} trains on only {count:,} of them. `fstore audit` lists the copies; check "
+                "the patient ids too."
+            )
+        return ""
 
     def _class_notes(self) -> list[str]:
         """A split that is given, not dealt, can keep a class to one side."""
@@ -95,14 +126,14 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     plans = plans_of(store, sources)
     models = list(plans.values())
     request = with_defaults(trained_folds.adopt_split(request, models))
-    cohort = gather(store, dataset, request, external)
+    cohort = gather(store, dataset, request, external, request.patient_ids)
     if any(len(set(cohort.rows[column])) > MAX_SLICES for column in listed(request.by or ())):
         raise UsageError(f"--by takes a column with {MAX_SLICES} values at most, such as a site or a view.")
     _check_argmax(chosen, sources, plans, cohort)
     if external:
-        folds = [trained_folds.external_fold(store, dataset, cohort, models, request.groups)]
+        folds = [trained_folds.external_fold(store, dataset, cohort, models, request)]
     elif models:
-        folds = trained_folds.stored_folds(store, dataset, cohort, models, request.groups)
+        folds = trained_folds.stored_folds(store, dataset, cohort, models, request)
     else:
         folds = make_folds(cohort, request)
     pinned = [f"{part.name}@{part.version}" for part in cohort.parts]
@@ -137,6 +168,8 @@ def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
         raise UsageError("--score-by group needs the groups. Leave out --no-groups.")
     if request.test_dataset and (request.cv or request.repeats not in (None, 1)):
         raise UsageError("--test-dataset trains once, on all the chosen rows. Leave out --cv and --repeats.")
+    if request.patient_ids not in ((None, "shared", "separate") if request.test_dataset else (None,)):
+        raise UsageError("--patient-ids goes with --test-dataset, and takes shared or separate.")
     if request.per_class is not None and request.per_class < 1:
         raise UsageError("--per-class takes a number of rows from 1 up.")
     return configurations(request)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -105,7 +106,8 @@ class Validation:
 def _area(truth: Indices, prediction: Prediction) -> float:
     """The AUC of one fold. Scores compare between rows only as probabilities, which must not saturate."""
     gaps = prediction.scores - prediction.scores.max(axis=1, keepdims=True)
-    return float(metrics.auc(truth, softmax(gaps / (gaps[np.isfinite(gaps)].std() or 1)))[0])
+    ranking = metrics.Ranking.of(truth, softmax(gaps / (gaps[np.isfinite(gaps)].std() or 1)), np.zeros_like(truth))
+    return fmean(ranking.areas.values() or [0.5])
 
 
 class Training(Sharing):

@@ -72,7 +72,7 @@ def audit(subject: Subject) -> Iterator[Item]:
     """Of the rows that the run chose, under the labels that it gave them."""
     ungrouped = replace(subject.run.findings.request, groups=False)  # the audit finds the links itself
     parts = gather(subject.store, subject.dataset, ungrouped, subject.external).parts
-    yield from audit_rows(subject.store, *parts).findings()
+    yield from audit_rows(subject.store, list(filter(None, [subject.dataset, subject.external])), parts).findings()
 
 
 def mistakes(subject: Subject) -> Iterator[Item]:

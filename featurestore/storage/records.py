@@ -129,6 +129,10 @@ class Runs:
     def ids(self, prefix: str = "") -> list[str]:
         return sorted({*self.shared.ids(prefix), *self.private.ids(prefix)})
 
+    def sound(self) -> list[Record]:
+        """Every run whose marker can be read."""
+        return [run for home in (self.shared, self.private) for run in home.sound(home.ids())]
+
     def load(self, id: str) -> Record:
         """The run with this id or unique start of one; `last` is this user's latest."""
         records, id = self.resolve(id)

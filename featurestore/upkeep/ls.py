@@ -157,7 +157,7 @@ def ls(store: StoreLike, *, dataset: str | None = None) -> Listing:
     named = {head.name if counts[head.name] == 1 else f"{head.name}@{head.version}": head for head in heads}
     features = [_feature_entry(store, family, named) for family in store.features.families()]
     plans = store.models.sound([id for id in store.models.ids() if id.endswith("/plan")])
-    runs = [run for home in (store.runs.shared, store.runs.private) for run in home.sound(home.ids())]
+    runs = store.runs.sound()
     if dataset:
         features = [entry for entry in features if any(entry.coverage.values())]
         plans, runs = ([each for each in records if each.dataset in counts] for records in (plans, runs))
