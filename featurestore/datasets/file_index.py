@@ -73,7 +73,7 @@ class FileIndex:
 
     def _has_name(self, key: str) -> bool:
         name = key.rpartition("/")[2]
-        return name in self._tails or _stem(name) in self._tails
+        return name in self._tails or ("." in name and _stem(name) in self._tails)
 
     @cached_property
     def _number_width(self) -> int:

@@ -1,6 +1,5 @@
 """The columns of label tables, put in the order of the image files."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +7,7 @@ from shlex import quote
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.file_index import FileIndex
-from featurestore.datasets.findings import as_label, label_key
+from featurestore.datasets.findings import label_key
 from featurestore.datasets.label_table import (
     GROUP_NAMES,
     LABEL_NAMES,
@@ -20,11 +19,10 @@ from featurestore.datasets.label_table import (
 )
 from featurestore.datasets.matching import guess_path_column, rows_of_files
 from featurestore.datasets.spelling import word_key
+from featurestore.datasets.ticks import holds_ticks, is_one_hot, ticked_labels
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
 from featurestore.wording import counted, examples
-
-_TICKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,15 @@ class _Match:
     orphans: list[str]
     sources: dict[str, list[int]] = field(default_factory=dict)
     """The table's column for each of the dataset's. Labels may come from several of 0 and 1."""
+
+    def image_rows(self) -> list[int]:
+        """The rows that name a file, unlike those of units or totals."""
+        return sorted({row for own in self.rows.values() for row in own})
+
+    def values(self, column: str) -> list[str] | dict[int, str]:
+        """What each row gives for one of the dataset's columns."""
+        first, *others = own = self.sources[column]
+        return ticked_labels(self.table, own, self.image_rows()) if others else self.table.cells(first)
 
     def spare(self) -> list[int]:
         """The filled columns that have no other use."""
@@ -144,33 +151,21 @@ def _guess_labels(matches: list[_Match]) -> None:
         usual = [
             column for column in table.columns_called(LABEL_NAMES) if column in spare or not any(table.cells(column))
         ]
-        if len(usual) == 1 or (not usual and _is_one_hot(table, spare)):
+        if len(usual) == 1 or (not usual and is_one_hot(table, spare, match.image_rows())):
             match.sources["label"] = usual or spare
     for match in _lacking(matches, "label"):
         table, spare = match.table, match.spare()
         if len(spare) > 1:
-            raise table.ask(
-                "has several columns that could hold labels", "--label-column", spare, _all_ticks(table, spare)
-            )
+            raise table.ask("has several columns that could hold labels", "--label-column", spare, _offer_ticks(match))
         if spare and _may_be_private(table, spare[0]):
             raise table.ask("has no column that clearly holds labels", "--label-column '' for none, or", spare)
         if spare:
             match.sources["label"] = spare
 
 
-def _holds_ticks(table: LabelTable, column: int) -> bool:
-    return all(word_key(cell) in _TICKS for cell in set(table.cells(column)))
-
-
-def _is_one_hot(table: LabelTable, columns: list[int]) -> bool:
-    if not (table.has_header and len(columns) > 1 and all(_holds_ticks(table, column) for column in columns)):
-        return False
-    rows = set(zip(*map(table.cells, columns), strict=True))
-    return all(sum(_TICKS[word_key(cell)] for cell in row) == 1 for row in rows if any(row))
-
-
-def _all_ticks(table: LabelTable, columns: list[int]) -> str:
-    titles = [table.header[column] for column in columns if table.has_header and _holds_ticks(table, column)]
+def _offer_ticks(match: _Match) -> str:
+    table, rows = match.table, match.image_rows()
+    titles = [table.header[column] for column in match.spare() if table.has_header and holds_ticks(table, column, rows)]
     several = quote(",".join(titles))
     return f"\nOr, to label each image by the columns that hold a 1: --label-column {several}" if titles[1:] else ""
 
@@ -181,41 +176,21 @@ def _may_be_private(table: LabelTable, column: int) -> bool:
     return column in table.columns_called(PRIVATE_NAMES) or len(kinds) > max(2, len(table.rows) ** 0.5)
 
 
-def _cells(table: LabelTable, columns: list[int]) -> list[str]:
-    """One column's cells, or the names of those among several that hold a 1."""
-    if len(columns) == 1:
-        return table.cells(columns[0])
-    for column in [column for column in columns if not _holds_ticks(table, column)]:
-        number, cell = next(
-            each for each in zip(table.numbers, table.cells(column), strict=True) if word_key(each[1]) not in _TICKS
-        )
-        raise DataError(
-            f"Several label columns must hold 0 or 1, but row {number} of {table.name} has {cell!r} in "
-            f"{table.header[column]!r}. Write 0 or 1 there, or pass one column as --label-column."
-        )
-    titles, rows = [table.header[column] for column in columns], list(zip(*map(table.cells, columns), strict=True))
-    labels = {
-        row: as_label(title for title, cell in zip(titles, row, strict=True) if _TICKS[word_key(cell)])
-        for row in set(rows)
-        if any(row)
-    }
-    return [labels.get(row, "") for row in rows]
-
-
 def _values(matches: list[_Match], column: str, paths: Sequence[str]) -> list[str]:
     """Each file's value, on which all its rows must agree."""
-    claims: dict[int, list[tuple[str, int, LabelTable]]] = defaultdict(list)
-    for match in matches:
-        if column in match.sources:
-            cells = _cells(match.table, match.sources[column])
-            for file, rows in match.rows.items():
-                claims[file] += [(cells[row], row, match.table) for row in rows if cells[row]]
+    giving = [(match, match.values(column)) for match in matches if column in match.sources]
     values = [""] * len(paths)
-    for file, own in claims.items():
-        if len(own) > 1 and len({label_key(cell) for cell, _, _ in own}) > 1:
-            told = [f"{cell!r} in row {table.numbers[row]} of {table.name}" for cell, row, table in own]
-            raise DataError(f"{paths[file]} is given more than one {column}: {examples(told, 10)}. Keep one.")
-        values[file] = own[0][0] if len(own) == 1 else max((cell for cell, _, _ in own), default="")
+    for match, cells in giving:
+        for file, rows in match.rows.items():
+            for cell in filter(None, map(cells.__getitem__, rows)):
+                if values[file] not in ("", cell) and label_key(values[file]) != label_key(cell):
+                    claims = [
+                        f"{own[row]!r} in row {each.table.numbers[row]} of {each.table.name}"
+                        for each, own in giving
+                        for row in each.rows.get(file, ())
+                    ]
+                    raise DataError(f"{paths[file]} is given more than one {column}: {examples(claims, 10)}. Keep one.")
+                values[file] = max(values[file], cell)
     return values
 
 

@@ -12,7 +12,7 @@ from featurestore.datasets.spelling import word_key
 
 IMAGES_FOLDER = re.compile(r"images?|imgs?|pngs?|jpe?gs?|dicoms?", re.I)
 CONDITION_FOLDER = re.compile(
-    r"(day|week|month|year|cam|camera|view|site|cent(er|re)|hospital|scanner)[_-]?\d+"
+    r"(day|week|month|year|cam|camera|view|site|cent(er|re)|hospital|scanner)[ _-]?(\d+|[a-d])"
     r"|\d+(x\d*|px|dpi)|[23]d|x(10|20|40|100|200|400)|t[12]w|flair|ct|mri?|x-?ray|ap|pa|axial|coronal|sagittal"
     r"|left|right|front(al)?|back|top|side|lateral|day|night|indoors?|outdoors?|summer|winter|sunny|rainy?"
     r"|red|green|blue|rgb|gr[ae]y|small|large|original|augmented",
@@ -24,8 +24,6 @@ CLASS_FOLDER = re.compile(
     r"|pos(itive)?|neg(ative)?",
     re.I,
 )
-MANY_PATIENTS = 5
-"""From this many up, folders with no number in their names may be people."""
 
 _SPLIT = re.compile(
     r"(?:seg_)?(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:at(?:e|ion))?)?)|(?P<test>test(?:ing)?))"
@@ -183,17 +181,18 @@ def _around_patients(classes: dict[str, _Names]) -> list[int]:
     """The level of the classes and the next, if those look like patients who each hold the same few classes."""
     nested = {parent: own[:2] for parent, own in classes.items() if len(own) > 1}
     pairs = set(nested.values())
-    outer, inner = {own[0] for own in classes.values() if own}, Counter(name for _, name in pairs)
-    recur = len(inner) > 1 and 2 * len(pairs) >= 3 * len(inner) and 2 * len({name for name, _ in pairs}) > len(outer)
-    if not recur or any(map(CLASS_FOLDER.fullmatch, outer)) or all(map(_PATIENT_FOLDER.fullmatch, inner)):
+    outer = {own[0] for own in classes.values() if own}
+    inner = {name for name, count in Counter(name for _, name in pairs).items() if count > 1}
+    holders = {name for name, own in pairs if own in inner}
+    if len(inner) < 2 or 2 * len(holders) <= len(outer):
         return []
-    are_words = not any(map(has_number, inner))
-    if all(map(has_number, outer)):
-        in_doubt = are_words or len(inner) <= len(outer)
-    else:
-        in_doubt = (are_words or set(inner) == {"0", "1"}) and len(outer) >= max(MANY_PATIENTS, len(inner))
+    if any(map(CLASS_FOLDER.fullmatch, outer)) or all(map(_PATIENT_FOLDER.fullmatch, inner)):
+        return []
+    are_ids, are_words = all(map(has_number, outer)), not any(map(has_number, inner))
+    are_fewer = len(inner) <= len(outer) or all(map(CONDITION_FOLDER.fullmatch, outer))
+    in_doubt = (are_words or are_fewer) if are_ids else (are_fewer and (are_words or inner == {"0", "1"}))
     if any(map(CLASS_FOLDER.fullmatch, inner)) or (in_doubt and not any(map(CONDITION_FOLDER.fullmatch, inner))):
-        return _depths(*min(nested.items()))
+        return _depths(*min(each for each in nested.items() if each[1][1] in inner))
     return []
 
 

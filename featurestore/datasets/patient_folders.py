@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from featurestore.datasets.layout import CLASS_FOLDER, CONDITION_FOLDER, IMAGES_FOLDER, MANY_PATIENTS, split_named
+from featurestore.datasets.layout import CLASS_FOLDER, CONDITION_FOLDER, IMAGES_FOLDER, split_named
 from featurestore.datasets.spelling import word_key
 
 _Place: TypeAlias = tuple[str, str]
 """A folder, and the label of some of its images."""
 
+_MANY = 5
 _DIGITS = re.compile(r"\d+")
 _PACKAGING = re.compile(
     r"(.*[_-])?(part|batch|chunk|shard|fold|split|set|archive|data|dataset|images?|imgs?|version)[_-]?\d*", re.I
@@ -71,8 +72,12 @@ def _numbered(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> d
     ids = [name for own in parting.values() for name in own if _DIGITS.search(name) and not _is_no_patient(name)]
     if {"t1", "t2"} == set(ids):  # MRI sequences
         return {}
-    shapes = {_DIGITS.sub("0", name) for name in ids}
-    wrappers = set.intersection(*(set(own) for own in names.values() if own)) if shapes else set()
+    shapes = Counter(_DIGITS.sub("0", name) for name in set(ids))
+    chains = [own for own in names.values() if own]
+    wrappers = set.intersection(*map(set, chains)) if shapes else set()
+    # An archive that was unpacked twice holds the patients again, in a folder that is like no other.
+    outermost = {own[0] for own in chains}
+    wrappers |= {own[0] for own in chains if own[1:] and own[1] in outermost and shapes[_DIGITS.sub("0", own[0])] == 1}
     return {
         place: name
         for place, own in names.items()
@@ -84,5 +89,5 @@ def _numbered(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> d
 def _worded(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> dict[_Place, str]:
     patients = {place: name for place, own in names.items() for name in reversed(own) if name in parting[place[1]]}
     in_class = Counter(label for label, _ in {(label, name) for (_, label), name in patients.items()})
-    are_many = max(in_class.values(), default=0) >= MANY_PATIENTS
+    are_many = max(in_class.values(), default=0) >= _MANY
     return patients if are_many and not any(map(_is_no_patient, patients.values())) else {}

@@ -10,13 +10,14 @@ from featurestore.errors import UsageError
 from featurestore.wording import examples
 
 _WORD_IN_NAME = r"(?:.*/)?(?P<label>[^\W\d_]+)[._ -]\d+\.\w+$"
+_OWN_FOLDER = "(?:.*/)?(?P<label>[^/]+)/[^/]+$"
 _MOST_WORDS = 40
 
 
 def check_reading(paths: Sequence[str], layout: Layout, pattern: str) -> list[str]:
     """Refuse to guess between two readings of the classes. `pattern` is the user's, which each choice keeps."""
     if layout.rival_depths:
-        levels = [_at_depth(depth) for depth in layout.rival_depths]
+        levels = [_at_depth(depth, paths) for depth in layout.rival_depths]
         raise _question("The folders can be read in more than one way.", levels, paths, pattern)
     if any(layout.labels) or not _are_named_by_class(paths, layout.splits):
         return []
@@ -26,8 +27,10 @@ def check_reading(paths: Sequence[str], layout: Layout, pattern: str) -> list[st
     return [f"{trouble} {_choice(_WORD_IN_NAME, paths, pattern)}"]
 
 
-def _at_depth(depth: int) -> str:
-    return "[^/]+/" * depth + "(?P<label>[^/]+)/"
+def _at_depth(depth: int, paths: Sequence[str]) -> str:
+    """Or the images' own folder, where that names the same classes at other depths too."""
+    level = "[^/]+/" * depth + "(?P<label>[^/]+)/"
+    return _OWN_FOLDER if depth and _classes(_OWN_FOLDER, paths).keys() <= _classes(level, paths).keys() else level
 
 
 def _are_named_by_class(paths: Sequence[str], splits: list[str]) -> bool:

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 MAX_BYTES = 256 * 2**20
 _DELIMITERS = "\t;,|"
 _SAMPLE = 2**16
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
+    *("gb18030", "big5"),
+)
+"""What spreadsheets save. Any other, such as UTF-7, could only be a false match."""
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
@@ -57,16 +63,15 @@ def _content(file: Path) -> bytes:
 
 
 def _text_sheet(data: bytes, file: Path) -> Sheet:
-    from chardet import EncodingEra, detect
+    import chardet
 
-    encoding = detect(data, max_bytes=len(data), encoding_era=EncodingEra.MODERN_WEB | EncodingEra.LEGACY_MAC)[
-        "encoding"
-    ]
+    encoding = str(chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"])
     try:
-        text = data.decode(encoding or "")
+        text = data.decode(encoding)
     except (UnicodeError, LookupError) as error:
         raise _unreadable(file, "it is not text in a known encoding") from error
-    return Sheet(file.name, (_json_rows if _JSON_START.match(text) else _text_rows)(text, file), str(encoding))
+    is_json = _JSON_START.match(text) or file.suffix.lower() in (".json", ".jsonl")
+    return Sheet(file.name, (_json_rows if is_json else _text_rows)(text, file), encoding)
 
 
 def _json_rows(text: str, file: Path) -> list[list[str]]:

@@ -28,8 +28,10 @@ def without_decimals(text: str) -> str:
 
 def path_key(path: str) -> str:
     """The same for paths that differ only in case, spacing or their slashes."""
-    names = tidy(path).casefold().replace("\\", "/").split("/")
-    return "/".join([name for name in names if name not in ("", ".")])
+    key = tidy(path).casefold().replace("\\", "/")
+    if "/" not in key and key != ".":
+        return key
+    return "/".join([name for name in key.split("/") if name not in ("", ".")])
 
 
 def unify(texts: Sequence[str], apart: Collection[str] = ()) -> tuple[list[str], dict[str, str]]:

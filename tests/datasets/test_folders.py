@@ -230,6 +230,10 @@ def test_masks_are_told_from_classes_by_the_images_that_they_belong_to(images, m
             [{("91", ""), ("92", "")}, {("0", ""), ("1", "")}],
         ),
         (
+            [f"{site}/{kind}/x1.png" for site in ("north", "south") for kind in ("cat", "dog")],
+            [{("north", ""), ("south", "")}, {("cat", ""), ("dog", "")}],
+        ),
+        (
             [f"{kind}/x1.png" for kind in ("bus", "car", "test", "train")],
             [{("bus", ""), ("car", ""), ("test", ""), ("train", "")}],
         ),

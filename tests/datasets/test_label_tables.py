@@ -262,7 +262,10 @@ def test_a_class_has_one_spelling(cells, labels, labelled):
 
 
 def test_one_hot_columns_are_classes_and_other_ticks_are_findings_when_asked_for(labelled):
-    assert labelled("image,A,B,C\np,1.0,0.0,0\nq,0.0,1.0,0", "p.jpg", "q.jpg")["label"].tolist() == ["A", "B"]
+    assert labelled("image,A,B,C\np,1.0,0.0,0\nq,0.0,1.0,0\nTotal,1,1,0", "p.jpg", "q.jpg")["label"].tolist() == [
+        "A",
+        "B",
+    ]
     table = "image,age,B,A\np,50,1,1\nq,60,0,0\nr,70,,"
     with pytest.raises(UsageError) as asked:
         labelled(table, "r.jpg")

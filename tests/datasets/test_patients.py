@@ -16,6 +16,7 @@ FOLDERS = {
     "studies of patients": {"train/p1/s1": "x p1", "train/p2/s1": "x p2", "val/p3/s1": "y p3", "val/p3/s2": "y p3"},
     "a patient named as a class": {"0": "0 0", "1": "0 1", "2": "1 2", "3": "1 3"},
     "among other levels": {"v1/a/cyst/A-1/40X": "a a-1", "v1/a/cyst/A-1/100X": "a a-1", "v1/a/wart/B-2/40X": "a b-2"},
+    "unpacked twice": {"91/0": "0 91", "92/0": "0 92", "idx5/91/0": "0 91", "idx5/92/0": "0 92"},
     "loose images": {"a/p1": "a p1", "a/p2": "a p2", "b": "b "},
     "people": {f"a/{name}": f"a {name}" for name in PEOPLE},
     "times of day": {"a/day": "a ", "a/night": "a ", "b/day": "b ", "b/night": "b "},
