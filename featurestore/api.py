@@ -93,6 +93,7 @@ def extract(
     weights: str | Path | None = None,
     name: str | None = None,
     normalise: str | None = None,
+    range: str | None = None,
     views: Several = (),
     precision: str | None = None,
     device: str = "auto",
@@ -126,6 +127,8 @@ def extract(
         What to call the features of those `weights`.
     normalise
         `"minmax"` stretches each image to the full range first.
+    range
+        `"BLACK:WHITE"`, such as `"0:4095"`: the values shown as black and white in every file of over 8 bits.
     views
         `"flip"` and `"rotate"` also store mirrored and turned images, for `evaluate` to train on.
     precision
@@ -168,6 +171,7 @@ def train(
     final: bool = True,
     name: str | None = None,
     normalise: str | None = None,
+    range: str | None = None,
     device: str = "auto",
     dataset: str | None = None,
     cv: str | int | None = None,
@@ -201,7 +205,7 @@ def train(
         Whether to train one more network on all rows, for `predict` and external tests.
     name
         What to call the features; by default `rescnn`, or the timm name with `-tuned`.
-    normalise, device
+    normalise, range, device
         As in `extract`.
     dataset, cv, seed, repeats, where, relabel, groups
         Which rows to use and how to cut them into folds, as in `evaluate`.

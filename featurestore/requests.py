@@ -31,6 +31,7 @@ DATASET = Flag("Needed where the store has several.", "NAME", envvar="FSTORE_DAT
 _DatasetName: TypeAlias = Annotated[str | None, DATASET]
 _Device: TypeAlias = Annotated[str, Flag("auto, cpu, cuda or cuda:N.")]
 _Normalise: TypeAlias = Annotated[str | None, Flag("Stretch each image to the full range.", "minmax")]
+_Range: TypeAlias = Annotated[str | None, Flag("One scale for all files of over 8 bits.", "BLACK:WHITE")]
 _Scheduler: TypeAlias = Annotated[str | None, Flag("Run on a dask.distributed cluster.", "ADDRESS")]
 
 
@@ -66,6 +67,7 @@ class ExtractRequest(Labelling):
     weights: Annotated[str | Path | None, Flag("Your own weights; needs --name.", "FILE|random")] = None
     name: Annotated[str | None, Flag("What to call the features of --weights.")] = None
     normalise: _Normalise = None
+    range: _Range = None
     views: Annotated[Several, Flag("Also store flip or rotate views.", "VIEW")] = ()
     precision: Annotated[str | None, Flag("float32, int8 or, on CUDA, float16.")] = None
     device: _Device = "auto"
@@ -100,6 +102,7 @@ class TrainRequest(Split):
     final: Annotated[bool, Flag("Also train on all rows, for predict and external tests.")] = True
     name: Annotated[str | None, Flag("What to call the features.")] = None
     normalise: _Normalise = None
+    range: _Range = None
     device: _Device = "auto"
 
 

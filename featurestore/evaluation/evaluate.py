@@ -13,6 +13,7 @@ import numpy as np
 from featurestore import __version__
 from featurestore.arrays import Array
 from featurestore.cohorts.models import ALL
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut, Outcome
 from featurestore.evaluation.results import Failure, Findings, Result
@@ -31,9 +32,11 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask")
 def evaluate(store: Store, request: EvaluateRequest) -> Run:
     """Score every configuration and save the run. One that fails is listed in `findings.failures`."""
     start, trial = time.perf_counter(), resolve(store, request)
-    for text in (notes := trial.notes()):
+    sweep = _sweep(store, trial)
+    specs = (source.spec for fold in sweep.sources for source in fold.values())
+    for text in (notes := trial.notes() + outdated_notes(store, trial.cohort.parts, specs, sweep.views)):
         note(text)
-    outcomes = _sweep(store, trial).run(request.scheduler)
+    outcomes = sweep.run(request.scheduler)
     run = _assemble(trial, outcomes, notes, start)
     if run.results:
         run.save(store)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from featurestore.arrays import Matrix
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.models import ALL
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import UsageError
 from featurestore.evaluation.sources import find
@@ -117,7 +118,7 @@ def export(store: StoreLike, features: str, out: str | Path | None = None, datas
     fitted = [
         f"{s.spec.name} was trained on these labels: do not cross-validate on it." for s in sources if s.spec.model
     ]
-    for text in notes + fitted:
+    for text in notes + fitted + outdated_notes(store, [rows], (source.spec for source in sources)):
         note(text)
     widths = {name: matrix.shape[1] for name, matrix in zip(group_names(terms), matrices, strict=True)}
     exported = Exported(side_by_side(matrices), rows, widths)

@@ -10,6 +10,7 @@ import numpy as np
 
 from featurestore.arrays import Array
 from featurestore.extraction.jobs import Job, Lot
+from featurestore.images.revisions import REVISION
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
 
@@ -119,4 +120,6 @@ class Portion:
         held = {spec: features.holds(hashes, check=False) for spec, features in self._sets.items()}
         for spec in {spec for row, job in enumerate(lot.jobs) for spec in job.specs if held[spec][row]}:
             held[spec] = self._sets[spec].holds(hashes)
+        for spec in {spec for job in lot.jobs for spec in job.outdated}:
+            held[spec] &= [each.revision >= REVISION for each in self._sets[spec].decodings(hashes)]
         return lot.without(held)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from featurestore.adding.add import add
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.extraction.gaps import Skipped, check_folder, complete, skipped_files
@@ -71,6 +72,8 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
     if skipped and (request.strict or not readable):
         files = "".join(f"\n  {file.path}: {file.reason}" for file in skipped)
         raise DataError(f"{counted(len(skipped), 'file')} could not be read:{files}\nMend or --exclude them.")
+    for text in outdated_notes(store, [dataset], (recipe.spec for recipe in recipes)):
+        note(text)
     groups = [_group(recipe.spec, harvest.computed[recipe.spec], readable) for recipe in recipes]
     return Extracted(dataset.name, images, skipped, groups)
 

@@ -12,6 +12,7 @@ from featurestore.datasets.dataset import Dataset, changes_between
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.errors import DataError
 from featurestore.extraction.jobs import Harvest, Job, cut_into_lots, missing_jobs
+from featurestore.extraction.rechecking import recheck
 from featurestore.extraction.recipes import with_weights
 from featurestore.extraction.workers import compute, compute_on_cluster
 from featurestore.extractors import backbones
@@ -40,6 +41,7 @@ def complete(
     """Afterwards every set, and the survey, holds every image that gives a picture."""
     recipe_of = {recipe.spec: recipe for recipe in (Recipe(SURVEY), *recipes)}
     harvest = Harvest()
+    harvest.computed[SURVEY] = recheck(store, dataset)
     jobs = _without_failures(store, missing_jobs(store, dataset, list(recipe_of)), harvest)
     if jobs:
         require_folder(dataset)
@@ -53,6 +55,11 @@ def complete(
             else:
                 harvest.update(compute(store, lots, engines, cores(), bar.update))
     store.failures.record(harvest.unreadable)
+    if flat := [path for image, path in zip(dataset["hash"], dataset["path"], strict=True) if image in harvest.flat]:
+        note(
+            f"{counted(len(flat), 'picture')} came out flat from files that are not: {examples(flat)}. "
+            "A window, a range or transparency hides all. Give a --range that fits, or mend or --exclude them."
+        )
     if harvest.lost:
         raise lost_files(dataset, harvest.lost)
     return harvest

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from featurestore.arrays import Mask
+from featurestore.cohorts.outdated import Doubts
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.pictures import read_picture
 from featurestore.errors import UnreadableImageError
@@ -27,6 +28,8 @@ class Job:
     root: str
     paths: Sequence[str]
     specs: Sequence[Spec]
+    outdated: Sequence[Spec] = ()
+    """Those of the sets that do have a row, but from an older decoder."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,14 @@ class Harvest:
     """The reason for each hash."""
     lost: set[str] = field(default_factory=set)
     """The hashes that none of their files has any more."""
+    flat: set[str] = field(default_factory=set)
+    """The hashes of pictures that came out in one colour, though their files hold several."""
 
     def update(self, other: "Harvest") -> None:
         self.computed.update(other.computed)
         self.unreadable.update(other.unreadable)
         self.lost.update(other.lost)
+        self.flat.update(other.flat)
 
     def open(self, job: Job) -> Picture | None:
         """The picture in the first of the job's files that still has it; else None, and the cause is kept here."""
@@ -70,14 +76,23 @@ class Harvest:
 
 
 def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[Job]:
-    """In the order of their hashes. A damaged row counts as missing, which is how it is healed."""
+    """In the order of their hashes. A damaged row counts as missing, which is how it is healed.
+
+    So does an outdated row, where the image is at hand.
+    """
     paths: dict[str, list[str]] = {}
     for image, path in zip(dataset["hash"], dataset["path"], strict=True):
         paths.setdefault(image, []).append(path)
     hashes = sorted(paths)
-    lacks = ~np.column_stack([store.features[spec].holds(hashes) for spec in specs])
+    held, doubts = np.column_stack([store.features[spec].holds(hashes) for spec in specs]), Doubts.of(store, hashes)
+    outdated = held & np.column_stack([doubts.outdated(spec) for spec in specs])
+    for row in np.flatnonzero(outdated.any(axis=1)):
+        outdated[row] &= any(Path(dataset.root, path).is_file() for path in paths[hashes[row]])
+    lacks = ~held | outdated
     return [
-        Job(hashes[row], dataset.root, paths[hashes[row]], list(compress(specs, lacks[row])))
+        Job(
+            hashes[row], dataset.root, paths[hashes[row]], *(list(compress(specs, of[row])) for of in (lacks, outdated))
+        )
         for row in np.flatnonzero(lacks.any(axis=1))
     ]
 

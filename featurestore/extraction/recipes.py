@@ -40,7 +40,7 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     _check_own_weights(request, terms)
     if request.precision not in (None, "float32") and not any(backbones.is_network(term.name) for term in terms):
         raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")
-    choices = backbones.Choices(request.normalise, request.precision, request.weights, request.name)
+    choices = backbones.Choices(request.normalise, request.precision, request.weights, request.name, request.range)
     stored = {term: _stored_spec(store, term, choices) for term in terms if request.weights is None}
     if len(published := [term.name for term in stored if not stored[term]]) > 1:
         backbones.check_weights(published)
@@ -105,6 +105,7 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
     made = [spec for spec in store.features.specs() if spec.name == term.name]
     chosen = {key: value for key in ("normalise", "precision") if (value := getattr(choices, key))}
     settings = {key: (value,) for key, value in chosen.items() if any(key in spec.settings for spec in made)}
+    settings |= {"range": (choices.range,)} if choices.range else {}
     try:
         spec = store.features.find(replace(term, settings=settings | dict(term.settings)))[0]
     except MissingFeaturesError:

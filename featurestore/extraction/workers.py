@@ -18,6 +18,7 @@ from featurestore.extraction.jobs import Harvest, Job, Lot, count_images
 from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Engine, Recipe
 from featurestore.feedback import note
+from featurestore.images.depth import parse_range
 from featurestore.images.picture import Picture
 from featurestore.machine import in_parallel
 from featurestore.specs import Spec
@@ -81,6 +82,9 @@ class _Streams:
         inputs: dict[Spec, dict[str, Any]] = defaultdict(dict)
         for job in batch:
             if not self._stop.is_set() and (picture := self.harvest.open(job)):
+                ranges = {str(spec.settings.get("range", "")) for spec in job.specs if spec.settings} or {""}
+                if any(picture.goes_flat(parse_range(each) if each else None) for each in ranges):
+                    self.harvest.flat.add(job.hash)
                 for spec, prepared in self._prepared(picture, job.specs):
                     inputs[spec][job.hash] = prepared
         return {spec: _computed(spec, self._engines[spec], own) for spec, own in inputs.items()}

@@ -28,6 +28,7 @@ class Choices:
     precision: str | None = None
     weights: str | Path | None = None
     name: str | None = None
+    range: str | None = None
 
 
 def is_network(name: str) -> bool:

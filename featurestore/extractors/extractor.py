@@ -10,6 +10,7 @@ import numpy as np
 
 from featurestore.arrays import Array, Bytes, Vector
 from featurestore.errors import UsageError
+from featurestore.images.depth import Span, parse_range, spell_range
 from featurestore.images.picture import PIXEL_RULE, Picture
 from featurestore.images.preparing import prepare
 from featurestore.specs import Spec, identity_of
@@ -22,9 +23,10 @@ class Preparation:
     size: int
     grey: bool
     normalise: str
+    fixed: Span | None = None
 
     def __call__(self, picture: Picture, view: str = "") -> Bytes:
-        return prepare(picture, self.size, grey=self.grey, normalise=self.normalise, view=view)
+        return prepare(picture, self.size, grey=self.grey, normalise=self.normalise, fixed=self.fixed, view=view)
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,18 @@ class Extractor(ABC):
     """The fields of an extractor are the settings that a user writes in brackets."""
 
     normalise: Literal["none", "minmax"] = "none"
+    range: str | None = None
+    """`BLACK:WHITE` for files of over 8 bits."""
 
     released: ClassVar[str] = "normalise"
     """The settings that every spec names. Any other appears only where it is not at its default."""
+
+    def __post_init__(self) -> None:
+        if self.range is not None:
+            object.__setattr__(self, "range", spell_range(self.range))
+
+    def preparation(self, size: int, grey: bool) -> Preparation:
+        return Preparation(size, grey, self.normalise, parse_range(self.range) if self.range else None)
 
     @abstractmethod
     def start(self, recipe: Recipe, device: str, images: int) -> Engine:
@@ -94,6 +105,6 @@ class Descriptor(Extractor):
         describe = self.describer(spec.size)
         return Engine(
             spec.extractor,
-            Preparation(spec.size, True, self.normalise),
+            self.preparation(spec.size, grey=True),
             lambda images: [np.array([describe(image) for image in images], np.float32)],
         )

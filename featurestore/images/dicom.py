@@ -1,25 +1,26 @@
 """DICOM files as a viewer shows them."""
 
 import zlib
+from dataclasses import replace
 from io import BytesIO
 from math import prod
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
-from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
+from pydicom.pixels.processing import apply_color_lut
 
-from featurestore.arrays import Array, Bytes
+from featurestore.arrays import Array, Mask
 from featurestore.errors import UnreadableImageError
 from featurestore.feedback import quietly
-from featurestore.images.depth import stretch, to_8_bits
+from featurestore.images.depth import Span, full_scale, stretch
 from featurestore.images.dicom_codecs import SYNTAXES, decoder_for
 from featurestore.images.formats import check_extent, check_length
+from featurestore.images.samples import Samples, samples_of
 
 _HEADER_BYTES = 2**22
 _ROOM_FOR_TAGS = 2**25
@@ -31,8 +32,8 @@ _SYNTAX_BY_ENCODING: dict[object, uid.UID] = {
 }
 
 
-def read_dicom(data: bytes) -> tuple[Image.Image, str]:
-    """The 8-bit image, and the file's photometric interpretation and depth."""
+def read_dicom(data: bytes) -> tuple[Samples, str]:
+    """The samples, and the file's photometric interpretation and depth."""
     if (header := _deflated_header(stream := BytesIO(data))) is not None:
         _check_inflated(header, stream.read())
     file = dcmread(BytesIO(data), force=True)
@@ -42,15 +43,17 @@ def read_dicom(data: bytes) -> tuple[Image.Image, str]:
         raise UnreadableImageError("a DICOM file that does not give its rows and columns")
     _check_header(file)
     stored, photometric = _stored_values(file), file.PhotometricInterpretation
+    bits = file.get("BitsStored") or file.BitsAllocated
+    scale = (0, 255) if stored.dtype == np.uint8 else full_scale(stored.dtype, bits)
     if photometric == "PALETTE COLOR":
-        pixels = to_8_bits(apply_color_lut(stored, file))
+        palette = apply_color_lut(np.arange(2**bits).astype(stored.dtype), file)[:, :3]
+        samples = samples_of(stretch(palette, 0, _white_of(palette, 8 * palette.itemsize))[stored], None)
     elif stored.ndim == 3:
-        pixels = to_8_bits(stored)
+        samples = samples_of(stored, scale)
     else:
-        pixels = _values_of_interest(apply_modality_lut(stored, file), file)
-        if photometric == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE":
-            pixels = 255 - pixels
-    return Image.fromarray(pixels), f"{photometric};{file.get('BitsStored', file.BitsAllocated)}"
+        inverted = photometric == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE"
+        samples = replace(_greys(stored, scale, file), inverted=inverted)
+    return samples, f"{photometric};{bits}"
 
 
 def patient_of(path: str) -> str:
@@ -104,19 +107,74 @@ def _stored_values(file: Dataset) -> Array:
     return stored * np.uint8(255) if file.BitsAllocated == 1 else stored
 
 
-def _values_of_interest(values: Array, file: Dataset) -> Bytes:
-    """The grey levels that the VOI LUT, or else the first window, makes of the values (PS3.3 C.11.2)."""
-    if tables := file.get("VOILUTSequence"):
-        bits = tables[0].LUTDescriptor[2]
-        return stretch(apply_voi(np.rint(values).astype(np.int64), file), 0, 2**bits - 1)
-    centre, width = _first(file, "WindowCenter"), _first(file, "WindowWidth")
+def _greys(stored: Array, scale: Span | None, file: Dataset) -> Samples:
+    """The modality's values, as its VOI LUT, its first window or else the rule for deep pixels shows them."""
+    values, valid, is_deep = stored, _unpadded(stored, file), stored.dtype != np.uint8
+    rescale = _part(file, "PixelValueTransformationSequence")
+    slope, intercept = _first(rescale, "RescaleSlope"), _first(rescale, "RescaleIntercept")
+    if tables := rescale.get("ModalityLUTSequence"):
+        values, scale = _looked_up(stored, tables[0], file)
+        stored, slope, intercept = values, None, None
+    elif slope is not None or intercept is not None:
+        values = stored * np.float64(slope or 1)
+        values += intercept or 0
+    if display := _values_of_interest(values, file):
+        return Samples(values, display[1], is_deep, display[0], valid)
+    samples = samples_of(stored, scale, valid=valid)
+    black, white = sorted(end * (slope or 1) + (intercept or 0) for end in samples.span)
+    return replace(samples, values=values, span=(black, white), is_deep=is_deep)
+
+
+def _part(file: Dataset, sequence: str) -> Dataset:
+    """Where the tags of a functional group are: an enhanced file nests them, and others have them at the top."""
+    for groups in "PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence":
+        if (items := file.get(groups)) and (parts := items[0].get(sequence)):
+            return cast(Dataset, parts[0])
+    return file
+
+
+def _unpadded(stored: Array, file: Dataset) -> Mask | None:
+    """Which pixels are not padding (PS3.3 C.7.5.1.1.2); None if the file declares none."""
+    prefix = {"f4": "Float", "f8": "DoubleFloat"}.get(stored.dtype.str[1:], "")
+    ends = np.array([_first(file, f"{prefix}PixelPadding{tag}") for tag in ("Value", "RangeLimit")], float)
+    if np.isnan(ends[0]):
+        return None
+    ends = ends[~np.isnan(ends)]
+    # Writers mix up signed and unsigned here, and the cast takes 63,536 back to -2,000.
+    ends = (ends if prefix else ends.astype(np.int64)).astype(stored.dtype)
+    return np.asarray((stored < ends.min()) | (stored > ends.max()))
+
+
+def _values_of_interest(values: Array, file: Dataset) -> tuple[Array, Span] | None:
+    """The values after the VOI LUT or else the first window, and their span (PS3.3 C.11.2); None without either."""
+    display = _part(file, "FrameVOILUTSequence")
+    if tables := display.get("VOILUTSequence"):
+        return _looked_up(values, tables[0], file)
+    centre, width = _first(display, "WindowCenter"), _first(display, "WindowWidth")
     if centre is None or width is None or width <= 0:
-        return to_8_bits(values)
-    function = file.get("VOILUTFunction")
+        return None
+    function = display.get("VOILUTFunction")
     if function == "SIGMOID":
-        return stretch(np.tanh(2 * (values - centre) / width), -1, 1)
+        return np.tanh(2 * (values - centre) / width), (-1, 1)
     black = centre - width / 2
-    return stretch(values, black, black + (width if function == "LINEAR_EXACT" or width <= 1 else width - 1))
+    return values, (black, black + (width if function == "LINEAR_EXACT" or width <= 1 else width - 1))
+
+
+def _looked_up(values: Array, table: Dataset, file: Dataset) -> tuple[Array, Span]:
+    """The entries of a lookup table, and their span. pydicom's `apply_voi` wraps round where they have 8 bits."""
+    count, first, bits = table.LUTDescriptor
+    count = count % 2**16 or 2**16
+    order = ">" if file.original_encoding[1] is False else "<"
+    data = table.LUTData if isinstance(table.LUTData, bytes) else np.array(table.LUTData, f"{order}u2").tobytes()
+    entries = np.frombuffer(data, "u1" if bits <= 8 and len(data) < 2 * count else f"{order}u2")[:count]
+    places = np.rint(values).astype(np.int64) - first
+    return entries.astype(np.uint16).take(places, mode="clip"), (0, _white_of(entries, bits))
+
+
+def _white_of(entries: Array, bits: int) -> int:
+    """The top of the bits that a table declares, unless its entries show that it has others."""
+    held = int(entries.max()).bit_length()
+    return (1 << (bits if bits - 1 <= held <= bits else max(held, 8))) - 1
 
 
 def _first(file: Dataset, keyword: str) -> float | None:

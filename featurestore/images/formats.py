@@ -15,14 +15,16 @@ _SIGNATURES = re.compile(
     |(?P<WEBP>RIFF.{4}WEBP)
     |(?P<GIF>GIF8[79]a)
     |(?P<JPEG2000>\xff\x4f\xff\x51|\x00\x00\x00\x0cjP\x20\x20)
-    |(?P<PPM>P[4-6]\s+[\d\#])""",
+    |(?P<AVIF>.{4}ftyp(?:.{4}){0,8}?avi[fs])
+    |(?P<HEIC>.{4}ftyp(?:hei[cxms]|hev[cx]|m[is]f1))
+    |(?P<PPM>P[1-3]\s+(?:\#[^\n]*\s+)*\d+\s+\d+\s|P[4-6]\s+[\d\#])""",
     re.DOTALL | re.VERBOSE,
 )
 _SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"),
-    *(".jp2", ".j2k", ".jpx", ".pbm", ".pgm", ".ppm", ".dcm", ".dicom", ".ima"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".gif"),
+    *(".jp2", ".j2k", ".jpx", ".pbm", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom", ".ima"),
     # Images that we cannot decode: their owner should hear of each, not find them counted among the READMEs.
-    *(".heic", ".heif", ".avif", ".jxl", ".nii", ".nii.gz", ".nrrd", ".mha"),
+    *(".heic", ".heif", ".jxl", ".nii", ".nii.gz", ".nrrd", ".mha"),
 )
 MAX_PIXELS = 80_000_000
 """About three times the largest mammogram."""
@@ -31,7 +33,7 @@ MAX_BYTES = 512 * 2**20
 
 
 def format_of(data: bytes) -> str:
-    """The format that a file's first bytes announce, by Pillow's name for it or `DICOM`; empty if none."""
+    """The format that a file's first bytes announce, by Pillow's name for it, `DICOM` or `HEIC`; empty if none."""
     found = _SIGNATURES.match(data)
     return (found and found.lastgroup) or ""
 

@@ -1,12 +1,14 @@
-"""A decoded image, and the rule that made it."""
+"""A decoded image."""
 
 from dataclasses import dataclass
-from zlib import crc32
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from featurestore.arrays import Vector
+from featurestore.images.depth import Span
+from featurestore.images.revisions import mode_code, name_code
+from featurestore.images.samples import Samples
 
 PIXEL_RULE = (
     "decode in full, turn upright by EXIF, lay alpha over black",
@@ -14,16 +16,7 @@ PIXEL_RULE = (
     "deep pixels: white is 1 for floats in [0, 1], 65535 for multiples of 257, "
     "else the top of the least of 8, 10, 12, 14, 16 bits that holds them, else min-max",
 )
-"""Hashed into every spec, so rewording it would orphan all stored features."""
-_TURNS: dict[object, Image.Transpose] = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+"""The first decoder's rule. It is hashed into every spec, so a later rule raises `revisions.REVISION` instead."""
 
 
 @dataclass(frozen=True)
@@ -35,24 +28,21 @@ class Picture:
     width: int
     height: int
     bytes: int
+    samples: Samples | None = None
+    """What `image` was made from, unless the file holds just that."""
+
+    @property
+    def deep(self) -> Samples | None:
+        return self.samples if self.samples and self.samples.is_deep else None
 
     def facts(self) -> Vector:
         """float32 (5,), in the order of `specs.FACTS`."""
-        return np.array([_code(self.format), _code(self.mode), self.width, self.height, self.bytes], np.float32)
+        codes = name_code(self.format), mode_code(self.format, self.mode)
+        return np.array([*codes, self.width, self.height, self.bytes], np.float32)
 
-
-def _code(name: str) -> int:
-    """A number for a name, the same everywhere, and small enough to be exact in float32."""
-    return crc32(name.encode()) % 2**24
-
-
-def orientation_of(image: Image.Image) -> object:
-    try:
-        return image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # Viewers show the picture as it is stored.
-        return None
-
-
-def upright(image: Image.Image, orientation: object) -> Image.Image:
-    """`ImageOps.exif_transpose` would also rewrite the metadata, and fails where that is malformed."""
-    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+    def goes_flat(self, fixed: Span | None = None) -> bool:
+        """Whether a window, a `fixed` range or transparency leaves one colour of a file that holds several."""
+        if self.samples is None:
+            return False
+        image = self.deep.image(fixed) if self.deep and fixed else self.image
+        return image.getcolors(1) is not None and not self.samples.is_flat()

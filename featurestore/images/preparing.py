@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from featurestore.arrays import Bytes
 from featurestore.errors import UsageError, unknown
-from featurestore.images.depth import stretch
+from featurestore.images.depth import Span, stretch
 from featurestore.images.picture import Picture
 
 _BICUBIC = Image.Resampling.BICUBIC
@@ -30,15 +30,24 @@ _VIEWS: dict[str, _Step] = {
 }
 
 
-def prepare(picture: Picture, size: int, *, grey: bool, normalise: str = "none", view: str = "") -> Bytes:
-    """Convert to grey if asked, normalise, take the view, and resize the whole image.
+def normalised(
+    picture: Picture, *, grey: bool = False, normalise: str = "none", fixed: Span | None = None
+) -> Image.Image:
+    """The whole picture, in grey if asked. Deep pixels take any `fixed` range, and are stretched before the cut."""
+    if normalise not in NORMALISATIONS:
+        raise UsageError(unknown("normalisation", normalise, NORMALISATIONS))
+    image, tight = picture.image, normalise == "minmax"
+    if picture.deep and (fixed or tight):
+        image = picture.deep.image(fixed, tight=tight)
+    return NORMALISATIONS[normalise](image.convert("L") if grey and image.mode != "L" else image)
+
+
+def prepare(
+    picture: Picture, size: int, *, grey: bool, normalise: str = "none", fixed: Span | None = None, view: str = ""
+) -> Bytes:
+    """Normalise, take the view, and resize the whole image.
 
     The result is read-only: (size, size) if `grey` or if the picture is grey, else (size, size, 3).
     """
-    if normalise not in NORMALISATIONS:
-        raise UsageError(unknown("normalisation", normalise, NORMALISATIONS))
-    image = picture.image
-    if grey and image.mode != "L":
-        image = image.convert("L")
-    image = _VIEWS[view](NORMALISATIONS[normalise](image))
+    image = _VIEWS[view](normalised(picture, grey=grey, normalise=normalise, fixed=fixed))
     return np.asarray(image if image.size == (size, size) else image.resize((size, size), _BICUBIC))

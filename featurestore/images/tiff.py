@@ -1,36 +1,111 @@
-"""TIFF files deeper than 8 bits, which Pillow refuses, truncates or leaves inverted."""
+"""TIFF files: which page is the picture, and which of its bands are colours."""
 
 import logging
+from dataclasses import replace
 from io import BytesIO
+from math import prod
 
 import numpy as np
 from PIL import Image
-from tifffile import PHOTOMETRIC, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
+from featurestore.arrays import Array, Bytes
 from featurestore.errors import UnreadableImageError
-from featurestore.images.depth import channels_to_8_bits
-from featurestore.images.formats import check_extent
-from featurestore.images.picture import upright
+from featurestore.images.common import read_common
+from featurestore.images.depth import Span, full_scale, stretch
+from featurestore.images.formats import check_extent, check_length
+from featurestore.images.samples import Samples, samples_of
 
 # Without a handler, tifffile's remarks on a damaged file would be printed.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-_CHANNELS = {PHOTOMETRIC.MINISWHITE: (1,), PHOTOMETRIC.MINISBLACK: (1, 2), PHOTOMETRIC.RGB: (3, 4)}
+_GREY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
+_COLOURS = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.SEPARATED: 4, PHOTOMETRIC.PALETTE: 1}
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
-def read_deep_tiff(data: bytes) -> tuple[Image.Image, str] | None:
-    """The 8-bit image and the file's mode, or None for a single picture that is Pillow's to decode."""
+def read_tiff(data: bytes) -> tuple[Image.Image | Samples, str]:
     with TiffFile(BytesIO(data)) as file:
-        page = file.pages.first
-        pages = sum(not each.keyframe.is_reduced for each in file.pages if each.keyframe)
-        # ImageJ stores a whole stack behind one page.
-        check_extent(page.imagewidth, page.imagelength, max(pages, file.series[0].size // page.size))
-        if np.max(page.bitspersample) <= 8 and page.dtype != np.int8:
-            return None
+        page, channels = _picture_in(file)
+        if _needs_libtiff(page):
+            return read_common(data, "TIFF")
         photometric = PHOTOMETRIC(page.photometric)
-        if page.samplesperpixel not in _CHANNELS.get(photometric, ()) or page.imagedepth > 1:
-            raise UnreadableImageError(f"deep {photometric.name} samples of shape {page.shape} are not a picture")
-        samples = page.asarray(maxworkers=1)
-        pixels = channels_to_8_bits(np.moveaxis(samples, 0, -1) if page.axes == "SYX" else samples)
-        image = Image.fromarray(255 - pixels if photometric == PHOTOMETRIC.MINISWHITE else pixels)
-        return upright(image, page.tags.valueof("Orientation")), f"{image.mode};{samples.dtype}"
+        if photometric not in (*_GREY, *_COLOURS) or page.dtype is None or page.dtype.kind == "c":
+            raise UnreadableImageError(f"{photometric.name} samples of type {page.dtype} are not read; save it as RGB")
+        if page.samplesperpixel > 4:
+            check_length(page.nbytes)
+        source, axes = (file.series[0], file.series[0].axes) if channels > 1 else (page, page.axes)
+        bands = np.moveaxis(source.asarray(maxworkers=1), [axes.index("Y"), axes.index("X")], [0, 1])
+        bands = bands.reshape(page.imagelength, page.imagewidth, -1)
+        if channels == 2:
+            bands = bands[..., [0, 1, 0]]  # magenta and green, as microscopists show two stains
+        samples = _samples(bands.view(np.uint8) if bands.dtype == bool else bands, page)
+        inverted, orientation = photometric == PHOTOMETRIC.MINISWHITE, page.tags.valueof("Orientation")
+        mode = f"{photometric.name};{bands.shape[2]};{bands.dtype}"
+        return replace(samples, inverted=inverted, orientation=orientation), mode
+
+
+def _picture_in(file: TiffFile) -> tuple[TiffPage, int]:
+    """The largest page, and how many channels are stacked like it. Thumbnails and masks are not frames."""
+    pages = [each.keyframe for each in file.pages if each.keyframe]
+    page = max(pages, key=lambda each: (not each.is_mask, each.imagewidth * each.imagelength))
+    frames = sum(
+        each is page or not (each.is_reduced or each.is_mask or 2 * each.imagewidth <= page.imagewidth)
+        for each in pages
+    )
+    channels = 1
+    if frames > 1 or file.is_imagej:  # ImageJ may store a whole stack behind one page
+        sizes = file.series[0].sizes
+        channels = sizes.get("channel", 1) if page.samplesperpixel == 1 else 1
+        channels = channels if channels <= 4 else 1  # a stack whose axis has no name is written as channels
+        frames = max(frames, prod(sizes.values()) // page.size) // channels
+    check_extent(page.imagewidth, page.imagelength, frames * page.imagedepth)
+    return page, channels
+
+
+def _needs_libtiff(page: TiffPage) -> bool:
+    """Faxes, CIELAB and the old kinds of video colour, which tifffile leaves undone."""
+    is_video = page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG
+    is_fax = page.compression in (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+    return is_fax or page.compression == COMPRESSION.OJPEG or is_video or page.photometric == PHOTOMETRIC.CIELAB
+
+
+def _samples(bands: Array, page: TiffPage) -> Samples:
+    """The first one or three of bands (height, width, n), under any that the file calls alpha."""
+    scale = full_scale(bands.dtype, int(np.max(page.bitspersample)))
+    kinds = dict(enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples)))
+    place = next((place for place, kind in kinds.items() if kind in _ALPHAS and place < bands.shape[2]), None)
+    count = _COLOURS.get(page.photometric) or (3 if (place or bands.shape[2]) >= 3 else 1)
+    values, alpha = bands[..., 0] if count == 1 else bands[..., :count], None
+    if place is not None:
+        alpha = _opacity(bands[..., place], scale)
+        if kinds[place] == EXTRASAMPLE.ASSOCALPHA:
+            values = _unmultiplied(values, alpha, scale)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        values, scale = _palette(page)[values], None
+    elif page.photometric == PHOTOMETRIC.SEPARATED:
+        inks = Image.frombytes("CMYK", values.shape[1::-1], stretch(values, *(scale or (0, 1))).tobytes())
+        values, scale = np.asarray(inks.convert("RGB")), None
+    has_nodata = "GDAL_NODATA" in page.tags and values.dtype != np.uint8
+    return samples_of(values, scale, alpha, values != page.nodata if has_nodata else None)
+
+
+def _opacity(band: Array, scale: Span | None) -> Bytes:
+    """Writers that put 8 or 12 bits into 16 do so with alpha too."""
+    most = float(np.nanmax(band))
+    if scale and band.dtype != np.uint8:
+        return stretch(band, 0, 2 ** max(int(most).bit_length(), 8) - 1)
+    return stretch(band, 0, scale[1] if scale else max(most, 1))
+
+
+def _unmultiplied(values: Array, alpha: Bytes, scale: Span | None) -> Array:
+    plain = (values.T * 255.0 / np.maximum(alpha.T, 1)).T
+    return np.asarray(plain.clip(*scale) if scale else plain, values.dtype)
+
+
+def _palette(page: TiffPage) -> Bytes:
+    """(entries, 3), or (entries,) if all are grey. They should run to 65,535, but some writers stop at 255."""
+    if page.colormap is None:
+        raise UnreadableImageError("a palette TIFF without its palette")
+    colours = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).astype(np.uint8)
+    return np.asarray(colours[0] if (colours == colours[0]).all() else colours.T)

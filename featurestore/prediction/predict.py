@@ -10,6 +10,7 @@ from featurestore.arrays import Indices, Matrix
 from featurestore.cohorts.cohort import gather, stack
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.cohorts.models import ALL
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.evaluation.configurations import configurations
@@ -19,6 +20,7 @@ from featurestore.evaluation.sources import find
 from featurestore.evaluation.sweep import Sweep
 from featurestore.expressions import parse_terms
 from featurestore.extraction.gaps import Skipped, admit
+from featurestore.feedback import note
 from featurestore.reporting.outputs import ROW_FORMATS, format_of, write_rows
 from featurestore.requests import listed
 from featurestore.specs import stored_views
@@ -114,6 +116,8 @@ def predict(
     roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])
     joined = replace(cohort, rows=stack([cohort.rows, rows]), parts=(cohort.rows, rows))
     views = stored_views(listed(request.views))
+    for text in outdated_notes(store, joined.parts, (source.spec for source in sources.values()), views):
+        note(text)
     cut = Cut.of(joined, Fold(0, 0, roles), len(views), request.per_class, request.seed or 0)
     ((outcome,),) = Sweep(store, joined.parts, views, [cut], [sources], chosen).run()
     if isinstance(outcome, str):

@@ -7,10 +7,12 @@ import numpy as np
 
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.models import ALL
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.errors import UsageError
 from featurestore.evaluation.sources import find
 from featurestore.expressions import parse_sum
 from featurestore.extraction.gaps import admit
+from featurestore.feedback import note
 from featurestore.learning.statistics import Block, Design, Target
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
@@ -73,6 +75,8 @@ def similar(
     sources = [source.of_network(ALL, specs) for source in find(store, parse_sum(features), rows)]
     stored = [Block(source.read(store, [rows])) for source in sources]
     query, _ = admit(store, image, (source.spec for source in sources))
+    for text in outdated_notes(store, [rows, query], (source.spec for source in sources)):
+        note(text)
     design = Design(stored, Target(np.zeros(len(rows), int)), "standard")
     gaps = design.rows() - design.queries([Block(source.read(store, [query])) for source in sources])
     distances = np.sqrt(np.vecdot(gaps, gaps) / design.p)

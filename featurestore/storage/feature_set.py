@@ -14,7 +14,7 @@ from featurestore.specs import Spec
 from featurestore.storage.documents import MARKER, group
 from featurestore.storage.hashes import Hashes, Packed, Wanted, count_distinct, packed, unpacked
 from featurestore.storage.root import Root, checked_name
-from featurestore.storage.segments import Layout, Segment, is_committed, open_segment, write_segment
+from featurestore.storage.segments import CURRENT, Decoding, Layout, Segment, is_committed, open_segment, write_segment
 
 _MOST_LISTINGS = 10
 
@@ -93,19 +93,38 @@ class FeatureSet:
     def read_layers(self, hashes: Hashes) -> dict[str, Array]:
         return {layer: self.read(hashes, layer) for layer in self.spec.layers}
 
+    def decodings(self, hashes: Hashes) -> list[Decoding]:
+        """How each image was decoded for the row that readers get; revision 0 where there is no row."""
+        wanted, found = Wanted(hashes), np.full(len(hashes), Decoding(0), object)
+
+        def record(best: list[_Copies]) -> list[Indices]:
+            for copies in best:
+                found[copies.places] = copies.segment.manifest.decoding
+            return [copies.places for copies in best]
+
+        self._serve(wanted, record)
+        return list(found[wanted.places])
+
     def append(self, hashes: Hashes, layers: Mapping[str, Array], engine: str) -> None:
         """Commit one segment, from a matrix (len(hashes), width) of float32 or uint8 for every layer."""
         if len(hashes):
             self.commit(packed(hashes), layers, (engine,))
 
-    def commit(self, hashes: Packed, layers: Mapping[str, Array], engines: tuple[str, ...], rank: str = "") -> Segment:
+    def commit(
+        self,
+        hashes: Packed,
+        layers: Mapping[str, Array],
+        engines: tuple[str, ...],
+        rank: str = "",
+        decoding: Decoding = CURRENT,
+    ) -> Segment:
         if set(layers) != set(self.spec.layers) or any(len(rows) != len(hashes) for rows in layers.values()):
             needed = ", ".join(self.spec.layers)
             raise UsageError(f"{self.spec.short_name} needs one row per hash in each of: {needed}.")
         if len(first := np.sort(np.unique(hashes, return_index=True)[1])) < len(hashes):
             hashes, layers = hashes[first], {name: rows[first] for name, rows in layers.items()}
         self.root.ensure(f"{self.key}/{MARKER}", group(self.spec.identity()))
-        return write_segment(self.root, self.key, hashes, layers, engines, rank)
+        return write_segment(self.root, self.key, hashes, layers, engines, rank, decoding)
 
     def layout(self, layer: str) -> Layout | None:
         """A layer's width and dtype, or None while the set has no rows."""
@@ -158,9 +177,9 @@ class FeatureSet:
 
     def _serve(self, wanted: Wanted, attempt: Callable[[list[_Copies]], Sequence[Indices]]) -> Mask:
         """Offer each hash's copies to `attempt`, by rank, until it returns their place. True where it did."""
-        served = np.zeros(len(wanted.places), bool)
+        served, revisions = np.zeros(len(wanted.places), bool), np.zeros(len(wanted.places), int)
         for listing in self._listings() if len(served) else ():
-            untried = [_locate(wanted, *entry) for entry in listing]
+            untried = _newest([_locate(wanted, *entry) for entry in listing], revisions)
             while untried := [each[left] for each in untried if (left := ~served[each.places]).any()]:
                 best, untried = _best_copies(untried, len(served))
                 for places in attempt(best):
@@ -201,6 +220,19 @@ def _locate(wanted: Wanted, segment: Segment, stored: Packed) -> _Copies:
     places = wanted.find(stored)
     rows = np.flatnonzero(places >= 0)
     return _Copies(segment, rows, places[rows])
+
+
+def _newest(ranked: list[_Copies], revisions: Indices) -> list[_Copies]:
+    """The copies by decoding and then by rank, less those of a revision below their place's highest so far.
+
+    So a damaged row goes missing, and no row of an older decoder stands in for it.
+    """
+    newest = []
+    for copies in sorted(ranked, key=lambda copies: copies.segment.manifest.decoding, reverse=True):
+        revision = copies.segment.manifest.decoding.revision
+        newest.append(copies[revisions[copies.places] <= revision])
+        revisions[newest[-1].places] = revision
+    return newest
 
 
 def _best_copies(ranked: list[_Copies], count: int) -> tuple[list[_Copies], list[_Copies]]:

@@ -7,7 +7,8 @@ import msgspec
 
 from featurestore.errors import MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.specs import Setting, Spec
+from featurestore.images.depth import spell_range
+from featurestore.specs import Spec
 from featurestore.storage.documents import MARKER, attributes, group
 from featurestore.storage.feature_set import FeatureSet, folder_of
 from featurestore.storage.root import Root
@@ -65,12 +66,15 @@ def _matches(spec: Spec, term: Term) -> bool:
         (spec.name, spec.view) == (term.name, "")
         and term.size in (None, spec.size)
         and any(each.startswith(term.digest or "") for each in (spec.digest, spec.model))
-        and all(_equals(text, spec.settings.get(key.lower())) for key, text in term.single_settings().items())
+        and all(_has(spec, key.lower(), text) for key, text in term.single_settings().items())
     )
 
 
-def _equals(text: str, setting: Setting | None) -> bool:
+def _has(spec: Spec, key: str, text: str) -> bool:
     """By value, so that `radius=2` finds 2.0."""
+    setting = spec.settings.get(key)
+    if key == "range":
+        return spell_range(text) == setting
     try:
         if isinstance(setting, bool):
             return msgspec.convert(text, bool, strict=False) == setting

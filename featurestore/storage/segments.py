@@ -14,6 +14,7 @@ import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask
 from featurestore.errors import DamageError, UsageError
+from featurestore.images.revisions import REVISION
 from featurestore.storage.documents import MARKER, attributes, digest_of, group
 from featurestore.storage.hashes import Packed
 from featurestore.storage.root import Root
@@ -46,6 +47,17 @@ class Layout(msgspec.Struct, frozen=True):
         return self.width * self.stored_dtype.itemsize
 
 
+class Decoding(msgspec.Struct, frozen=True, order=True):
+    """How a segment's images were decoded. Of two rows of one image, that of the greater decoding is read."""
+
+    revision: int
+    unchanged: tuple[str, ...] = ()
+    """In the survey: the normalisations under which the first decoder was found to give the same pixels."""
+
+
+CURRENT = Decoding(REVISION)
+
+
 class Manifest(msgspec.Struct, frozen=True):
     """The attributes in a segment's marker. The segment's name ends in the marker's own digest."""
 
@@ -54,6 +66,7 @@ class Manifest(msgspec.Struct, frozen=True):
     engines: tuple[str, ...]
     nonce: str
     """Keeps two writers of the same rows apart, so that neither can delete the other's segment."""
+    decoding: Decoding = Decoding(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +77,7 @@ class Segment:
 
     @property
     def rank(self) -> str:
-        """Of two segments that hold an image, the one of lower rank is read."""
+        """Of two segments of one decoding that hold an image, the one of lower rank is read."""
         return self.key.rpartition("/")[2].partition("-")[0]
 
     @property
@@ -128,6 +141,7 @@ def write_segment(
     layers: Mapping[str, Array],
     engines: tuple[str, ...],
     rank: str = "",
+    decoding: Decoding = CURRENT,
 ) -> Segment:
     """Commit rows. By default they rank after earlier ones, so that a second copy changes no result."""
     files: dict[str, bytes] = {}
@@ -135,9 +149,11 @@ def write_segment(
     for name, values in {HASH: hashes.view(np.uint8).reshape(-1, 32), **layers}.items():
         layouts[name], array_files = _encode(name, values)
         files |= array_files
-    manifest = Manifest(len(hashes), layouts, engines, secrets.token_hex(8))
+    manifest = Manifest(len(hashes), layouts, engines, secrets.token_hex(8), decoding)
     marker = group(manifest)
-    key = f"{folder}/{rank or format(time.time_ns(), '016x')}{_seal(marker)}"
+    # The first release goes by ranks alone, so a zero for each later revision puts its rows first there too.
+    rank = rank or f"{'0' * (decoding.revision - 1)}{time.time_ns():016x}"
+    key = f"{folder}/{rank}{_seal(marker)}"
     root.map(lambda name: root.write(f"{key}/{name}", files[name]), list(files))
     root.write(f"{key}/{MARKER}", marker)
     return Segment(root, key, manifest)

@@ -12,6 +12,7 @@ from threading import Event
 from featurestore.cohorts.cohort import gather
 from featurestore.cohorts.folds import with_defaults
 from featurestore.cohorts.models import ALL, History, Plan, load_history, make_plan, save_plan
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import UsageError
 from featurestore.expressions import parse_terms
@@ -19,14 +20,14 @@ from featurestore.extraction.extract import dataset_for
 from featurestore.extraction.gaps import fill
 from featurestore.extraction.recipes import WEIGHTS_FILE, check_name
 from featurestore.extractors import backbones
-from featurestore.extractors.extractor import Preparation
 from featurestore.extractors.networks.cards import Catalogue
 from featurestore.extractors.networks.network import Network, check_device, choose_device
 from featurestore.extractors.networks.regime import Regime
 from featurestore.feedback import progress
+from featurestore.images.revisions import REVISION
 from featurestore.machine import cache_folder, cores, in_parallel, memory
 from featurestore.requests import TrainRequest
-from featurestore.specs import Spec
+from featurestore.specs import Spec, identity_of
 from featurestore.storage.store import Store
 from featurestore.tables import Share, Table, Tabular
 from featurestore.training.pixel_file import PixelFile
@@ -88,7 +89,7 @@ def train(store: Store, request: TrainRequest) -> Trained:
     dataset = dataset_for(store, request.dataset, None)
     fill(store, dataset, [])
     cohort = gather(store, dataset, request)
-    plan = make_plan(cohort, request, name, regime.settings() | {"normalise": extractor.normalise})
+    plan = make_plan(cohort, request, name, regime.settings() | identity_of(extractor, "normalise"))
     model = _FoldNetworks(store, plan, extractor, regime)
     folds, final = [str(place) for place in range(len(plan.folds))], [ALL] if request.final else []
 
@@ -98,7 +99,8 @@ def train(store: Store, request: TrainRequest) -> Trained:
     model.extract(folds, cohort.rows, request.device)
     model.extract(final, dataset, request.device)
     reports = [model.report(network, network in stored) for network in folds + final]
-    features, notes = f"{name}@{regime.size}#{plan.id}", (*cohort.notes, cohort.grouping)
+    outdated = outdated_notes(store, cohort.parts, map(model.spec, folds + final))
+    features, notes = f"{name}@{regime.size}#{plan.id}", (*cohort.notes, cohort.grouping, *outdated)
     return Trained(dataset.name, plan.id, features, reports, notes)
 
 
@@ -108,7 +110,8 @@ def _regime(request: TrainRequest) -> tuple[Network, Regime]:
         raise UsageError(f"train takes one network, such as rescnn or resnet50@128, not {request.network!r}.")
     if (card := Catalogue.load().card(term.name)) is None:
         raise backbones.unknown_backbone(term)
-    extractor = term.build(Network, {"normalise": request.normalise or "none"} | term.single_settings())
+    chosen = {key: value for key in ("normalise", "range") if (value := getattr(request, key))}
+    extractor = term.build(Network, chosen | term.single_settings())
     if extractor.precision != Network.precision:
         raise term.error(f"Networks are trained in {Network.precision}.", at="precision")
     backbones.check_size(size := term.size or request.size)
@@ -144,7 +147,7 @@ class _FoldNetworks:
             self._save(network, history, trainee.weights())
 
         steps = regime.epochs * sum(regime.batches(len(plan.seen_by(network))) for network in networks)
-        preparation = Preparation(regime.size, regime.card.grey, self.extractor.normalise)
+        preparation = self.extractor.preparation(regime.size, regime.card.grey)
         with TemporaryDirectory(dir=cache_folder("training")) as folder:
             pixels = PixelFile(Path(folder, "pixels"), rows, preparation)
             pixels.write()
@@ -155,7 +158,7 @@ class _FoldNetworks:
         """From the stored weights: two people who train the same network both use the copy that is kept."""
         step = max(_LOADED_BYTES // self.regime.weight_bytes(), 1)
         for start in range(0, len(networks), step):
-            fill(self.store, rows, list(map(self._spec, networks[start : start + step])), device)
+            fill(self.store, rows, list(map(self.spec, networks[start : start + step])), device)
 
     def report(self, network: str, cached: bool) -> TrainedNetwork:
         history = load_history(self.store, self.plan.id, network)
@@ -165,9 +168,11 @@ class _FoldNetworks:
         """The plan goes in with its first network, so that a training that fails leaves nothing behind."""
         if "plan" not in self.stored():
             save_plan(self.store, self.plan)
-        self.store.models.save(f"{self.plan.id}/{network}", asdict(history), {WEIGHTS_FILE: weights})
+        self.store.models.save(
+            f"{self.plan.id}/{network}", asdict(history) | {"decoder": REVISION}, {WEIGHTS_FILE: weights}
+        )
 
-    def _spec(self, network: str) -> Spec:
+    def spec(self, network: str) -> Spec:
         digest = self.store.models.load(f"{self.plan.id}/{network}").digests[WEIGHTS_FILE]
         card = replace(self.regime.card, classes=len(self.plan.setup.classes))
         spec = self.extractor.own_spec(self.plan.setup.name, card, self.regime.size, digest)

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from featurestore.errors import MissingFeaturesError, StoreError
 from featurestore.feedback import progress
 from featurestore.storage.feature_set import FeatureSet
 from featurestore.storage.hashes import Packed, packed, unpacked
-from featurestore.storage.segments import SEGMENT_BYTES, Segment, is_committed
+from featurestore.storage.segments import SEGMENT_BYTES, Decoding, Segment, is_committed
 from featurestore.storage.store import Store, StoreLike
 from featurestore.storage.versions import images_of
 from featurestore.tables import Summarised, Table
@@ -86,7 +87,8 @@ def _compact_set(features: FeatureSet, segments: _Batch, prune: bool) -> bool:
     soundness = features.root.map(Segment.is_sound, [segment for segment, _ in segments])
     checked = list(zip(segments, soundness, strict=True))
     small = [each for each, is_sound in checked if is_sound and _is_small(each[0])]
-    batches = [batch for batch in _batches(small) if len(batch) > 1]
+    alike = groupby(sorted(small, key=_decoding_of), _decoding_of)
+    batches = [batch for _, own in alike for batch in _batches(list(own)) if len(batch) > 1]
     batches += [[each] for each, is_sound in checked if prune and not is_sound]
     changed = False
     with progress(features.spec.short_name, sum(map(len, batches)), "segments") as bar:
@@ -98,6 +100,10 @@ def _compact_set(features: FeatureSet, segments: _Batch, prune: bool) -> bool:
 
 def _is_small(segment: Segment) -> bool:
     return segment.bytes < SEGMENT_BYTES / 2
+
+
+def _decoding_of(entry: tuple[Segment, Packed]) -> Decoding:
+    return entry[0].manifest.decoding
 
 
 def _batches(segments: _Batch) -> Iterator[_Batch]:
@@ -116,6 +122,7 @@ def _replace(features: FeatureSet, batch: _Batch) -> bool:
     """Write one segment for the batch, verify it, and only then delete the batch.
 
     It takes the vectors that readers get now, and the batch's lowest rank, so that no later read changes.
+    Rows that a newer decoding has replaced are dropped.
     """
     inputs = [segment for segment, _ in batch]
     images = list(dict.fromkeys(image for _, hashes in batch for image in unpacked(hashes)))
@@ -124,10 +131,13 @@ def _replace(features: FeatureSet, batch: _Batch) -> bool:
     except MissingFeaturesError:
         return False
     engines = tuple(sorted({engine for segment in inputs for engine in segment.manifest.engines}))
-    merged = features.commit(packed(images), layers, engines, min(segment.rank for segment in inputs))
-    if not merged.is_sound():
-        if is_committed(features.root, merged.key):
-            raise StoreError(f"{merged.key} did not read back as written; nothing was deleted. Check the disk.")
-        return False  # another compaction has already merged it further
+    decoding, rank = _decoding_of(batch[0]), min(segment.rank for segment in inputs)
+    if kept := [row for row, each in enumerate(features.decodings(images)) if each <= decoding]:
+        layers = {name: rows if len(kept) == len(rows) else rows[kept] for name, rows in layers.items()}
+        merged = features.commit(packed(images)[kept], layers, engines, rank, decoding)
+        if not merged.is_sound():
+            if is_committed(features.root, merged.key):
+                raise StoreError(f"{merged.key} did not read back as written; nothing was deleted. Check the disk.")
+            return False  # another compaction has already merged it further
     features.root.map(features.root.delete, [segment.key for segment in inputs])
     return True

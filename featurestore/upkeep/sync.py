@@ -1,10 +1,9 @@
 """`sync`: copy what one store lacks from another."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import compress
 
 from featurestore.errors import DamageError, MissingFeaturesError, UsageError
 from featurestore.expressions import parse_chains
@@ -14,7 +13,7 @@ from featurestore.specs import SURVEY, Spec
 from featurestore.storage.feature_set import FeatureSet
 from featurestore.storage.hashes import packed
 from featurestore.storage.records import Record, Records
-from featurestore.storage.segments import SEGMENT_BYTES
+from featurestore.storage.segments import SEGMENT_BYTES, Decoding
 from featurestore.storage.store import Store, StoreLike
 from featurestore.storage.versions import images_of
 from featurestore.tables import Summarised, Table
@@ -126,18 +125,23 @@ def _is_only_of(run: Record, dataset: str) -> bool:
 def _copy_rows(source: FeatureSet, target: FeatureSet, images: set[str] | None) -> Copied:
     """Row by row, not file by file: rows of other datasets stay behind, and compaction causes no new copy."""
     wanted = [image for image in source.hashes() if images is None or image in images]
-    missing = list(compress(wanted, ~target.holds(wanted)))
+    lacking: dict[Decoding, list[str]] = defaultdict(list)
+    both = zip(source.decodings(wanted), target.decodings(wanted), strict=True)
+    for image, is_held, (ours, theirs) in zip(wanted, target.holds(wanted), both, strict=True):
+        if not is_held or ours > theirs:
+            lacking[ours].append(image)
+    missing = sum(map(len, lacking.values()))
     copied = 0
     engines = tuple(sorted({engine for each, _ in source.segments() for engine in each.manifest.engines}))
-    batches, copy = list(_batches(source, missing)), partial(_copy_batch, source, target, engines=engines)
-    with progress(source.spec.short_name, len(missing), "images") as bar:
+    batches = [(batch, decoding) for decoding, own in lacking.items() for batch in _batches(source, own)]
+    with progress(source.spec.short_name, missing, "images") as bar:
         # Two at a time, so that one is encoded while the other is on its way.
         for pair in (batches[start : start + 2] for start in range(0, len(batches), 2)):
-            copied += sum(target.root.map(copy, pair))
-            bar.update(sum(map(len, pair)))
+            copied += sum(target.root.map(lambda each: _copy_batch(source, target, *each, engines), pair))
+            bar.update(sum(len(batch) for batch, _ in pair))
     unlisted = source.damaged - {each.key for each, _ in source.segments()}
-    damaged = len(missing) - copied + len(unlisted)
-    return Copied("features", source.name, copied, len(wanted) - len(missing), damaged)
+    damaged = missing - copied + len(unlisted)
+    return Copied("features", source.name, copied, len(wanted) - missing, damaged)
 
 
 def _batches(features: FeatureSet, images: list[str]) -> Iterator[list[str]]:
@@ -146,10 +150,12 @@ def _batches(features: FeatureSet, images: list[str]) -> Iterator[list[str]]:
     return (images[start : start + size] for start in range(0, len(images), size))
 
 
-def _copy_batch(source: FeatureSet, target: FeatureSet, images: list[str], engines: tuple[str, ...]) -> int:
+def _copy_batch(
+    source: FeatureSet, target: FeatureSet, images: list[str], decoding: Decoding, engines: tuple[str, ...]
+) -> int:
     while images:
         try:
-            target.commit(packed(images), source.read_layers(images), engines)
+            target.commit(packed(images), source.read_layers(images), engines, decoding=decoding)
             break
         except MissingFeaturesError as error:
             spoilt = set(error.missing)

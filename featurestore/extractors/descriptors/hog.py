@@ -28,6 +28,7 @@ class Hog(Descriptor):
     released = "normalise orientations cells block norm"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.block > self.cells:
             raise UsageError(f"A hog block of {self.block} cells needs cells={self.block} or more.")
 

@@ -29,6 +29,7 @@ class Lbp(Descriptor):
     released = "normalise points radius method"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if "uniform" not in self.method and self.points > _TABLE_POINTS:
             raise UsageError(f"lbp(method={self.method}) has 2^points bins: use {_TABLE_POINTS} points at most.")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from featurestore.errors import UsageError, WeightsError
-from featurestore.extractors.extractor import Engine, Extractor, Preparation, Recipe
+from featurestore.extractors.extractor import Engine, Extractor, Recipe
 from featurestore.extractors.networks.cards import Card, Catalogue
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights, published, sha256_of
 from featurestore.images.picture import PIXEL_RULE
@@ -64,7 +64,7 @@ class Network(Extractor):
     def start(self, recipe: Recipe, device: str, images: int) -> Engine:
         spec = recipe.spec
         card = card_of(spec)
-        prepare = Preparation(spec.size, card.grey, self.normalise)
+        prepare = self.preparation(spec.size, card.grey)
         device = "cpu" if card.library == "onnx" or self.precision == "int8" else choose_device(device)
         if device == "cpu" and self.precision == "float16":
             raise UsageError("float16 needs a CUDA device. Leave out the precision.")
