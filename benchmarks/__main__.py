@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Bench
 from featurestore.tables import as_text
 
-MODULES = ("adding", "extraction", "store", "evaluation", "commands", "honesty", "studies")
+MODULES = ("adding", "decoding", "extraction", "store", "evaluation", "commands", "honesty", "studies")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="the folder that holds kermany-224 and raikote-640")

@@ -9,8 +9,10 @@ import numpy as np
 from featurestore.arrays import Indices
 from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
 from featurestore.cohorts.cohort import link, readable, survey
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.feedback import note
+from featurestore.specs import SURVEY
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
 from featurestore.wording import counted, examples
@@ -136,7 +138,7 @@ def audit(store: StoreLike, dataset: str | None = None, against: str | None = No
     notes: list[str] = []
     own = readable(store, store.datasets.load(dataset), notes)
     other = readable(store, store.datasets.load(against), notes) if against else None
-    for text in notes:
+    for text in notes + outdated_notes(store, [own, *filter(None, [other])], [SURVEY]):
         note(text)
     return audit_rows(store, own, other)
 

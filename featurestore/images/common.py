@@ -14,7 +14,7 @@ from featurestore.arrays import Array
 from featurestore.feedback import quietly
 from featurestore.images.depth import Span, full_scale, stretch
 from featurestore.images.formats import check_extent
-from featurestore.images.samples import Samples, samples_of, upright
+from featurestore.images.samples import Samples, on_ground, samples_of, upright
 
 # By default Pillow refuses a whole picture for a colour profile or a comment of over 1 MB.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
@@ -28,15 +28,22 @@ def read_common(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:
     check_extent(*image.size, 1 if kind in ("JPEG", "TIFF") else getattr(image, "n_frames", 1))
     mode = _mode_of(image)
     if deep := _deep_values(image, data):
-        samples = _with_alpha_last(*deep)
-    elif image.has_transparency_data:
-        samples = _with_alpha_last(np.asarray(image.convert("RGBA").convert("LA" if _is_grey(image) else "RGBA")), None)
-    else:
-        # Pillow turns a TIFF as it loads it and then drops the tag, so the pixels are taken first.
-        image.load()
-        shown = "L" if _is_grey(image) else "RGB"
-        return upright(image if image.mode == shown else image.convert(shown), _orientation_of(image)), mode
-    return replace(samples, orientation=_orientation_of(image)), mode
+        return replace(_with_alpha_last(*deep), orientation=_orientation_of(image)), mode
+    # Pillow turns a TIFF as it loads it and then drops the tag, so the pixels are taken first.
+    image.load()
+    shown, orientation = "L" if _is_grey(image) else "RGB", _orientation_of(image)
+    if not image.has_transparency_data:
+        return upright(_converted(image, shown), orientation), mode
+    layers = _converted(image, "RGBA")
+    colours, alpha = layers.convert(shown), layers.getchannel("A")
+    if (laid := on_ground(colours, alpha)).getcolors(1) is None:
+        return upright(laid, orientation), mode
+    # Only the samples can tell whether the file is as flat as its picture.
+    return replace(samples_of(np.asarray(colours), None, np.asarray(alpha)), orientation=orientation), mode
+
+
+def _converted(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
 
 
 def is_plain_png(file: Path) -> bool:

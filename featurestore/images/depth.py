@@ -1,6 +1,6 @@
 """Which values of a deep picture are black and white."""
 
-from math import isfinite, isqrt
+from math import inf, isfinite, isqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from featurestore.errors import UsageError
 Span: TypeAlias = tuple[float, float]
 """The values that are shown as black and as white."""
 
-_ENOUGH_PIXELS = 2**14
+_ENOUGH_PIXELS, _ENOUGH_PAIRS = 2**14, 2**10
 _STRAYS = 3
 """So many pixels at either end may be dead or hot, however little else there is to see."""
 
@@ -33,7 +33,7 @@ def spell_range(text: str) -> str:
 
 def stretch(pixels: Array, black: float, white: float) -> Bytes:
     """Map black to 0 and white to 255, linearly and to the nearest level. Values beyond them saturate."""
-    levels = pixels.astype(np.result_type(pixels, np.float32))
+    levels = _as_floats(pixels)
     with np.errstate(over="ignore", invalid="ignore"):
         levels -= black
         levels *= 255 / ((white - black) or 1)
@@ -54,14 +54,13 @@ def span_of(pixels: Array, counted: Mask | None, scale: Span | None) -> Span:
     The `scale` that the file declares holds as far as the picture fills it: cameras put 10 bits into 16 and say 16.
     Each choice fades into the next, so that pictures which are nearly the same come out nearly the same.
     """
-    step = isqrt(pixels.shape[0] * pixels.shape[1] // _ENOUGH_PIXELS) or 1
-    step -= 1 - step % 2  # an even step would see one colour of a sensor's mosaic
-    grid = np.s_[::step, ::step]
-    ranked = np.sort(pixels[grid] if counted is None else pixels[grid][counted[grid]], axis=None)
-    levels = np.append(ranked[:1], ranked[1:][ranked[1:] != ranked[:-1]])
+    # An even step would see only one colour of a sensor's mosaic.
+    step = (isqrt((pixels.shape[0] * pixels.shape[1] - 1) // _ENOUGH_PIXELS) + 1) | 1
+    seen = pixels[::step, ::step] if counted is None else pixels[::step, ::step][counted[::step, ::step]]
+    levels, counts = np.unique(_as_floats(seen), return_counts=True)
     if _is_widened(levels):
         return 0, 65535
-    span, trust = _bulk(pixels, step, ranked, len(levels))
+    span, trust = _bulk(pixels, levels.astype(float), counts)
     if trust < 1:
         span = _between(_extremes(pixels if counted is None else pixels[counted]), span, trust)
     if span[0] == span[1]:
@@ -69,40 +68,58 @@ def span_of(pixels: Array, counted: Mask | None, scale: Span | None) -> Span:
     return _between(span, scale, _fade((span[1] - span[0]) / (scale[1] - scale[0]), 0.25, 0.75)) if scale else span
 
 
+def _as_floats(pixels: Array) -> Array:
+    """A copy that holds every value. It also sorts several times faster than 16-bit integers do."""
+    return pixels.astype(np.result_type(pixels, np.float32))
+
+
 def _is_widened(levels: Array) -> bool:
     """Whether the distinct values are those of an 8-bit picture times 257, but for a marker or padding."""
     inner = levels[1:-1] if len(levels) > 8 else levels
-    return (
-        len(inner) <= 256
-        and inner.any()
-        and inner[0] >= 0
-        and inner[-1] <= 65535
-        and not (inner.astype(float) % 257).any()
-    )
+    return bool(len(inner) <= 256 and inner.any() and inner[0] >= 0 and inner[-1] <= 65535 and not (inner % 257).any())
 
 
-def _bulk(pixels: Array, step: int, ranked: Array, levels: int) -> tuple[Span, float]:
-    """The 1st and 99th percentiles, and from 0 to 1 how sure it is that the picture lies between them.
+def _bulk(pixels: Array, levels: Array, counts: Array) -> tuple[Span, float]:
+    """The 1st and 99th percentiles of a histogram, and from 0 to 1 how sure it is that the picture lies between them.
 
-    The lowest and the highest value are left out, as padding and a burnt-in marker each have one value. The picture
-    lies elsewhere if few levels or few pixels remain, as in a mask, or only noise, as in the sky between stars.
+    It lies elsewhere if there are few levels, as in a mask, or only noise between them, as in the sky between stars.
     """
-    if levels <= 16:
+    if len(levels) <= 16:
         return (0, 0), 0
-    inner = ranked[ranked.searchsorted(ranked[0], "right") : ranked.searchsorted(ranked[-1])]
-    black, low, high, white = (float(inner[round(share * (len(inner) - 1))]) for share in (0.01, 0.05, 0.95, 0.99))
-    left, right = pixels[::step, :-1:step], pixels[::step, 1::step]
-    pairs = (left >= inner[0]) & (left <= inner[-1]) & (right >= inner[0]) & (right <= inner[-1])
-    left, right = (each[pairs].astype(float).clip(low, high) for each in (left, right))
-    grain = float(np.abs(left - right).sum()) / max(len(left), 1)
-    # Pure noise spans about 3 times the mean difference of neighbours.
-    detail = _fade((high - low) / grain, 4, 6) if grain else float(high > low)
-    return (black, white), min(detail, _fade(levels, 16, 32), _fade(len(inner) / len(ranked), 0.05, 0.15))
+    # Padding and a burnt-in marker have one value each: the lowest, the highest, or one far commoner than the next.
+    weights = np.zeros(len(levels))
+    weights[1:-1] = counts[1:-1] * np.interp(counts[1:-1] / (np.minimum(counts[:-2], counts[2:]) + 8), [2, 4], [1, 0])
+    if not (share := float(weights.sum() / counts.sum())):
+        return (0, 0), 0
+    low, high = _quantiles(levels, weights, 0.05, 0.95)
+    # A marker of lead has many values, but far from the rest.
+    margins = (high - low) * np.array([0.3, 1])
+    weights *= np.interp(levels, [*(low - margins[::-1]), *(high + margins)], [0, 1, 1, 0]) if low < high else 1
+    black, white = _quantiles(levels, weights, 0.01, 0.99)
+    # What fills nearly all of a picture is its ground, and no padding.
+    ground = float(levels[counts.argmax()])
+    span = _between((min(black, ground), max(white, ground)), (black, white), _fade(share, 0.05, 0.15))
+    return span, min(_fade(len(levels), 16, 32), _fade(_detail(pixels, levels, low, high), 3.5, 5))
+
+
+def _quantiles(levels: Array, weights: Array, *shares: float) -> list[float]:
+    totals = weights.cumsum()
+    return list(map(float, levels[totals.searchsorted(totals[-1] * np.array(shares))]))
+
+
+def _detail(pixels: Array, levels: Array, low: float, high: float) -> float:
+    """From `low` to `high` in mean differences of neighbours, padding aside. Pure noise spans about 3 of them."""
+    step = isqrt(pixels.size // _ENOUGH_PAIRS) | 1
+    pairs = np.array([pixels[::step, :-1:step], pixels[::step, 1::step]], float)
+    inside = ((pairs > levels[0]) & (pairs < levels[-1])).all(axis=0)
+    left, right = pairs.clip(low, high)
+    grain = float(np.abs(left - right)[inside].sum()) / max(np.count_nonzero(inside), 1)
+    return (high - low) / grain if grain else inf if high > low else 0
 
 
 def _extremes(pixels: Array) -> Span:
     """The lowest and the highest value; without the strays, unless those are all that there is to see."""
-    ranked = np.sort(pixels, axis=None)
+    ranked = np.sort(_as_floats(pixels), axis=None)
     if not len(ranked):
         return 0, 0
     strays = _STRAYS if len(ranked) > 100 and ranked[_STRAYS] < ranked[-1 - _STRAYS] else 0

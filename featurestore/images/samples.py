@@ -45,7 +45,7 @@ class Samples:
         levels = 255 - levels if self.inverted else levels
         image = Image.fromarray(levels if self.valid is None else levels * self.valid)
         if self.alpha is not None:
-            image = _on_ground(image, Image.fromarray(self.alpha))
+            image = on_ground(image, Image.fromarray(self.alpha))
         return upright(image, self.orientation)
 
     def is_flat(self) -> bool:
@@ -72,7 +72,7 @@ def _both(first: Mask | None, second: Mask) -> Mask:
     return second if first is None else first & second
 
 
-def _on_ground(image: Image.Image, alpha: Image.Image) -> Image.Image:
+def on_ground(image: Image.Image, alpha: Image.Image) -> Image.Image:
     """Over black; or over white, if what shows is dark, as ink is."""
     if alpha.getextrema() == (255, 255):
         return image

@@ -22,12 +22,14 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _GREY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
 _COLOURS = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.YCBCR: 3, PHOTOMETRIC.SEPARATED: 4, PHOTOMETRIC.PALETTE: 1}
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_PLAIN = ((PHOTOMETRIC.MINISBLACK, 1, 8, np.uint8, "<"), (PHOTOMETRIC.RGB, 3, 8, np.uint8, "<"))
+_OLD_COMPRESSIONS = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4, COMPRESSION.OJPEG)
 
 
 def read_tiff(data: bytes) -> tuple[Image.Image | Samples, str]:
     with TiffFile(BytesIO(data)) as file:
         page, channels = _picture_in(file)
-        if _needs_libtiff(page):
+        if channels == 1 and _suits_libtiff(page):
             return read_common(data, "TIFF")
         photometric = PHOTOMETRIC(page.photometric)
         if photometric not in (*_GREY, *_COLOURS) or page.dtype is None or page.dtype.kind == "c":
@@ -63,11 +65,12 @@ def _picture_in(file: TiffFile) -> tuple[TiffPage, int]:
     return page, channels
 
 
-def _needs_libtiff(page: TiffPage) -> bool:
-    """Faxes, CIELAB and the old kinds of video colour, which tifffile leaves undone."""
+def _suits_libtiff(page: TiffPage) -> bool:
+    """tifffile leaves faxes, CIELAB and old video colours undone, and is slower at LZW."""
     is_video = page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG
-    is_fax = page.compression in (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
-    return is_fax or page.compression == COMPRESSION.OJPEG or is_video or page.photometric == PHOTOMETRIC.CIELAB
+    layout = page.photometric, page.samplesperpixel, page.bitspersample, page.dtype, page.parent.byteorder
+    is_slow = layout in _PLAIN and not page.index and page.compression == COMPRESSION.LZW
+    return is_slow or is_video or page.photometric == PHOTOMETRIC.CIELAB or page.compression in _OLD_COMPRESSIONS
 
 
 def _samples(bands: Array, page: TiffPage) -> Samples:

@@ -81,7 +81,16 @@ def colour_files(pixels, as_dicom):
     planes = np.moveaxis(wide(pixels), 2, 0)
     return files | {
         "TIFF planes": as_tiff(planes, photometric="rgb", planarconfig="separate"),
-        "TIFF float": as_tiff(pixels / 255, photometric="rgb"),
+        "TIFF LZW": as_tiff(pixels, compression="lzw"),
+        "TIFF big-endian BigTIFF": as_tiff(pixels, bigtiff=True, byteorder=">", compression="lzw"),
+        "TIFF JPEG 2000": as_tiff(pixels, compression="jpeg2000"),
+        "TIFF WebP": as_tiff(pixels, compression="webp", compressionargs={"lossless": True}),
+        "TIFF three bands": as_tiff(pixels, photometric="minisblack", planarconfig="contig"),
+        "TIFF ImageJ channels": as_tiff(planes, imagej=True, metadata={"axes": "CYX"}),
+        "TIFF OME channels": as_tiff(planes, ome=True, photometric="minisblack", metadata={"axes": "CYX"}),
+        "TIFF empty band": as_tiff(np.dstack([pixels, 0 * GREY]), photometric="rgb", extrasamples=["unspecified"]),
+        "PPM 16": b"P6 56 40 65535\n" + wide(pixels).astype(">u2").tobytes(),
+        "PNG large profile": saved(pixels, "PNG", icc_profile=bytes(2_000_000)),
         "DICOM": as_dicom(pixels, "RGB"),
         **deep_files(wide(pixels), as_dicom),
     }
@@ -90,7 +99,7 @@ def colour_files(pixels, as_dicom):
 def grey_files(pixels, as_dicom):
     modes = {
         "PNG": "L LA P",
-        "TIFF": "L LA P F I",
+        "TIFF": "L LA P",
         "BMP": "L P",
         "GIF": "L P",
         "JPEG2000": "L LA",
@@ -99,9 +108,9 @@ def grey_files(pixels, as_dicom):
     files = {f"{kind} {mode}": saved(pixels, kind, mode) for kind in modes for mode in modes[kind].split()}
     return files | {
         "PGM 16": saved(wide(pixels), "PPM"),
-        "8 bits in 16": saved(pixels.astype(np.uint16), "PNG"),
-        "TIFF float32": as_tiff(np.float32(pixels / 255)),
-        "TIFF float64": as_tiff(pixels / 255),
+        "PGM plain": f"P2 # remark\n56 40 255 {' '.join(map(str, pixels.ravel()))}".encode(),
+        "PGM 16 plain": f"P2 56 40 65535 {' '.join(map(str, wide(pixels).ravel()))}".encode(),
+        "TIFF LZW": as_tiff(pixels, compression="lzw"),
         "TIFF white is zero": as_tiff(255 - pixels, photometric="miniswhite"),
         "TIFF 16 white is zero": as_tiff(wide(255 - pixels), photometric="miniswhite"),
         "DICOM": as_dicom(pixels),
@@ -160,6 +169,7 @@ def test_fewer_bits_in_a_16_bit_file_fill_the_range(bits, pixels, as_dicom):
         (np.uint32([[100_000, 120_000, 200_000]]), [0, 51, 255]),
         (np.float32([[np.nan, -np.inf, 0, 0.2, 1, np.inf]]), [0, 0, 0, 51, 255, 255]),
         (np.int16([[-5, -5]]), [0, 0]),
+        (np.float32([[0, 0.2008, 1.004]]), [0, 51, 255]),
     ],
 )
 def test_signed_huge_and_non_finite_pixels_are_neither_clipped_nor_wrapped(values, expected):
@@ -169,6 +179,53 @@ def test_signed_huge_and_non_finite_pixels_are_neither_clipped_nor_wrapped(value
 def test_what_hides_under_transparent_pixels_does_not_count():
     alpha = np.uint8(GREY > 127) * 255
     assert np.array_equal(pixels_of(saved(np.dstack([COLOUR, alpha]), "PNG")), COLOUR * (alpha > 0)[..., None])
+
+
+@pytest.mark.parametrize(("ink", "ground"), [(0, 255), (255, 0)])
+def test_ink_on_a_transparent_ground_stays_visible(ink, ground):
+    drawn = GREY > 230
+    layers = np.uint8(np.dstack([np.full(GREY.shape, ink)] * 3 + [drawn * 255]))
+    files = [saved(layers, kind) for kind in ("PNG", "TIFF", "WEBP", "GIF")] + [saved(layers, "PNG", "LA")]
+    files += [imagecodecs.png_encode(wide(layers)), saved(np.uint8(np.where(drawn, ink, 9)), "PNG", transparency=9)]
+    for data in files:
+        assert np.array_equal(decode(data).image.convert("L"), np.where(drawn, ink, ground))
+
+
+def test_deep_transparency_equals_its_8_bit_twin():
+    keyed = np.where(GREY > 200, 255, GREY).astype(np.uint8)
+    twins = saved(keyed, "PNG", transparency=255), saved(wide(keyed), "PNG", transparency=65535)
+    for data in twins:
+        assert np.array_equal(pixels_of(data), GREY * (GREY <= 200))
+    premultiplied = np.dstack([COLOUR // 2, np.full_like(GREY, 128)])
+    for layers in premultiplied, wide(premultiplied):
+        data = as_tiff(layers, photometric="rgb", extrasamples=["assocalpha"])
+        assert np.abs(pixels_of(data).astype(int) - COLOUR // 2).max() <= 1
+
+
+def test_two_channels_are_magenta_and_green():
+    data = as_tiff(np.moveaxis(COLOUR[..., :2], 2, 0), imagej=True, metadata={"axes": "CYX"})
+    assert np.array_equal(pixels_of(data), COLOUR[..., [0, 1, 0]])
+
+
+@pytest.mark.parametrize("factor", [1, 256, 257])
+def test_a_tiff_palette_may_run_to_255_or_65535(factor):
+    palette = np.random.default_rng(2).integers(0, 256, (3, 256), np.uint16)
+    assert np.array_equal(pixels_of(as_tiff(GREY, colormap=palette * factor)), palette.T[GREY])
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [("1", "group4"), ("RGB", "jpeg"), ("YCbCr", "jpeg"), ("YCbCr", "tiff_lzw"), ("CMYK", "packbits"), ("P", "raw")],
+)
+def test_a_tiff_is_read_as_libtiff_reads_it(mode, compression):
+    data = saved(COLOUR, "TIFF", mode, compression=compression)
+    assert decode(data).image.convert("RGB").tobytes() == Image.open(BytesIO(data)).convert("RGB").tobytes()
+
+
+def test_avif_is_read_and_heic_is_named_with_its_cure():
+    assert np.abs(pixels_of(saved(GREY, "AVIF", "RGB", quality=100)) - GREY[..., None].astype(int)).max() <= 2
+    with pytest.raises(UnreadableImageError, match="HEIC is not read; convert it to PNG"):
+        decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(100))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -203,10 +260,12 @@ def test_a_stack_behind_one_tiff_page_is_refused():
         decode(as_tiff(np.stack([GREY] * 5), imagej=True, truncate=True))
 
 
-def test_a_preview_is_not_a_frame():
+@pytest.mark.parametrize("marked", [0, 1])
+@pytest.mark.parametrize("steps", [(1, 4), (4, 1)])
+def test_a_preview_is_not_a_frame(steps, marked):
     with tifffile.TiffWriter(file := BytesIO()) as writer:
-        writer.write(GREY)
-        writer.write(GREY[::4, ::4], subfiletype=1)
+        for step in steps:
+            writer.write(GREY[::step, ::step], subfiletype=marked * (step > 1), metadata=None)
     assert np.array_equal(pixels_of(file.getvalue()), GREY)
     photo = saved(COLOUR, "MPO", save_all=True, append_images=[Image.fromarray(COLOUR[::4, ::4])])
     assert decode(photo).image.size == (56, 40)
@@ -245,7 +304,9 @@ def test_other_files_get_a_plain_reason(data, reason):
         decode(data)
 
 
-@pytest.mark.parametrize("text", [b"BMI,age,label\n21.5,40,normal\n", b"P5,normal\n", b"GIF,label\n", b"II,x\n"])
+@pytest.mark.parametrize(
+    "text", [b"BMI,age,label\n21.5,40,normal\n", b"P5,normal\n", b"GIF,label\n", b"II,x\n", b"P1 0\nP2 1\n"]
+)
 def test_a_table_is_not_taken_for_an_image(text):
     assert not format_of(text)
 
@@ -261,10 +322,10 @@ def test_a_mangled_file_gives_a_picture_or_a_reason(kind, as_dicom, edits):
 
 
 def test_facts_tell_formats_and_modes_apart():
-    png, tiff, deep = (decode(saved(*each)) for each in [(GREY, "PNG"), (GREY, "TIFF"), (wide(GREY), "PNG")])
+    png, bmp, deep = (decode(saved(*each)) for each in [(GREY, "PNG"), (GREY, "BMP"), (wide(GREY), "PNG")])
     assert png.facts().dtype == np.float32
     assert png.facts()[2:].tolist() == [56, 40, len(saved(GREY, "PNG"))]
-    assert (png.facts() == tiff.facts())[:2].tolist() == [False, True]
+    assert (png.facts() == bmp.facts())[:2].tolist() == [False, True]
     assert (png.facts() == deep.facts())[:2].tolist() == [True, False]
 
 

@@ -55,7 +55,57 @@ def test_a_voi_table_outranks_a_window(as_dicom):
 
 @pytest.mark.parametrize("window", [{}, {"WindowCenter": None, "WindowWidth": None}, {"WindowWidth": 0}])
 def test_signed_pixels_without_a_usable_window_span_the_range(window, as_dicom):
-    assert np.array_equal(pixels_of(as_dicom(RAMP, **window)), np.rint((RAMP + 2048) / 4095 * 255))
+    expected = np.interp(RAMP, np.percentile(RAMP, [1, 99]), [0, 255])
+    assert np.abs(pixels_of(as_dicom(RAMP, **window)) - expected).max() < 1
+
+
+def item(**tags):
+    (dataset := Dataset()).update(tags)
+    return [dataset]
+
+
+def lookup(bits, entries, vr="OW"):
+    (table := Dataset()).add_new("LUTDescriptor", "US", [4096, 0, bits])
+    table.add_new("LUTData", vr, entries.tobytes() if vr == "OW" else entries.tolist())
+    return [table]
+
+
+STEPS = np.arange(4096, dtype="<u2")
+WINDOW = item(WindowCenter=4106, WindowWidth=8191)
+RESCALE = item(RescaleSlope=2, RescaleIntercept=10)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {},
+        {"RescaleSlope": None, "RescaleIntercept": None},
+        {"RescaleSlope": 0.0005, "RescaleIntercept": 0},
+        {"VOILUTSequence": lookup(8, STEPS >> 4)},
+        {"VOILUTSequence": lookup(8, STEPS >> 4, "US")},
+        {"VOILUTSequence": lookup(8, np.uint8(STEPS >> 4))},
+        {"VOILUTSequence": lookup(16, STEPS)},
+        {"VOILUTSequence": lookup(16, STEPS << 4)},
+        {"ModalityLUTSequence": lookup(8, STEPS >> 4)},
+        {"SharedFunctionalGroupsSequence": item(FrameVOILUTSequence=WINDOW, PixelValueTransformationSequence=RESCALE)},
+        {"PerFrameFunctionalGroupsSequence": item(FrameVOILUTSequence=WINDOW), "RescaleSlope": 2},
+    ],
+)
+def test_every_way_to_declare_12_bits_shows_them_whole(tags, as_dicom):
+    stored = STEPS.reshape(64, 64)
+    assert np.abs(pixels_of(as_dicom(stored, BitsStored=12, HighBit=11, **tags)) - stored / 4095 * 255).max() < 1
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize(("vr", "value"), [("SS", -3000), ("US", 2**16 - 3000)])
+def test_padding_is_black_and_moves_nothing(photometric, vr, value, as_dicom):
+    padded = np.vstack([RAMP, RAMP // 100 - 2950])
+    file = pydicom.dcmread(BytesIO(as_dicom(padded, photometric)))
+    file.add_new("PixelPaddingValue", vr, value)
+    file.add_new("PixelPaddingRangeLimit", vr, value + 100)
+    file.save_as(buffer := BytesIO())
+    expected = np.vstack([pixels_of(as_dicom(RAMP, photometric)), 0 * RAMP])
+    assert np.array_equal(pixels_of(buffer.getvalue()), expected)
 
 
 def test_a_file_without_preamble_or_meta_is_read(as_dicom):
