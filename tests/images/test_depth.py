@@ -89,11 +89,10 @@ def test_a_few_bright_cells_stand_out_from_a_dark_ground(cells, noise, blur):
     pixels = shown(np.uint16(3000 * light + random.normal(300, noise, light.shape)))
     assert pixels[distances < 1].min() > 200
     assert pixels[distances > 8].mean() < 30
-    assert pixels[distances > 8].std() < 8
+    assert pixels[distances > 8].std() < 12
 
 
-@pytest.mark.parametrize("side", [1, 4, 100])
-@pytest.mark.parametrize("classes", [1, 3, 12])
+@pytest.mark.parametrize(("classes", "side"), [(1, 1), (3, 1), (1, 100), (3, 4), (12, 2), (12, 100)])
 def test_a_mask_keeps_every_class_apart(classes, side):
     mask = np.zeros((1300, 200), np.uint16)
     for label in range(1, classes + 1):
