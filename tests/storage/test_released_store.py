@@ -203,14 +203,15 @@ def test_pngs_that_the_release_took_for_plain_are_found_by_their_headers(tmp_pat
     assert fs.extract(store, "pixels").features[0].computed == 0
 
 
-def test_an_old_model_is_kept_and_named_as_old_until_it_is_trained_again(at_hand):
+def test_an_old_model_is_kept_and_named_as_old_until_it_is_trained_again(store):
     def train():
-        return fs.train(at_hand, "rescnn", size=8, cv=2, epochs=2, batch=8)
+        return fs.train(store, "rescnn", size=8, cv=2, epochs=2, batch=8)
 
     trained, group = train(), f"rescnn@8#{EXPECTED['model'][:8]}"
     assert trained.model == EXPECTED["model"]
     assert [network.cached for network in trained.networks] == [True] * 3
-    for notes in trained.notes, fs.evaluate(at_hand, "rescnn").findings.notes:
+    fs.extract(store, "rescnn", images=RELEASED / "images", dataset="kinds")
+    for notes in trained.notes, fs.evaluate(store, "rescnn").findings.notes:
         assert notes[-1].endswith(f"fstore rm '{group}'")
-    fs.rm(at_hand, group, yes=True)
-    assert "older fstore" not in str([train().notes, fs.evaluate(at_hand, "rescnn").findings.notes])
+    fs.rm(store, group, yes=True)
+    assert "older fstore" not in str([train().notes, fs.evaluate(store, "rescnn").findings.notes])
