@@ -73,6 +73,8 @@ def outdated_notes(
     """What the reader of a result from these rows and sets must be told, with the commands that mend it."""
     sets = [replace(spec, view=view) for spec in dict.fromkeys(specs) for view in (spec.view, *views)]
     doubts = [Doubts.of(store, part["hash"]) for part in parts]
+    if not any(own.suspect.any() for own in doubts):
+        return []
     pngs = [own.suspect & are_of(own.facts, "PNG") for own in doubts]
     if any((rows & ~own.made_before(SURVEY, rows)).any() for own, rows in zip(doubts, pngs, strict=True)):
         # Beside PNGs that today's decoder found not to be plain, those that only seem so are in doubt too.

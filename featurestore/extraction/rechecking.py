@@ -14,8 +14,8 @@ from featurestore.errors import AccessError, MissingFeaturesError
 from featurestore.extraction.jobs import Harvest, Job
 from featurestore.extractors.survey import SURVEYOR
 from featurestore.feedback import progress
-from featurestore.images.common import is_plain_png
 from featurestore.images.picture import Picture
+from featurestore.images.pillow_formats import is_plain_png
 from featurestore.images.preparing import NORMALISATIONS, normalised
 from featurestore.images.revisions import REVISION
 from featurestore.machine import cores, in_parallel

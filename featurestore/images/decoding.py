@@ -4,9 +4,9 @@ from PIL import Image, UnidentifiedImageError
 
 from featurestore.errors import UnreadableImageError
 from featurestore.feedback import quietly
-from featurestore.images.common import read_common
 from featurestore.images.formats import MAX_PIXELS, format_of
 from featurestore.images.picture import Picture
+from featurestore.images.pillow_formats import read_with_pillow
 from featurestore.images.samples import Samples
 
 
@@ -46,4 +46,4 @@ def _read(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:
         from featurestore.images.tiff import read_tiff
 
         return read_tiff(data)
-    return read_common(data, kind)
+    return read_with_pillow(data, kind)

@@ -113,7 +113,7 @@ def _detail(pixels: Array, levels: Array, low: float, high: float) -> float:
     pairs = np.array([pixels[::step, :-1:step], pixels[::step, 1::step]], float)
     inside = ((pairs > levels[0]) & (pairs < levels[-1])).all(axis=0)
     left, right = pairs.clip(low, high)
-    grain = float(np.abs(left - right)[inside].sum()) / max(np.count_nonzero(inside), 1)
+    grain = float(np.abs(left - right)[inside].sum()) / max(int(inside.sum()), 1)
     return (high - low) / grain if grain else inf if high > low else 0
 
 

@@ -11,9 +11,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from featurestore.arrays import Array, Bytes
 from featurestore.errors import UnreadableImageError
-from featurestore.images.common import read_common
 from featurestore.images.depth import Span, full_scale, stretch
 from featurestore.images.formats import check_extent, check_length
+from featurestore.images.pillow_formats import read_with_pillow
 from featurestore.images.samples import Samples, samples_of
 
 # Without a handler, tifffile's remarks on a damaged file would be printed.
@@ -30,7 +30,7 @@ def read_tiff(data: bytes) -> tuple[Image.Image | Samples, str]:
     with TiffFile(BytesIO(data)) as file:
         page, channels = _picture_in(file)
         if channels == 1 and _suits_libtiff(page):
-            return read_common(data, "TIFF")
+            return read_with_pillow(data, "TIFF")
         photometric = PHOTOMETRIC(page.photometric)
         if photometric not in (*_GREY, *_COLOURS) or page.dtype is None or page.dtype.kind == "c":
             raise UnreadableImageError(f"{photometric.name} samples of type {page.dtype} are not read; save it as RGB")

@@ -1,4 +1,4 @@
-"""The common formats, which Pillow opens."""
+"""The formats that Pillow opens: all but DICOM and most of TIFF."""
 
 import re
 from contextlib import suppress
@@ -22,7 +22,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 _CODESTREAM, _DEPTH_IN_CODESTREAM = b"\xff\x4f\xff\x51", 42
 
 
-def read_common(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:
+def read_with_pillow(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:
     image = Image.open(BytesIO(data), formats=[kind])
     # A camera's JPEG may carry previews or a depth map as further frames, and TIFF pages are counted by their reader.
     check_extent(*image.size, 1 if kind in ("JPEG", "TIFF") else getattr(image, "n_frames", 1))
