@@ -8,7 +8,7 @@ import numpy as np
 import featurestore as fs
 from benchmarks import stores
 from benchmarks.harness import Timing, api, fstore, measure, peer
-from featurestore.cohorts import cohort
+from featurestore.cohorts.copies.finding import find_copies
 from featurestore.evaluation import scoring
 
 
@@ -33,7 +33,7 @@ def cases(bench):
         whole = versus(work, store, stores.NETWORKS, clf, combine=True, libraries=("plain", "intel"))["evaluate"]
         run, dataset = fs.load_run(store), store.datasets.load()
         facts = [dict.fromkeys(("features", "select", "clf", "chosen", "columns", "seconds"))] * len(run.results)
-        grouping = min(timeit.repeat(lambda: cohort.link(store, [dataset]), number=1, repeat=3))
+        grouping = min(timeit.repeat(lambda: find_copies(store, [dataset]), number=1, repeat=3))
         classes = run.findings.classes
         scores = min(
             timeit.repeat(lambda: scoring.score(run.tally, facts, classes, "accuracy", None, 0), number=1, repeat=3)

@@ -11,9 +11,11 @@ from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.copies.finding import Copies, find_copies
 from featurestore.cohorts.grouping import with_patients
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.datasets.dataset import Dataset
 from featurestore.feedback import note
+from featurestore.specs import SURVEY
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
 from featurestore.wording import counted, examples
@@ -152,7 +154,7 @@ def audit(store: StoreLike, dataset: str | None = None, against: str | None = No
     notes: list[str] = []
     wholes = [store.datasets.load(name) for name in ([dataset, against] if against else [dataset])]
     parts = [readable(store, with_folder_patients(each), notes) for each in wholes]
-    for text in notes:
+    for text in notes + outdated_notes(store, parts, [SURVEY]):
         note(text)
     return audit_rows(store, wholes, parts)
 

@@ -53,7 +53,7 @@ class CommonIds:
         return replace(second, columns={**second.columns, "group": groups})
 
     def require_confirmation(self, parts: Sequence[Dataset], copies: Indices) -> None:
-        """Ask the user, unless one source gave the ids, or copies across the `parts` mostly have one id on both sides."""
+        """Ask the user, unless one source gave the ids, or most copies across the `parts` have one id in both."""
         first, second = parts[0], self.renamed(parts[1])
         owners = defaultdict(set)
         for copy, group in zip(copies.tolist(), first["group"], strict=False):

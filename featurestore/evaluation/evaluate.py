@@ -32,7 +32,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask")
 def evaluate(store: Store, request: EvaluateRequest) -> Run:
     """Score every configuration and save the run. One that fails is listed in `findings.failures`."""
     start, trial = time.perf_counter(), resolve(store, request)
-    for text in (notes := trial.notes()):
+    for text in (notes := trial.notes() + trial.outdated(store)):
         note(text)
     outcomes = outcomes_of(store, trial, request.scheduler)
     run = _assemble(trial, outcomes, notes, start)

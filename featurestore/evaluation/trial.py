@@ -9,6 +9,7 @@ from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Cohort, gather
 from featurestore.cohorts.folds import Fold, Role, Scheme, make_folds, with_defaults
 from featurestore.cohorts.models import ALL, Plan, load_plan
+from featurestore.cohorts.outdated import outdated_notes
 from featurestore.errors import UsageError, unknown
 from featurestore.evaluation import trained_folds
 from featurestore.evaluation.configurations import Configuration, configurations
@@ -65,12 +66,18 @@ class Trial:
         untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
         return [*notes, *self._class_notes(), *(f"{name} has random, untrained weights." for name in untrained)]
 
+    def outdated(self, store: Store) -> list[str]:
+        """Notes on the vectors and networks that an older decoder had a part in."""
+        specs = store.features.specs() if self.plans else []
+        read = (source.of_network(name, specs).spec for source in self.sources.values() for name in self.networks)
+        return outdated_notes(store, self.cohort.parts, read, stored_views(self.request.views))
+
     def doubts(self) -> list[str]:
         """Why no score on these rows and folds should be reported, as clauses."""
         return [*self.cohort.unchecked, *["one group is too large for fair folds"] * bool(self._starved_fold())]
 
     def _starved_fold(self) -> str:
-        """A sentence, if a giant group leaves a dealt fold under half of its due training rows, or a class a quarter."""
+        """A sentence, if a giant group leaves a fold under half of its due training rows, or a class a quarter."""
         share = None if self.request.test_dataset else Scheme.parse(str(self.request.cv)).training_share
         labels, groups = self.cohort.labels, self.cohort.groups
         due = (share or 0) * np.bincount(labels)
@@ -80,17 +87,14 @@ class Trial:
             if 2 * got.sum() < due.sum():
                 rows, what, count = np.arange(len(labels)), "images", got.sum()
             elif 4 * got[label] < due[label]:
-                rows, what, count = (
-                    np.flatnonzero(labels == label),
-                    f"{self.cohort.classes[label]!r} images",
-                    got[label],
-                )
+                rows, count = np.flatnonzero(labels == label), got[label]
+                what = f"{self.cohort.classes[label]!r} images"
             else:
                 continue
             return (
-                f"One group of copies or patients holds {np.bincount(groups[rows]).max():,} of the {len(rows):,} {what}, "
-                f"so fold {fold.number + 1} trains on only {count:,} of them. `fstore audit` lists the copies; check "
-                "the patient ids too."
+                f"One group of copies or patients holds {np.bincount(groups[rows]).max():,} of the {len(rows):,} "
+                f"{what}, so fold {fold.number + 1} trains on only {count:,} of them. `fstore audit` lists the copies; "
+                "check the patient ids too."
             )
         return ""
 

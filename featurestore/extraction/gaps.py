@@ -12,13 +12,14 @@ from featurestore.datasets.dataset import Dataset, changes_between
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.errors import DataError
 from featurestore.extraction.jobs import Harvest, Job, cut_into_lots, missing_jobs
+from featurestore.extraction.rechecking import recheck
 from featurestore.extraction.recipes import with_weights
 from featurestore.extraction.workers import compute, compute_on_cluster
 from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Recipe
 from featurestore.feedback import note, progress
 from featurestore.machine import cores
-from featurestore.specs import SKETCH, SURVEYS, Spec
+from featurestore.specs import SKETCH, SURVEY, SURVEYS, Spec
 from featurestore.storage.store import Store
 from featurestore.wording import counted, examples
 
@@ -43,6 +44,7 @@ def complete(
     """
     recipe_of = {recipe.spec: recipe for recipe in (*map(Recipe, SURVEYS), *recipes)}
     harvest = Harvest()
+    harvest.computed[SURVEY] = recheck(store, dataset)
     jobs = _without_failures(store, missing_jobs(store, dataset, list(recipe_of)), harvest)
     optional = {job.hash for job in jobs if list(job.specs) == [SKETCH]}
     if len(optional) == len(jobs) and not Path(dataset.root).is_dir():
@@ -61,6 +63,11 @@ def complete(
     store.failures.record(harvest.unreadable)
     if lost := harvest.lost - optional:
         raise lost_files(dataset, lost)
+    if flat := [path for image, path in zip(dataset["hash"], dataset["path"], strict=True) if image in harvest.flat]:
+        note(
+            f"{counted(len(flat), 'picture')} came out flat from files that are not: {examples(flat)}. "
+            "A window, a range or transparency hides all. Give a --range that fits, or mend or --exclude them."
+        )
     if harvest.lost:
         note(
             f"{counted(len(harvest.lost), 'image')} of {dataset.name!r} could not be sketched for the search for "

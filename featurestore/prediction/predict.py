@@ -19,6 +19,7 @@ from featurestore.evaluation.sources import find
 from featurestore.evaluation.trial import Trial, plans_of
 from featurestore.expressions import parse_terms
 from featurestore.extraction.gaps import Skipped, admit
+from featurestore.feedback import note
 from featurestore.reporting.outputs import ROW_FORMATS, format_of, write_rows
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
@@ -118,6 +119,8 @@ def predict(
         folds=[Fold(0, 0, roles)],
         networks=[ALL],
     )
+    for text in trial.outdated(store):
+        note(text)
     if isinstance(outcomes := outcomes_of(store, trial)[0], str):
         raise DataError(f"{chosen[0]} failed: {outcomes}")
     predicted = Predicted(str(chosen[0]), cohort.classes, rows, outcomes[0].predicted, outcomes[0].scores, skipped)
