@@ -97,8 +97,8 @@ def evaluate(predictions: str | None, report: str | None, as_json: bool, **given
     from featurestore.reporting import outputs
 
     for path, formats in (predictions, outputs.ROW_FORMATS), (report, outputs.REPORT_FORMATS):
-        if path:
-            outputs.format_of(path, formats)
+        if path is not None:
+            outputs.suffix_of(path, formats)
     run = fs.evaluate(**given)
     _present(run, as_json)
     if predictions and run.results:

@@ -19,11 +19,17 @@ class Command(click.Command):
     """Shows its options in panels, and refuses a second value for one that holds only one."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for each in given:
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        for each in () if values.get("help") else given:
             if isinstance(each, click.Option) and not (each.multiple or each.is_flag) and given.count(each) > 1:
                 raise click.UsageError(f"{each.opts[0]} takes one value, and was given several. Keep one.", ctx)
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, and a shell's loop would go on
+            ctx.exit(130)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         panels: dict[str, list[tuple[str, str]]] = {"Options": []}

@@ -1,16 +1,13 @@
 """Notes and progress bars. Both go to stderr, so that stdout holds results alone."""
 
 import logging
-import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, cast
+from typing import NoReturn
 
 from tqdm import tqdm
 
 _LOG = logging.getLogger("featurestore")
-_IGNORE = ("ignore", None, Warning, re.compile(r"PIL|pydicom|tifffile|featurestore\.images"), 0)
 
 
 def note(text: str) -> None:
@@ -38,15 +35,3 @@ def without_repeats() -> Iterator[None]:
 def progress(description: str, total: int, unit: str) -> "tqdm[NoReturn]":
     """A bar with a rate and the time left, silent when stderr is not a terminal."""
     return tqdm(desc=description, total=total, unit=f" {unit}", disable=None, leave=False, delay=0.3)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keep the imaging libraries' remarks on odd files from the user, who gets a picture or a reason."""
-    # `warnings.catch_warnings` swaps the whole list, so one thread would undo another's filter.
-    filters = cast("list[Any]", warnings.filters)
-    filters.insert(0, _IGNORE)
-    try:
-        yield
-    finally:
-        filters.remove(_IGNORE)

@@ -1,6 +1,6 @@
 """What a user asks for. The command line, the Python API and pipeline files all build these.
 
-A field with a `Flag` is an option of its command, a key of pipeline files, and part of the command that repeats a run.
+A field with a `Flag` is an option of its command. Those of `evaluate` and `train` are keys of pipeline files too.
 """
 
 from collections.abc import Mapping, Sequence

@@ -83,6 +83,19 @@ def test_an_option_that_holds_one_value_refuses_a_second(fstore, stocked):
     assert not fs.ls(stocked).runs
 
 
+def test_an_empty_file_name_is_refused_before_the_work(fstore, stocked):
+    for option in "--predictions", "--report":
+        assert "Cannot write" in fstore("evaluate", "--features", "lbp", option, "", status=2).stderr
+    assert "Cannot write" in fstore("export", "--features", "lbp", "--out", "", status=2).stderr
+    assert not fs.ls(stocked).runs
+
+
+def test_ctrl_c_ends_a_command_with_the_status_of_an_interrupt():
+    code = "import featurestore as fs, signal; fs.ls = lambda **_: signal.raise_signal(signal.SIGINT)\n"
+    code += "from featurestore.cli.app import main; main()"
+    assert subprocess.run([sys.executable, "-c", code, "ls"]).returncode == 130
+
+
 def test_results_reach_pandas_as_numbers(stocked):
     run = fs.evaluate(stocked, "lbp", "lda,nb")
     ends = run.to_pandas()[["95% interval low", "95% interval high"]]
@@ -96,14 +109,15 @@ def test_results_reach_pandas_as_numbers(stocked):
 def test_type_checkers_can_find_the_installed_package(tmp_path):
     """They read `sys.path`, and run no import hook."""
     code = "from importlib.machinery import PathFinder; print(PathFinder.find_spec('featurestore').origin)"
-    origin = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip()
+    origin = subprocess.check_output([sys.executable, "-I", "-c", code], cwd=tmp_path, text=True).strip()
     assert Path(origin).with_name("py.typed").exists()
 
 
 def test_one_name_means_one_thing():
     modules = [path for path in PACKAGE.rglob("*.py") if path.name not in ("__init__.py", "estimators.py")]
     trees = [ast.parse(path.read_text("utf-8")) for path in modules]
-    classes = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
-    names = Counter([*(path.stem for path in modules), *(name for name in classes if name[0] != "_")])
-    assert [name for name, count in names.items() if count > 1] == []
+    nodes = [node for path, tree in zip(modules, trees, strict=True) if path.name != "api.py" for node in tree.body]
+    defined = [node.name for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name[0] != "_"]
+    for names in defined, [path.stem for path in modules]:
+        assert [name for name, count in Counter(names).items() if count > 1] == []
     assert not {path.parent.name for path in modules} & set(fs.__all__)

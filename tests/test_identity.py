@@ -1,6 +1,6 @@
 """Digests that the first release gave. If one changes, users lose the features or the model that it names."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import pytest
@@ -66,6 +66,12 @@ def test_a_later_setting_counts_where_it_is_used(monkeypatch):
     spec = spec_of("efficientnet_b0(margin=0.5)")
     assert spec.digest != RELEASED["efficientnet_b0"]
     assert spec.short_name == "efficientnet_b0(margin=0.5)@224"
+
+
+@pytest.mark.parametrize("kind", [backbones.Network, *backbones.DESCRIPTORS.values()])
+def test_every_later_setting_defaults_to_none(kind):
+    """Any other default could be written out in brackets, where no stored spec would be found to have it."""
+    assert {each.default for each in fields(kind) if each.name not in kind.released.split()} == {None}
 
 
 def test_a_later_field_of_a_spec_loses_no_stored_set(stocked, monkeypatch):

@@ -53,7 +53,7 @@ def settle(stamps: Array) -> Mask:
     return np.asarray((quiet_from <= time.time_ns()) & (stamps["inode"] > 0))
 
 
-def recall(stamps: Array) -> Array:
+def look_up(stamps: Array) -> Array:
     """The finding for each stamp; zeros where there is none."""
     findings, entries, keys = np.zeros(len(stamps), FINDING), _load(), stamps.view(_KEY)
     if len(entries):

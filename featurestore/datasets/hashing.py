@@ -47,7 +47,7 @@ def hash_files(paths: Sequence[str]) -> list[str]:
 def inspect_files(paths: Sequence[str], *, images_only: bool) -> Inspection:
     """With `images_only`, an archive or a video beside the images is not read to its end."""
     stamps = file_cache.stamp(paths)
-    findings = file_cache.recall(stamps)
+    findings = file_cache.look_up(stamps)
     unread = findings["verdict"] == Verdict.UNREAD
     for row in np.flatnonzero(findings["verdict"] == Verdict.PASSED_OVER).tolist():
         unread[row] = not images_only or is_named_as_image(paths[row])

@@ -30,7 +30,7 @@ def overview(findings: Findings) -> list[Table | str]:
     if not findings.results:
         return []
     best = findings.results[0]
-    parts: list[Table | str] = [ranking(findings, brief=True), per_class(best)]
+    parts: list[Table | str] = [ranking(findings, brief=True), class_table(best)]
     parts += [breakdown(findings, best)] if best.by else []
     return [*parts, "\n".join([*verdict(findings), f"Saved as run {findings.run}."])]
 
@@ -101,7 +101,7 @@ def correction(winner: Winner, best: Result) -> Table:
     return Table("Corrected winner", columns, [(best.name, *scores, span(winner.corrected_interval, metric))])
 
 
-def per_class(result: Result) -> Table:
+def class_table(result: Result) -> Table:
     rows: list[tuple[Cell, ...]] = [
         (name, *(None if value is None else figure(metric, value) for metric, value in scores.items()))
         for name, scores in [*result.per_class.items(), ("mean", result.class_means)]

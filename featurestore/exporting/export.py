@@ -17,7 +17,7 @@ from featurestore.evaluation.sources import find
 from featurestore.expressions import group_names, parse_sum
 from featurestore.feedback import note
 from featurestore.learning.statistics import side_by_side
-from featurestore.reporting.outputs import ROW_FORMATS, format_of, write_rows, writing
+from featurestore.reporting.outputs import ROW_FORMATS, suffix_of, write_rows, writing
 from featurestore.storage.store import Store, StoreLike
 from featurestore.storage.versions import text_column
 from featurestore.tables import Summarised, Table
@@ -64,7 +64,7 @@ class Exported(Summarised):
         return self.to_arrow().to_pandas()
 
     def save(self, path: str | Path) -> None:
-        kind = format_of(path, FORMATS)
+        kind = suffix_of(path, FORMATS)
         if kind in ROW_FORMATS:
             return write_rows(self.to_arrow(), path)
         if kind == ".mat" and self.X.nbytes > _LARGEST_MAT:
@@ -109,8 +109,8 @@ def export(store: StoreLike, features: str, out: str | Path | None = None, datas
     ((40, 243), (40,))
     """
     store = Store.of(store)
-    if out:
-        format_of(out, FORMATS)
+    if out is not None:
+        suffix_of(out, FORMATS)
     terms, notes, specs = parse_sum(features), list[str](), store.features.specs()
     rows = readable(store, store.datasets.load(dataset), notes)
     sources = [source.of_network(ALL, specs) for source in find(store, terms, rows)]
@@ -122,6 +122,6 @@ def export(store: StoreLike, features: str, out: str | Path | None = None, datas
         note(text)
     widths = {name: matrix.shape[1] for name, matrix in zip(group_names(terms), matrices, strict=True)}
     exported = Exported(side_by_side(matrices), rows, widths)
-    if out:
+    if out is not None:
         exported.save(out)
     return exported

@@ -9,8 +9,8 @@ from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.extraction.gaps import Skipped, check_folder, complete, skipped_files
-from featurestore.extraction.recipes import requested_recipes
-from featurestore.extractors.extractor import Recipe
+from featurestore.extraction.kits import requested_kits
+from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.network import check_device
 from featurestore.extractors.networks.weights import RANDOM
 from featurestore.feedback import note
@@ -65,19 +65,19 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
     labelling = vars(request_from(Labelling, vars(request)))
     if request.images is None and any(labelling.values()):
         raise UsageError("Label options apply to a folder. Give it too: fstore extract IMAGES ...")
-    recipes = requested_recipes(store, request)
+    kits = requested_kits(store, request)
     dataset = dataset_for(store, request.dataset, request.images, **labelling)
-    harvest = complete(store, dataset, recipes, request.device, request.scheduler)
+    harvest = complete(store, dataset, kits, request.device, request.scheduler)
     skipped, images = skipped_files(dataset, harvest), len(set(dataset["hash"]))
     readable = images - len(harvest.unreadable)
     if skipped and (request.strict or not readable):
         files = "".join(f"\n  {file.path}: {file.reason}" for file in skipped)
         raise DataError(f"{counted(len(skipped), 'file')} could not be read:{files}\nMend or --exclude them.")
-    for text in outdated_notes(store, [dataset], (recipe.spec for recipe in recipes)):
+    for text in outdated_notes(store, [dataset], (kit.spec for kit in kits)):
         note(text)
-    groups = [_group(recipe.spec, harvest.computed[recipe.spec], readable) for recipe in recipes]
+    groups = [_group(kit.spec, harvest.computed[kit.spec], readable) for kit in kits]
     # Whoever asks an older store for the survey is told of the sketches that it gains.
-    if Recipe(SURVEY) in recipes and harvest.computed[SKETCH] > harvest.computed[SURVEY]:
+    if Kit(SURVEY) in kits and harvest.computed[SKETCH] > harvest.computed[SURVEY]:
         groups.append(_group(SKETCH, harvest.computed[SKETCH], readable - len(harvest.lost)))
     return Extracted(dataset.name, images, skipped, groups)
 

@@ -12,11 +12,11 @@ from featurestore.datasets.dataset import Dataset, changes_between
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.errors import DataError
 from featurestore.extraction.jobs import Harvest, Job, cut_into_lots, missing_jobs
+from featurestore.extraction.kits import with_weights
 from featurestore.extraction.rechecking import recheck
-from featurestore.extraction.recipes import with_weights
 from featurestore.extraction.workers import compute, compute_on_cluster
 from featurestore.extractors import backbones
-from featurestore.extractors.extractor import Recipe
+from featurestore.extractors.extractor import Kit
 from featurestore.feedback import note, progress
 from featurestore.machine import cores
 from featurestore.specs import SKETCH, SURVEY, SURVEYS, Spec
@@ -32,28 +32,26 @@ class Skipped:
 
 def fill(store: Store, dataset: Dataset, specs: Sequence[Spec], device: str = "auto") -> list[Skipped]:
     """Compute what stored specs and the survey lack of a dataset, which need not be saved."""
-    return skipped_files(dataset, complete(store, dataset, list(map(Recipe, specs)), device))
+    return skipped_files(dataset, complete(store, dataset, list(map(Kit, specs)), device))
 
 
-def complete(
-    store: Store, dataset: Dataset, recipes: Sequence[Recipe], device: str, scheduler: str | None = None
-) -> Harvest:
+def complete(store: Store, dataset: Dataset, kits: Sequence[Kit], device: str, scheduler: str | None = None) -> Harvest:
     """Afterwards every set, and the survey, holds every image that gives a picture.
 
     Only a sketch may stay missing, where the image is not at hand: all else works without it.
     """
-    recipe_of = {recipe.spec: recipe for recipe in (*map(Recipe, SURVEYS), *recipes)}
+    kit_of = {kit.spec: kit for kit in (*map(Kit, SURVEYS), *kits)}
     harvest = Harvest()
     harvest.computed[SURVEY] = recheck(store, dataset)
-    jobs = _without_failures(store, missing_jobs(store, dataset, list(recipe_of)), harvest)
+    jobs = _without_failures(store, missing_jobs(store, dataset, list(kit_of)), harvest)
     optional = {job.hash for job in jobs if list(job.specs) == [SKETCH]}
     if len(optional) == len(jobs) and not Path(dataset.root).is_dir():
         harvest.lost |= optional
     elif jobs:
         require_folder(dataset)
         needs = Counter(spec for job in jobs for spec in job.specs)
-        workload = {with_weights(store, recipe_of[spec]): images for spec, images in needs.items()}
-        lots = cut_into_lots(jobs, list(recipe_of), len(dataset))
+        workload = {with_weights(store, kit_of[spec]): images for spec, images in needs.items()}
+        lots = cut_into_lots(jobs, list(kit_of), len(dataset))
         engines = {} if scheduler else backbones.start(workload, device)
         with progress("Extracting", len(jobs), "images") as bar:
             if scheduler:

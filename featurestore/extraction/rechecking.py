@@ -12,7 +12,7 @@ from featurestore.cohorts.outdated import Doubts
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import AccessError, MissingFeaturesError
 from featurestore.extraction.jobs import Harvest, Job
-from featurestore.extractors.survey import SURVEYOR
+from featurestore.extractors.survey import SURVEYORS
 from featurestore.feedback import progress
 from featurestore.images.picture import Picture
 from featurestore.images.pillow_formats import is_plain_png
@@ -52,18 +52,18 @@ def recheck(store: Store, dataset: Dataset) -> int:
 
 def _check(store: Store, jobs: list[Job], disguised: Mask) -> list[str]:
     """Commit the findings, and return the images that have changed."""
-    survey = store.features[SURVEY]
+    survey, surveyor = store.features[SURVEY], SURVEYORS[SURVEY]
     stored = zip(*survey.read_layers([job.hash for job in jobs]).values(), strict=True)
     found: dict[tuple[str, ...], dict[str, list[Array]]] = defaultdict(dict)
     for job, is_disguised, old in zip(jobs, disguised, stored, strict=True):
         if is_disguised and is_plain_png(Path(job.root, job.paths[0])):
             found[tuple(NORMALISATIONS)][job.hash] = list(old)
         elif picture := Harvest().open(job):
-            new = [layer[0] for layer in SURVEYOR.compute([SURVEYOR.prepare(picture, "")])]
+            new = [layer[0] for layer in surveyor.compute([surveyor.prepare(picture, "")])]
             found[_unchanged(picture, old, new)][job.hash] = new
     for unchanged, rows in found.items():
         layers = dict(zip(SURVEY.layers, map(np.array, zip(*rows.values(), strict=True)), strict=True))
-        survey.commit(packed(list(rows)), layers, (SURVEYOR.name,), decoding=Decoding(REVISION, unchanged))
+        survey.commit(packed(list(rows)), layers, (surveyor.name,), decoding=Decoding(REVISION, unchanged))
     return list(found[()])
 
 

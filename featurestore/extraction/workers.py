@@ -16,7 +16,7 @@ from featurestore.errors import DataError
 from featurestore.extraction.commits import Pending, Portion, Vectors
 from featurestore.extraction.jobs import Harvest, Job, Lot, count_images
 from featurestore.extractors import backbones
-from featurestore.extractors.extractor import Engine, Recipe
+from featurestore.extractors.extractor import Engine, Kit
 from featurestore.feedback import note
 from featurestore.images.depth import parse_range
 from featurestore.images.picture import Picture
@@ -105,7 +105,7 @@ def compute_on_cluster(
     address: str,
     store: Store,
     lots: Sequence[Lot],
-    workload: Mapping[Recipe, int],
+    workload: Mapping[Kit, int],
     device: str,
     advance: Callable[[int], object],
 ) -> Harvest:
@@ -131,7 +131,7 @@ def compute_on_cluster(
 class _Task:
     store: Store
     lots: Sequence[Lot]
-    workload: tuple[tuple[Recipe, int], ...]
+    workload: tuple[tuple[Kit, int], ...]
     device: str
 
     def run(self) -> Harvest:
@@ -141,6 +141,6 @@ class _Task:
 
 
 @lru_cache(maxsize=1)
-def _engines(workload: tuple[tuple[Recipe, int], ...], device: str) -> dict[Spec, Engine]:
+def _engines(workload: tuple[tuple[Kit, int], ...], device: str) -> dict[Spec, Engine]:
     """A worker keeps its engines from task to task, and its threads share them."""
     return backbones.start(dict(workload), device)

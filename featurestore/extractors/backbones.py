@@ -1,4 +1,4 @@
-"""From what a user types to a recipe, and from a recipe to an engine."""
+"""From what a user types to a kit, and from a kit to an engine."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -9,7 +9,7 @@ from featurestore.expressions import Term
 from featurestore.extractors.descriptors.hog import Hog
 from featurestore.extractors.descriptors.lbp import Lbp
 from featurestore.extractors.descriptors.pixels import Pixels
-from featurestore.extractors.extractor import Descriptor, Engine, Extractor, Recipe
+from featurestore.extractors.extractor import Descriptor, Engine, Extractor, Kit
 from featurestore.extractors.networks.cards import Catalogue
 from featurestore.extractors.networks.network import Network, card_of
 from featurestore.extractors.networks.weights import published
@@ -53,21 +53,21 @@ def check_size(size: int | None) -> None:
         raise UsageError(f"A size runs from 1 to {MAX_SIZE} pixels, not {size}.")
 
 
-def plan(term: Term, choices: Choices) -> Recipe:
-    """The recipe of one feature group. This fetches a network's weights if they are not here yet."""
+def plan(term: Term, choices: Choices) -> Kit:
+    """The kit of one feature group. This fetches a network's weights if they are not here yet."""
     check_size(term.size)
     if term.name == SURVEY.name:
-        recipe = Recipe(SURVEY)
+        kit = Kit(SURVEY)
     elif kind := DESCRIPTORS.get(term.name):
-        recipe = term.build(kind, _settings(term, kind, choices)).plan(term.name, term.size)
+        kit = term.build(kind, _settings(term, kind, choices)).plan(term.name, term.size)
     elif card := Catalogue.load().card(term.name):
         network = term.build(Network, _settings(term, Network, choices))
-        recipe = network.plan(choices.name or term.name, card, term.size, choices.weights)
+        kit = network.plan(choices.name or term.name, card, term.size, choices.weights)
     else:
         raise unknown_backbone(term)
-    if term.layer not in (None, *recipe.spec.layers):
-        raise term.error(unknown(f"{term.name} layer", str(term.layer), recipe.spec.layers), at=":")
-    return recipe
+    if term.layer not in (None, *kit.spec.layers):
+        raise term.error(unknown(f"{term.name} layer", str(term.layer), kit.spec.layers), at=":")
+    return kit
 
 
 def _settings(term: Term, kind: type[Extractor], choices: Choices) -> dict[str, str]:
@@ -105,14 +105,14 @@ def check_current(spec: Spec) -> None:
         )
 
 
-def start(workload: Mapping[Recipe, int], device: str) -> dict[Spec, Engine]:
-    """An engine for each recipe, given how many images it will see. The views of a set share theirs."""
+def start(workload: Mapping[Kit, int], device: str) -> dict[Spec, Engine]:
+    """An engine for each kit, given how many images it will see. The views of a set share theirs."""
     engines = dict(SURVEYORS)
-    for recipe, images in workload.items():
-        plain = replace(recipe.spec, view="")
+    for kit, images in workload.items():
+        plain = replace(kit.spec, view="")
         if plain not in engines:
-            engines[plain] = _extractor_of(plain).start(replace(recipe, spec=plain), device, images)
-    return {recipe.spec: engines[replace(recipe.spec, view="")] for recipe in workload}
+            engines[plain] = _extractor_of(plain).start(replace(kit, spec=plain), device, images)
+    return {kit.spec: engines[replace(kit.spec, view="")] for kit in workload}
 
 
 def _extractor_of(spec: Spec) -> Descriptor | Network:

@@ -43,7 +43,7 @@ class Engine:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Kit:
     """What an engine needs: a spec and, unless they are published, its weights (a file or safetensors)."""
 
     spec: Spec
@@ -69,7 +69,7 @@ class Extractor(ABC):
         return Preparation(size, grey, self.normalise, parse_range(self.range) if self.range else None)
 
     @abstractmethod
-    def start(self, recipe: Recipe, device: str, images: int) -> Engine:
+    def start(self, kit: Kit, device: str, images: int) -> Engine:
         """The best engine for a job of so many images."""
 
     def spec(self, size: int | None, native_size: int, **parts: Any) -> Spec:
@@ -93,15 +93,15 @@ class Descriptor(Extractor):
     def smallest_size(self) -> int:
         return 1
 
-    def plan(self, name: str, size: int | None) -> Recipe:
+    def plan(self, name: str, size: int | None) -> Kit:
         if (size or self.native_size) < self.smallest_size():
             raise UsageError(f"With these settings, {name} needs a size of {self.smallest_size()} or more.")
         steps = (*PIXEL_RULE, "grey", "bicubic resize")
         parts = {"layers": ("pool",), "preprocessing": steps, "recipe": self.recipe}
-        return Recipe(self.spec(size, self.native_size, name=name, extractor=name, **parts))
+        return Kit(self.spec(size, self.native_size, name=name, extractor=name, **parts))
 
-    def start(self, recipe: Recipe, device: str, images: int) -> Engine:
-        spec = recipe.spec
+    def start(self, kit: Kit, device: str, images: int) -> Engine:
+        spec = kit.spec
         describe = self.describer(spec.size)
         return Engine(
             spec.extractor,

@@ -3,8 +3,8 @@
 from PIL import Image, UnidentifiedImageError
 
 from featurestore.errors import UnreadableImageError
-from featurestore.feedback import quietly
 from featurestore.images.formats import MAX_PIXELS, format_of
+from featurestore.images.hushing import quietly
 from featurestore.images.picture import Picture
 from featurestore.images.pillow_formats import read_with_pillow
 from featurestore.images.samples import Samples

@@ -16,10 +16,10 @@ from pydicom.pixels.processing import apply_color_lut
 
 from featurestore.arrays import Array, Mask
 from featurestore.errors import UnreadableImageError
-from featurestore.feedback import quietly
 from featurestore.images.depth import Span, full_scale, stretch
 from featurestore.images.dicom_codecs import SYNTAXES, decoder_for
 from featurestore.images.formats import check_extent, check_length
+from featurestore.images.hushing import quietly
 from featurestore.images.samples import Samples, samples_of
 
 _HEADER_BYTES = 2**22

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image, PngImagePlugin
 from PIL.ImageFile import ImageFile
 
 from featurestore.arrays import Array
-from featurestore.feedback import quietly
 from featurestore.images.depth import Span, full_scale, stretch
 from featurestore.images.formats import check_extent
+from featurestore.images.hushing import quietly
 from featurestore.images.samples import Samples, on_ground, samples_of, upright
 
 # By default Pillow refuses a whole picture for a colour profile or a comment of over 1 MB.

@@ -20,7 +20,7 @@ from featurestore.evaluation.trial import Trial, plans_of
 from featurestore.expressions import parse_terms
 from featurestore.extraction.gaps import Skipped, admit
 from featurestore.feedback import note
-from featurestore.reporting.outputs import ROW_FORMATS, format_of, write_rows
+from featurestore.reporting.outputs import ROW_FORMATS, suffix_of, write_rows
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
 
@@ -96,8 +96,8 @@ def predict(
     ['path', 'hash', 'predicted', 'score_covid', 'score_normal']
     """
     store = Store.of(store)
-    if out:
-        format_of(out, ROW_FORMATS)
+    if out is not None:
+        suffix_of(out, ROW_FORMATS)
     run = load_run(store, run)
     result, request = run.result(config), run.findings.request
     _, offered = configurations(replace(request, clf=result.clf if clf is None else clf), trusted=clf is not None)
@@ -124,6 +124,6 @@ def predict(
     if isinstance(outcomes := outcomes_of(store, trial)[0], str):
         raise DataError(f"{chosen[0]} failed: {outcomes}")
     predicted = Predicted(str(chosen[0]), cohort.classes, rows, outcomes[0].predicted, outcomes[0].scores, skipped)
-    if out:
+    if out is not None:
         write_rows(predicted.to_arrow(), out)
     return predicted

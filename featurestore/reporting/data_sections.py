@@ -68,7 +68,7 @@ def feature_map(subject: Subject) -> Iterator[Item]:
         )
 
 
-def audit(subject: Subject) -> Iterator[Item]:
+def audited_rows(subject: Subject) -> Iterator[Item]:
     """Of the rows that the run chose, under the labels that it gave them."""
     ungrouped = replace(subject.run.findings.request, groups=False)  # the audit finds the links itself
     parts = gather(subject.store, subject.dataset, ungrouped, subject.external).parts

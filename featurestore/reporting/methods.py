@@ -29,7 +29,7 @@ def _data(subject: Subject) -> Iterator[str]:
         yield f"Images were chosen by {' and '.join(request.where)}."
     if request.relabel:
         yield f"Labels were renamed by {' and '.join(request.relabel)}."
-    features = "; ".join(f"{source.name} ({_recipe(source.spec)})" for source in subject.sources.values())
+    features = "; ".join(f"{source.name} ({_making(source.spec)})" for source in subject.sources.values())
     yield f"The features were {features}."
     if views := listed(request.views):
         yield f"Training rows were augmented with stored views ({', '.join(views)})."
@@ -91,7 +91,7 @@ def command(findings: Findings) -> str:
     return shlex.join(["fstore", "evaluate", *as_options(again)])
 
 
-def _recipe(spec: Spec) -> str:
+def _making(spec: Spec) -> str:
     if spec.model:
         return "a network trained anew for each fold"
     weights = "random weights" if spec.weights == "random" else spec.weights and f"weights {spec.weights[:12]}"

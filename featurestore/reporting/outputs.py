@@ -17,7 +17,7 @@ ROW_FORMATS = (".csv", ".parquet")
 REPORT_FORMATS = (".html", ".md", ".csv", ".tex", ".svg", ".png")
 
 
-def format_of(path: str | Path, formats: Collection[str]) -> str:
+def suffix_of(path: str | Path, formats: Collection[str]) -> str:
     """The file's extension. Call it before the work, so that a wrong name costs nothing."""
     path = Path(path)
     if path.suffix.lower() not in formats or path.is_dir():
@@ -40,7 +40,7 @@ def write_rows(table: "pa.Table", path: str | Path) -> None:
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    as_parquet = format_of(path, ROW_FORMATS) == ".parquet"
+    as_parquet = suffix_of(path, ROW_FORMATS) == ".parquet"
     texts = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
     with writing(path) as draft:
         if as_parquet:  # measured numbers do not repeat, so trying to pack them only takes time

@@ -13,23 +13,23 @@ from featurestore.evaluation.run import Run, load_run
 from featurestore.evaluation.summary import protocol
 from featurestore.reporting import data_sections, markup, methods, plots, score_sections
 from featurestore.reporting.document import Document, Item, Section
-from featurestore.reporting.outputs import REPORT_FORMATS, format_of, writing
+from featurestore.reporting.outputs import REPORT_FORMATS, suffix_of, writing
 from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
 
 SECTIONS: dict[str, tuple[str, Callable[[Subject], Iterator[Item]]]] = {
-    "ranking": ("Results", score_sections.ranking),
+    "ranking": ("Results", score_sections.ranked_results),
     "heatmap": ("Features by classifier", score_sections.heatmap),
-    "confusion": ("Confusion matrices", score_sections.confusion),
+    "confusion": ("Confusion matrices", score_sections.confusions),
     "classes": ("By class", score_sections.classes),
-    "roc": ("ROC curves", score_sections.roc),
+    "roc": ("ROC curves", score_sections.roc_plot),
     "spread": ("Spread", score_sections.spread),
     "choices": ("Choices in each fold", score_sections.choices),
     "training": ("Training", score_sections.training),
     "selected": ("Selected features", data_sections.selected),
     "map": ("Map of the features", data_sections.feature_map),
-    "audit": ("Audit", data_sections.audit),
+    "audit": ("Audit", data_sections.audited_rows),
     "mistakes": ("Mistakes", data_sections.mistakes),
     "methods": ("Methods", methods.methods),
 }
@@ -92,7 +92,7 @@ def report(
     Wrote report.html
     """
     store = Store.of(store)
-    format_of(out, REPORT_FORMATS)
+    suffix_of(out, REPORT_FORMATS)
     subject = Subject(store, load_run(store, run), pictures=pictures, images=Path(images) if images else None)
     return write(Document(protocol(subject.run.findings), list(sections(subject))), out)
 
@@ -100,7 +100,7 @@ def report(
 def write(document: Document, out: str | Path) -> Written:
     """The first file goes to `out`. A format that holds one table or figure puts the others beside it, numbered."""
     out, paths = Path(out), list[Path]()
-    for number, (title, contents) in enumerate(_WRITERS[format_of(out, REPORT_FORMATS)](document), 1):
+    for number, (title, contents) in enumerate(_WRITERS[suffix_of(out, REPORT_FORMATS)](document), 1):
         slug = "-".join(re.findall(r"[a-z0-9]+", title.partition(":")[0].lower())[:5]) or "table"
         paths.append(out.with_stem(f"{out.stem}-{number}-{slug}") if paths else out)
         with writing(paths[-1]) as draft:

@@ -17,7 +17,7 @@ from featurestore.tables import Cell, Share, Table
 _MOST_FOLDS, _MOST_BOXES = 12, 15
 
 
-def ranking(subject: Subject) -> Iterator[Item]:
+def ranked_results(subject: Subject) -> Iterator[Item]:
     findings = subject.run.findings
     yield " ".join([*summary.verdict(findings), *findings.notes])
     yield summary.ranking(findings)
@@ -38,7 +38,7 @@ def heatmap(subject: Subject) -> Iterator[Item]:
         yield plots.grid(f"Features by classifier: {summary.TITLES[metric]} x 100", values, texts, rows, columns)
 
 
-def confusion(subject: Subject) -> Iterator[Item]:
+def confusions(subject: Subject) -> Iterator[Item]:
     classes = subject.run.findings.classes
     with_runners_up = subject.rank == 1 and len(classes) <= 6
     for result in subject.run.results[:3] if with_runners_up else [subject.result]:
@@ -55,10 +55,10 @@ def confusion(subject: Subject) -> Iterator[Item]:
 
 
 def classes(subject: Subject) -> Iterator[Item]:
-    yield summary.per_class(subject.result)
+    yield summary.class_table(subject.result)
 
 
-def roc(subject: Subject) -> Iterator[Item]:
+def roc_plot(subject: Subject) -> Iterator[Item]:
     tally, result = subject.run.scored, subject.result
     findings, scores = subject.run.findings, tally.scores[subject.rank - 1]
     folds = tally.repeats if findings.scoring == 1 else tally.folds

@@ -10,9 +10,9 @@ from featurestore.evaluation.evaluate import evaluate
 from featurestore.evaluation.run import Run
 from featurestore.expressions import Term, parse_terms
 from featurestore.extraction.extract import extract
-from featurestore.extraction.recipes import check_backbones
+from featurestore.extraction.kits import check_backbones
 from featurestore.feedback import note, without_repeats
-from featurestore.reporting.outputs import REPORT_FORMATS, format_of
+from featurestore.reporting.outputs import REPORT_FORMATS, suffix_of
 from featurestore.reporting.report import write
 from featurestore.requests import ExtractRequest, Labelling, RunRequest, listed, request_from
 from featurestore.storage.store import Store
@@ -27,7 +27,7 @@ _PLACEHOLDER = "_trained"
 def run(store: Store, request: RunRequest) -> Study:
     start, pipeline = time.perf_counter(), pipelines.load(request.pipeline, request.settings or {})
     if request.report:
-        format_of(request.report, REPORT_FORMATS)
+        suffix_of(request.report, REPORT_FORMATS)
     _check_weights(store, pipeline.steps)
     with without_repeats():
         dataset = _extract(store, request, pipeline.steps)

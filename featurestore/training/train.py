@@ -18,7 +18,7 @@ from featurestore.errors import UsageError
 from featurestore.expressions import parse_terms
 from featurestore.extraction.extract import dataset_for
 from featurestore.extraction.gaps import fill
-from featurestore.extraction.recipes import WEIGHTS_FILE, check_name
+from featurestore.extraction.kits import WEIGHTS_FILE, check_name
 from featurestore.extractors import backbones
 from featurestore.extractors.networks.cards import Catalogue
 from featurestore.extractors.networks.network import Network, check_device, choose_device

@@ -95,7 +95,7 @@ class Listing(Tabular):
         entries: list[dict[str, Cell]] = [
             *({"kind": "dataset", **vars(each)} for each in self.datasets),
             *({"kind": "features", **vars(each)} for each in self.features),
-            *({"kind": "model", **vars(each)} for each in self.models),
+            *({"kind": "model", "version": each.id, **vars(each)} for each in self.models),
             *({"kind": "run", "name": each.id, **vars(each)} for each in self.runs),
         ]
         columns = ("kind", "name", "version", "images", "bytes", "dataset", "created", "score", "summary")

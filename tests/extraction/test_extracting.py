@@ -18,7 +18,7 @@ from featurestore.errors import DataError, FstoreError, MissingFeaturesError, Us
 from featurestore.expressions import Term, parse_terms
 from featurestore.extraction.extract import extract
 from featurestore.extraction.gaps import fill
-from featurestore.extraction.recipes import check_backbones
+from featurestore.extraction.kits import check_backbones
 from featurestore.images.formats import MAX_BYTES
 from featurestore.requests import AddRequest, ExtractRequest
 from featurestore.specs import SURVEY, SURVEYS

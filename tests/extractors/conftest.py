@@ -26,11 +26,11 @@ def run():
     """The layers of a feature group for some images, and the name of the engine that computed them."""
 
     def run(group, images, job=1, device="cpu", **choices):
-        recipe = backbones.plan(parse_terms(group)[0], backbones.Choices(**choices))
-        engine = backbones.start({recipe: job}, device)[recipe.spec]
+        kit = backbones.plan(parse_terms(group)[0], backbones.Choices(**choices))
+        engine = backbones.start({kit: job}, device)[kit.spec]
         pictures = [Picture(image, "PNG", image.mode, *image.size, 1) for image in images]
         layers = engine.compute([engine.prepare(picture, "") for picture in pictures])
         assert all(layer.dtype in (np.float32, np.uint8) for layer in layers)
-        return dict(zip(recipe.spec.layers, layers, strict=True)), engine.name
+        return dict(zip(kit.spec.layers, layers, strict=True)), engine.name
 
     return run

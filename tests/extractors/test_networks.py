@@ -149,14 +149,14 @@ def test_a_damaged_graph_is_exported_again(run, photos, empty_cache):
 
 @pytest.mark.parametrize("fault", ["fails", "differs"])
 def test_a_network_that_exports_badly_runs_in_torch(run, photos, monkeypatch, caplog, fault):
-    def export(network, size, path, sound=modules.export):
+    def export(network, size, path, sound=modules.export_graph):
         if fault == "fails":
             raise torch.onnx.OnnxExporterError("unsupported operator")
         network.network.fc.bias.data += 0.01
         sound(network, size, path)
 
     expected, _ = run("test_resnet@32", photos, weights="random")
-    monkeypatch.setattr(modules, "export", export)
+    monkeypatch.setattr(modules, "export_graph", export)
     ours, used = run("test_resnet@32", photos, LARGE_JOB, weights="random")
     assert used.startswith("torch")
     assert "runs in torch" in caplog.text

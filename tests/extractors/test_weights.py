@@ -38,6 +38,19 @@ def test_weights_are_downloaded_once(server, tmp_path):
     assert published(card).read_bytes() == b"weights"
 
 
+def test_the_remembered_place_of_hub_weights_follows_the_hubs_cache(tmp_path, monkeypatch):
+    card = Catalogue.load().card("resnet18")
+    for home, revision in ("one", "a"), ("one", "b"), ("two", "a"):
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / home))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / home))
+        repository = tmp_path / home / f"models--{card.repository.replace('/', '--')}"
+        files = {repository / "snapshots" / revision / card.file: "weights", repository / "refs" / "main": revision}
+        for file, text in files.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+        assert published(card) == published(card) == repository / "snapshots" / revision / card.file
+
+
 @pytest.mark.parametrize("file", ["absent.pth", "alexnet-00000000.pth"])
 def test_a_failed_download_says_what_to_fetch_and_where_to_put_it(server, tmp_path, file):
     (tmp_path / "alexnet-00000000.pth").write_bytes(b"other weights than the name promises")

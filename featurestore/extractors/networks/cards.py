@@ -1,7 +1,6 @@
 """What is known of a network without building it. Importing timm takes seconds, so its cards are cached."""
 
 import tomllib
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -11,12 +10,10 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from featurestore.arrays import Array, Bytes
+from featurestore.arrays import Array
 from featurestore.drafts import replacing
 from featurestore.errors import UsageError
 from featurestore.machine import cache_folder
-
-TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -116,16 +113,3 @@ def _timm_card(name: str) -> Card | None:
         repository=config.hf_hub_id or "",
         file=config.hf_hub_filename or Card.file,
     )
-
-
-def probe_image(card: Card, size: int) -> Bytes:
-    """Waves of a different length in each channel, with sharp edges where they wrap around."""
-    y, x, channel = np.ogrid[:size, :size, :3]
-    image: Bytes = ((x * x // 37 + y * (channel + 2) + x * y // 53) % 256).astype(np.uint8)
-    return image[:, :, 0] if card.grey else image
-
-
-def agrees(layers: Sequence[Array], reference: Sequence[Array]) -> bool:
-    """The test that an engine passes before its first use, against float32 eager torch on the probe image."""
-    pairs = zip(layers, reference, strict=True)
-    return all(np.linalg.norm(ours - exact) <= TOLERANCE * np.linalg.norm(exact) for ours, exact in pairs)

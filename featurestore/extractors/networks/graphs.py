@@ -9,8 +9,9 @@ import numpy as np
 
 from featurestore.drafts import replacing
 from featurestore.errors import FstoreError, WeightsError
-from featurestore.extractors.extractor import Recipe
-from featurestore.extractors.networks.cards import Card, Catalogue, agrees, probe_image
+from featurestore.extractors.extractor import Kit
+from featurestore.extractors.networks.agreement import agrees, probe_image
+from featurestore.extractors.networks.cards import Card, Catalogue
 from featurestore.extractors.networks.runtime import Graph
 from featurestore.extractors.networks.weights import weights_of
 from featurestore.feedback import note
@@ -22,18 +23,18 @@ _BREAK_EVEN = 200 * 224
 _GRAPH, _REFERENCE = "graph.onnx", "reference.npz"
 
 
-def graph_for(recipe: Recipe, card: Card, images: int) -> Graph | None:
+def graph_for(kit: Kit, card: Card, images: int) -> Graph | None:
     """The network's graph, or None where eager torch must or had better do the job."""
-    spec = recipe.spec
+    spec = kit.spec
     if card.library == "onnx":
-        return _published_graph(recipe, card)
+        return _published_graph(kit, card)
     if spec.settings["precision"] == "int8":
-        return _quantised(recipe, card)
+        return _quantised(kit, card)
     if graph := _cached(spec, card):
         return graph
     if not _repays_export(spec, images):
         return None
-    if not (graph := _exported(recipe, card)):
+    if not (graph := _exported(kit, card)):
         note(f"{spec.short_name} does not export faithfully to ONNX, so it runs in torch, which is slower.")
     return graph
 
@@ -63,31 +64,31 @@ def _cached(spec: Spec, card: Card) -> Graph | None:
     return None
 
 
-def _exported(recipe: Recipe, card: Card) -> Graph | None:
-    from featurestore.extractors.networks.modules import TORCH_STATE, export, load
+def _exported(kit: Kit, card: Card) -> Graph | None:
+    from featurestore.extractors.networks.modules import TORCH_STATE, export_graph, load_network
 
-    spec = recipe.spec
+    spec = kit.spec
     with TORCH_STATE:
         if graph := _cached(spec, card):  # by another thread of a cluster's worker
             return graph
-        network = load(recipe, card)
+        network = load_network(kit, card)
         reference = network.layers([probe_image(card, spec.size)])
         shutil.rmtree(_folder(spec), ignore_errors=True)
         with suppress(RuntimeError, TypeError, ValueError), replacing(_folder(spec)) as draft:
             draft.mkdir()
-            export(network, spec.size, draft / _GRAPH)
+            export_graph(network, spec.size, draft / _GRAPH)
             np.savez(draft / _REFERENCE, *reference)
     return _cached(spec, card)
 
 
-def _quantised(recipe: Recipe, card: Card) -> Graph:
-    spec = recipe.spec
+def _quantised(kit: Kit, card: Card) -> Graph:
+    spec = kit.spec
     path = _folder(spec) / "int8.onnx"
     with suppress(Exception):
         return _unsaturated(path, card, spec.size)
     from featurestore.extractors.networks.quantising import quantise
 
-    if not (exact := _cached(spec, card) or _exported(recipe, card)):
+    if not (exact := _cached(spec, card) or _exported(kit, card)):
         raise FstoreError(f"{spec.short_name} does not export faithfully to ONNX. Use float32.")
     with replacing(path) as draft:
         quantise(_folder(spec) / _GRAPH, draft, Catalogue.load().quantisation(card), exact, spec.size)
@@ -100,11 +101,11 @@ def _unsaturated(path: Path, card: Card, size: int) -> Graph:
     return fast if agrees(fast(probe), safe(probe)) else safe
 
 
-def _published_graph(recipe: Recipe, card: Card) -> Graph:
+def _published_graph(kit: Kit, card: Card) -> Graph:
     """A classifier that comes as ONNX, with the input and output of its last linear layer as the outputs."""
     import onnx
 
-    weights = weights_of(recipe, card)
+    weights = weights_of(kit, card)
     try:
         model = onnx.load_model_from_string(weights.read_bytes() if isinstance(weights, Path) else weights or b"")
         head = [node for node in model.graph.node if node.op_type == "Gemm"][-1]

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from featurestore.arrays import Array, Bytes
 from featurestore.errors import FstoreError, UsageError, WeightsError
-from featurestore.extractors.extractor import Recipe
-from featurestore.extractors.networks.cards import Card, agrees, probe_image
+from featurestore.extractors.extractor import Kit
+from featurestore.extractors.networks.agreement import agrees, probe_image
+from featurestore.extractors.networks.cards import Card
 from featurestore.extractors.networks.rescnn import ResCnn
 from featurestore.extractors.networks.weights import read_state, weights_of
 
@@ -80,13 +81,13 @@ def fitting_size(card: Card, size: int) -> Iterator[None]:
         ) from error
 
 
-def load(recipe: Recipe, card: Card) -> Layered:
+def load_network(kit: Kit, card: Card) -> Layered:
     """The network of a spec, ready to evaluate."""
-    spec, weights = recipe.spec, weights_of(recipe, card)
-    if recipe.weights is None:
+    spec, weights = kit.spec, weights_of(kit, card)
+    if kit.weights is None:
         network = build(card, spec.size, card.classes, weights)
     else:
-        state = read_state(recipe.weights)
+        state = read_state(kit.weights)
         network = build(card, spec.size, len(state.get(f"{card.head}.weight", ())), state)
     halves = _Halved(network, card.head) if card.library == "torchvision" else network
     return Layered(halves, card, "logits" in spec.layers).eval()
@@ -139,7 +140,7 @@ def _filled(network: nn.Module, weights: Any) -> nn.Module:
     return network
 
 
-def export(network: Layered, size: int, path: Path) -> None:
+def export_graph(network: Layered, size: int, path: Path) -> None:
     """Write the ONNX graph for one image. Tracing takes a fraction of the time that `dynamo` does."""
     _spare_last_patches(network.network)
     example = torch.zeros(1, len(network.scale), size, size)
@@ -170,9 +171,9 @@ class Eager:
         self.batch = int(np.clip(_CACHED_PIXELS // size**2, 1, 32)) if device == "cpu" else 32
 
     @classmethod
-    def checked(cls, recipe: Recipe, card: Card, device: str) -> "Eager":
+    def checked(cls, kit: Kit, card: Card, device: str) -> "Eager":
         """The engine, which on a device and in float32 is first held to the CPU's vectors."""
-        spec, network = recipe.spec, load(recipe, card)
+        spec, network = kit.spec, load_network(kit, card)
         half = spec.settings["precision"] == "float16"
         if device == "cpu" or half:
             return cls(network, spec.size, device, half)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from featurestore.errors import UsageError, WeightsError
-from featurestore.extractors.extractor import Engine, Extractor, Recipe
+from featurestore.extractors.extractor import Engine, Extractor, Kit
 from featurestore.extractors.networks.cards import Card, Catalogue
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights, published, sha256_of
 from featurestore.images.picture import PIXEL_RULE
@@ -21,16 +21,16 @@ class Network(Extractor):
 
     released = "normalise precision"
 
-    def plan(self, name: str, card: Card, size: int | None, weights: str | Path | None = None) -> Recipe:
-        """The recipe for published weights, for those in a file, or for `random` ones."""
+    def plan(self, name: str, card: Card, size: int | None, weights: str | Path | None = None) -> Kit:
+        """The kit for published weights, for those in a file, or for `random` ones."""
         self._check(card, size, weights)
         if weights is None:
-            return Recipe(self.spec_of(name, card, size, sha256_of(published(card))))
+            return Kit(self.spec_of(name, card, size, sha256_of(published(card))))
         if weights == RANDOM:
-            return Recipe(self.own_spec(name, card, size, RANDOM))
+            return Kit(self.own_spec(name, card, size, RANDOM))
         own = OwnWeights.of(Path(weights).expanduser().absolute(), card)
         card = replace(card, classes=own.lengths.get(f"{card.head}.weight", 0))
-        return Recipe(self.own_spec(name, card, size, own.digest), Path(own.path))
+        return Kit(self.own_spec(name, card, size, own.digest), Path(own.path))
 
     def spec_of(self, name: str, card: Card, size: int | None, weights: str) -> Spec:
         steps = [
@@ -61,8 +61,8 @@ class Network(Extractor):
         if self.precision == "float16" and card.library == "onnx":
             raise UsageError(f"{card.family} runs on the CPU, in float32. Leave out the precision.")
 
-    def start(self, recipe: Recipe, device: str, images: int) -> Engine:
-        spec = recipe.spec
+    def start(self, kit: Kit, device: str, images: int) -> Engine:
+        spec = kit.spec
         card = card_of(spec)
         prepare = self.preparation(spec.size, card.grey)
         device = "cpu" if card.library == "onnx" or self.precision == "int8" else choose_device(device)
@@ -71,11 +71,11 @@ class Network(Extractor):
         if device == "cpu":
             from featurestore.extractors.networks.graphs import graph_for
 
-            if graph := graph_for(recipe, card, images):
+            if graph := graph_for(kit, card, images):
                 return Engine(graph.name, prepare, graph, batch=4)
         from featurestore.extractors.networks.modules import Eager
 
-        eager = Eager.checked(recipe, card, device)
+        eager = Eager.checked(kit, card, device)
         return Engine(eager.name, prepare, eager, eager.batch)
 
 

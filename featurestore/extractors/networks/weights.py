@@ -1,6 +1,8 @@
-"""Where a network's weights are: downloaded once, or a file of the user's own."""
+"""A network's weights: downloaded once or a file of the user's own, and read without running any code."""
 
+import hashlib
 import logging
+import os
 import sys
 import warnings
 from contextlib import suppress
@@ -15,7 +17,7 @@ import msgspec
 from featurestore.datasets.hashing import hash_files
 from featurestore.drafts import replacing
 from featurestore.errors import WeightsError
-from featurestore.extractors.extractor import Recipe
+from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.cards import Card
 from featurestore.machine import cache_folder
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 RANDOM = "random"
+_HUB_VARIABLES = "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME", "HOME"
+"""Those that move the hub's cache."""
 
 
 def sha256_of(file: Path) -> str:
@@ -31,12 +35,12 @@ def sha256_of(file: Path) -> str:
     return digest
 
 
-def weights_of(recipe: Recipe, card: Card) -> Path | bytes | None:
+def weights_of(kit: Kit, card: Card) -> Path | bytes | None:
     """The very weights that a spec names; None for random ones."""
-    spec = recipe.spec
+    spec = kit.spec
     if spec.weights == RANDOM:
         return None
-    weights = recipe.weights or published(card)
+    weights = kit.weights or published(card)
     if isinstance(weights, Path) and sha256_of(weights) != spec.weights:
         raise WeightsError(
             f"{spec.full_name()} was made with other weights than those now in {weights}. "
@@ -57,15 +61,20 @@ def published(card: Card) -> Path:
         raise WeightsError(f"{card.architecture} has no published weights. Give --weights FILE --name NAME.")
     if (place := landing_place(card)).exists():
         return place
-    if not card.repository:
-        return _from_url(card)
-    # Asking the hub's client where it keeps a file takes a fifth of a small extraction, so its answer is kept.
-    pointer = cache_folder("hub-files") / place.name
-    with suppress(OSError, ValueError):
-        if (file := Path(pointer.read_text("utf-8"))).is_file():
+    return _in_hub_cache(card) if card.repository else _from_url(card)
+
+
+def _in_hub_cache(card: Card) -> Path:
+    """Asking the hub's client where it keeps a file takes a fifth of a small extraction, so its answer is kept."""
+    question = repr([card.repository, card.file, *map(os.environ.get, _HUB_VARIABLES)])
+    pointer = cache_folder("hub-files") / hashlib.sha256(question.encode()).hexdigest()
+    with suppress(OSError, ValueError, IndexError):
+        file = Path(pointer.read_text("utf-8"))
+        snapshot = file.parents[card.file.count("/")]
+        if file.is_file() and (snapshot.parents[1] / "refs" / "main").read_text("utf-8") == snapshot.name:
             return file
     file = _from_hub(card)
-    with replacing(pointer) as draft:
+    with suppress(OSError), replacing(pointer) as draft:
         draft.write_text(str(file.absolute()), "utf-8")
     return file
 

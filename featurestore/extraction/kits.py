@@ -1,4 +1,4 @@
-"""The recipes that a request asks for, and those of feature sets that are stored already."""
+"""The kits that a request asks for, and those of feature sets that are stored already."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from shlex import quote
 from featurestore.errors import MissingFeaturesError, UsageError, WeightsError
 from featurestore.expressions import Term, parse_chains
 from featurestore.extractors import backbones
-from featurestore.extractors.extractor import Recipe
+from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights
 from featurestore.requests import ExtractRequest, listed
 from featurestore.specs import SURVEY, SURVEYS, Spec, stored_views
@@ -34,7 +34,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
+def requested_kits(store: Store, request: ExtractRequest) -> list[Kit]:
     """One for each group, size and view, in the order asked."""
     terms, views = _terms(request), stored_views(request.views)
     _check_own_weights(request, terms)
@@ -44,30 +44,30 @@ def requested_recipes(store: Store, request: ExtractRequest) -> list[Recipe]:
     stored = {term: _stored_spec(store, term, choices) for term in terms if request.weights is None}
     if len(published := [term.name for term in stored if not stored[term]]) > 1:
         backbones.check_weights(published)
-    recipes = [Recipe(spec) if (spec := stored.get(term)) else backbones.plan(term, choices) for term in terms]
+    kits = [Kit(spec) if (spec := stored.get(term)) else backbones.plan(term, choices) for term in terms]
     viewed = (
-        replace(recipe, spec=replace(recipe.spec, view=view))
-        for recipe in recipes
-        for view in ([""] if recipe.spec in SURVEYS else ["", *views])
+        replace(kit, spec=replace(kit.spec, view=view))
+        for kit in kits
+        for view in ([""] if kit.spec in SURVEYS else ["", *views])
     )
     return list(dict.fromkeys(viewed))
 
 
-def with_weights(store: Store, recipe: Recipe) -> Recipe:
-    """The recipe of a stored spec, checked, and with its weights unless they are published."""
-    spec = recipe.spec
+def with_weights(store: Store, kit: Kit) -> Kit:
+    """The kit of a stored spec, checked, and with its weights unless they are published."""
+    spec = kit.spec
     backbones.check_current(spec)
     if spec.model:
-        return Recipe(spec, store.models.load(f"{spec.model}/{spec.network}").read(WEIGHTS_FILE))
-    if recipe.weights or "weights" not in spec.custom or spec.weights == RANDOM:
-        return recipe
+        return Kit(spec, store.models.load(f"{spec.model}/{spec.network}").read(WEIGHTS_FILE))
+    if kit.weights or "weights" not in spec.custom or spec.weights == RANDOM:
+        return kit
     if not (file := OwnWeights.find(spec.weights)):
         group = quote(replace(spec, name=spec.extractor).short_name)
         raise WeightsError(
             f"{spec.name} was made with a weights file that is not at hand; its SHA-256 is {spec.weights}.\n"
             f"Get it, and run: fstore extract --backbone {group} --weights FILE --name {quote(spec.name)}"
         )
-    return Recipe(spec, file)
+    return Kit(spec, file)
 
 
 def _terms(request: ExtractRequest) -> list[Term]:
