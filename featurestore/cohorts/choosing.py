@@ -48,8 +48,8 @@ def renames(relabel: Several, known: Collection[str]) -> dict[str, str]:
     """Each old label's new one."""
     found: dict[str, str] = {}
     for old, _, new in _clauses(relabel, "=", known, "--relabel takes OLD=NEW"):
-        if "=" in new and new not in known:  # a mistyped label, which started no clause
-            old = new.partition("=")[0].rpartition(",")[2].strip()
+        if new not in known and (mistyped := re.search(",([^,=]*)=", new)):  # unknown, so it started no clause
+            old = mistyped[1].strip()
         if old not in known:
             raise UsageError(unknown("label", old, set(known) - {""}))
         if found.setdefault(old, new) != new:

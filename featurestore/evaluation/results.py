@@ -108,6 +108,8 @@ class Failure:
 class Verdict:
     endorsed: bool
     """Whether the winner beats the baseline, and no check speaks against reporting its corrected score."""
+    doubts: list[str]
+    """What speaks against it, as clauses."""
     sentences: list[str]
 
 

@@ -35,7 +35,7 @@ def judge(findings: Findings, winner: Winner, doubts: list[str]) -> Verdict:
             f"Earlier runs tried {counted(findings.tried_before, 'other configuration')} on this dataset, for which "
             "the figure is not corrected. If you chose among them, put them all in one run."
         )
-    return Verdict(bool(winner.beats_baseline and not doubts), sentences)
+    return Verdict(bool(winner.beats_baseline and not doubts), doubts, sentences)
 
 
 def _baseline(winner: Winner) -> str:

@@ -47,6 +47,8 @@ def _assessment(findings: Findings) -> Iterator[str]:
     yield "Scaling, feature selection and any choice of settings used each fold's training rows alone."
     if request.score_by == "group":
         yield "Each group was scored once, by the majority of its images."
+    if findings.scoring > 1:
+        yield "Scores were turned into probabilities by a temperature, fitted on predictions for training rows alone."
     yield from _intervals(findings)
     if (tried := len(findings.results)) > 1:
         yield (

@@ -1,5 +1,6 @@
 """What a pipeline found: a run for each step, and a second one where it was also scored as published."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +51,16 @@ class StepResult:
         """The uncorrected winner on ungrouped folds."""
         return self.as_published.result().score(self.metric) if self.as_published else None
 
+    @property
+    def objections(self) -> list[str]:
+        """Why the step's score should not be reported, as clauses."""
+        winner, verdict = self.run.winner, self.run.findings.verdict
+        if not (winner and verdict):
+            return []
+        is_winner = len(self._candidates()) == len(self.run.results)
+        beats = winner.beats_baseline if is_winner else self.honest[1][0] > (winner.baseline or 0)
+        return [*verdict.doubts, *["it is not shown to beat the baseline"] * (not beats)]
+
     def _candidates(self) -> list[int]:
         headline, results = self.step.outline.headline.replace(" ", ""), self.run.results
         return [place for place, each in enumerate(results) if each.clf == headline] or list(range(len(results)))
@@ -69,9 +80,17 @@ class Study(Tabular):
 
     @property
     def caveats(self) -> list[str]:
-        """What failed, what was grouped and what was left out, each said once."""
-        findings = [each.run.findings for each in self.steps]
-        return [*self.failures, *dict.fromkeys(text for each in findings for text in (each.grouping, *each.notes))]
+        """What failed, what was grouped, what was left out and what speaks against a score, each said once."""
+        findings, doubted = [each.run.findings for each in self.steps], defaultdict(list)
+        for each in self.steps:
+            for clause in each.objections:
+                doubted[clause].append(each.step.name)
+        warnings = [
+            f"Do not report {'any step' if len(names) == len(self.steps) else '; '.join(names)} as a finding: {clause}."
+            for clause, names in doubted.items()
+        ]
+        notes = dict.fromkeys(text for each in findings for text in (each.grouping, *each.notes))
+        return [*self.failures, *notes, *warnings]
 
     def table(self) -> Table:
         steps, metrics = self.steps, " or ".join(dict.fromkeys(TITLES[each.metric] for each in self.steps))
@@ -101,6 +120,7 @@ class Study(Tabular):
                 "metric": each.metric,
                 "score": each.honest[0],
                 "interval": each.honest[1],
+                "objections": each.objections,
                 "optimistic_score": each.optimistic,
                 "training_seconds": each.training_seconds,
                 "run": each.run.findings,

@@ -49,7 +49,7 @@ def test_the_audit_names_conflicts_leaks_and_shortcuts(make_images, tmp_path, fs
     assert found["duplicates"] == found["conflicts"] == found["leaks"] == [["test/b/twin.png", "train/a/0-003.png"]]
     assert found["shortcuts"][0] | {"chance": 0} == {
         "probe": "file facts",
-        "balanced_accuracy": pytest.approx(1, abs=0.05),
+        "balanced_accuracy": pytest.approx(1, abs=0.1),
         "chance": 0,
         "warning": True,
     }

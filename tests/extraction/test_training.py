@@ -10,11 +10,13 @@ import timm
 import torch
 from PIL import Image
 
+import featurestore as fs
 from featurestore.adding.add import add
 from featurestore.cohorts.folds import Role
 from featurestore.cohorts.models import load_plan
 from featurestore.datasets.scanning import scan_images
 from featurestore.errors import DataError, UsageError
+from featurestore.evaluation.sweep import Sweep
 from featurestore.expressions import parse_terms
 from featurestore.extraction.extract import extract
 from featurestore.extraction.gaps import fill
@@ -186,3 +188,20 @@ def test_a_training_that_diverges_stores_nothing(store, request_):
 def test_a_wrong_call_is_explained(store, request_, options, message):
     with pytest.raises(UsageError, match=message):
         train(store, replace(request_, **options))
+
+
+def test_settings_for_the_final_network_are_chosen_on_rows_that_a_network_has_not_seen(
+    finished, make_images, tmp_path, monkeypatch
+):
+    store, trained = finished
+    store = Store(shutil.copytree(store.location, tmp_path / "store"))
+    extract(store, ExtractRequest(trained.features, images=make_images(tmp_path / "outside", count=5, seed=7)))
+    sweeps, run = [], Sweep.run
+    monkeypatch.setattr(Sweep, "run", lambda self, *more: sweeps.append(self) or run(self, *more))
+    found = fs.evaluate(store, trained.features, "knn(k=1|5)", dataset="scans", test_dataset="outside")
+    fs.predict(store, found, tmp_path / "outside")
+    seen = [
+        ([each[0].spec.network for each in sweep.sources], type(sweep.configurations[0].classifier.classifier).__name__)
+        for sweep in sweeps
+    ]
+    assert seen == [(["0", "1"], "Tuned"), (["all"], "Knn")] * 2

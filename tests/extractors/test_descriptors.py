@@ -115,3 +115,8 @@ def test_spelling_out_a_default_names_the_same_set():
 def test_a_wrong_group_is_explained(group, message):
     with pytest.raises(UsageError, match=message):
         plan(parse_terms(group)[0], Choices())
+
+
+@pytest.mark.parametrize("size", [16, 17, 28, 31, 40, 50, 63, 100, 224])
+def test_hog_has_the_same_width_at_every_size(run, images, size):
+    assert run(f"hog@{size}", images[:1])[0]["pool"].shape == (1, 8100)
