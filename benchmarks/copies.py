@@ -19,7 +19,7 @@ from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.extractors.survey import SURVEYORS
 from featurestore.images.picture import Picture
 
-NETWORK = "mobilenetv3_small_100"
+NETWORK = stores.SMALL
 PATIENTS = {
     "kermany-224": stores.PATIENTS,
     "odir-224": r"(?P<group>\d+)_(?:left|right)",

@@ -1,4 +1,4 @@
-"""Scores on labels that mean nothing, which only a leak can raise."""
+"""Scores on labels that mean nothing, which only a leak can raise; and whether probabilities mean what they say."""
 
 import shutil
 
@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import featurestore as fs
+from benchmarks import stores
 
 
 def cases(bench):
@@ -36,4 +37,21 @@ def cases(bench):
             (result,) = fs.evaluate(store, "efficientnet_b0", "knn(k=1)", groups=groups).results
             bench.fact(f"300 images with three altered copies each, groups={groups}: {result.accuracy:.1%}")
 
-    return [shuffled_labels, altered_copies]
+    def confidence():
+        every = "lda,svm,knn,nb,dt,kelm,elm,logreg,vote(lda,svm,knn)"
+        for name, store in stores.three_kinds(bench).items():
+            for cv in 5, "holdout:0.7":
+                rows = fs.evaluate(store, stores.SMALL, every, cv=cv).predictions().to_pandas()
+                gaps = (
+                    (rows.filter(like="score_").max(axis=1) - (rows.label == rows.predicted)).groupby(rows.clf).mean()
+                )
+                bench.fact(f"{name}, --cv {cv}: confidence less accuracy from {gaps.min():+.1%} to {gaps.max():+.1%}")
+
+    def selectors():
+        store, every = stores.three_kinds(bench)["kather-150"], "lda,svm,knn,nb,dt,kelm,elm,logreg"
+        results = fs.evaluate(store, stores.SMALL, every, select="none,anova,pca,relieff,nca").results
+        for select in dict.fromkeys(each.select for each in results):
+            scores = sorted(f"{each.clf} {each.accuracy:.1%}" for each in results if each.select == select)
+            bench.fact(f"kather-150, {select or 'all columns'}: {', '.join(scores)}")
+
+    return [shuffled_labels, altered_copies, confidence, selectors]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 import featurestore as fs
-from benchmarks.stores import PATIENTS
+from benchmarks import stores
 from featurestore.estimators import KNN, LDA
 from featurestore.evaluation.scoring import Tally, corrected_best, score
 from featurestore.learning import metrics
@@ -15,7 +15,6 @@ from featurestore.learning.partition import deal
 from featurestore.tables import Table, as_text
 
 TRIALS = 400
-NETWORK = "mobilenetv3_small_100"
 FACTS = {"features": "x", "select": "", "clf": "made", "chosen": (), "columns": 1, "seconds": 0}
 
 
@@ -217,13 +216,9 @@ def cases(bench):
             lda, knn = (holds(results[order.index(place)].accuracy_interval, truths[place]) for place in (0, 1))
             return {"lda": lda, "knn": knn, "corrected": holds(winner.corrected_interval, truths[order[0]])}
 
-        table = {"labels": bench.data / "odir-224/labels.csv", "path_column": "filename", "label_column": "N"}
-        sets = {"kermany-224": {"pattern": PATIENTS}, "kather-150": {}, "odir-224": table | {"group_column": "ID"}}
         settings = {}
-        for name, options in sets.items():
-            store = fs.Store(bench.scratch / f"intervals-{name}")
-            fs.extract(store, NETWORK, images=bench.data / name, **options)
-            data = fs.export(store, NETWORK)
+        for name, store in stores.three_kinds(bench).items():
+            data = fs.export(store, stores.SMALL)
             owners = np.where(data.rows["group"] == "", data.rows["hash"], data.rows["group"])
             labels, groups = (np.unique(each, return_inverse=True)[1] for each in (data.rows["label"], owners))
             for size, repeats in (80, 1), (80, 3), (250, 1):

@@ -9,7 +9,8 @@ import featurestore as fs
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.specs import SURVEY, Spec
 
-NETWORKS = ["efficientnet_b0", "resnet50.tv_in1k", "mobilenetv3_small_100"]
+SMALL = "mobilenetv3_small_100"
+NETWORKS = ["efficientnet_b0", "resnet50.tv_in1k", SMALL]
 PATIENTS = r"(?P<group>person\d+_[a-z]+|(?:NORMAL2-)?IM-\d+)"
 
 
@@ -23,6 +24,16 @@ def raikote(bench):
     store = fs.Store(bench.scratch / "raikote")
     fs.extract(store, "efficientnet_b0", images=bench.data / "raikote-640" / "train")
     return store
+
+
+def three_kinds(bench):
+    """Chests, tissue and eyes, with the small network's features."""
+    table = {"labels": bench.data / "odir-224/labels.csv", "path_column": "filename", "label_column": "N"}
+    sets = {"kermany-224": {"pattern": PATIENTS}, "kather-150": {}, "odir-224": table | {"group_column": "ID"}}
+    found = {name: fs.Store(bench.scratch / f"small-{name}") for name in sets}
+    for name, options in sets.items():
+        fs.extract(found[name], SMALL, images=bench.data / name, **options)
+    return found
 
 
 def made(bench, rows, width, classes):

@@ -14,6 +14,8 @@ from featurestore.tables import cell_text
 from featurestore.wording import counted
 
 FEW_GROUPS, FEW_GROUPS_IN_A_CLASS = 10, 5
+_UNEVEN = 1.2
+"""The commonest class, as a multiple of an equal share."""
 
 
 def judge(findings: Findings, winner: Winner, doubts: list[str]) -> Verdict:
@@ -29,7 +31,9 @@ def judge(findings: Findings, winner: Winner, doubts: list[str]) -> Verdict:
     elif winner.beats_baseline:
         sentences.append("This is the figure to report, with its interval.")
     else:
-        sentences.append("So this run is no evidence that these features tell the classes apart.")
+        sentences.append("Do not report this figure as a success.")
+        if winner.metric == "accuracy" and best.baseline > _UNEVEN / len(best.per_class):
+            sentences.append("The classes differ in size, so --rank-by balanced_accuracy or auc may tell more.")
     if findings.tried_before:
         sentences.append(
             f"Earlier runs tried {counted(findings.tried_before, 'other configuration')} on this dataset, for which "
