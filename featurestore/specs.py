@@ -13,6 +13,9 @@ from featurestore.requests import Several, listed
 
 Setting: TypeAlias = str | int | float | bool
 
+IMPORTED = "imported"
+"""The `extractor` of a set whose vectors were made elsewhere, and so cannot be computed here."""
+
 VIEWS = {"flip": ("flip",), "rotate": ("rotate-left", "rotate-right")}
 """What `--views` offers, and the stored views that each choice stands for."""
 
