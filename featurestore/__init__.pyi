@@ -28,6 +28,7 @@ from .evaluation.run import load_run as load_run
 from .exporting.export import Exported as Exported
 from .exporting.export import export as export
 from .extraction.extract import Extracted as Extracted
+from .extractors.extractor import Descriptor as Descriptor
 from .prediction.predict import Predicted as Predicted
 from .prediction.predict import predict as predict
 from .prediction.similar import Similar as Similar

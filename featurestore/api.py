@@ -3,7 +3,7 @@
 Each loads its stage only when it is called. A test holds their parameters to the fields in `requests.py`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -91,13 +91,20 @@ def add(
 
 def extract(
     store: StoreLike,
-    backbone: Several,
+    backbone: Several | Path | Callable[..., Any],
     *,
     images: str | Path | None = None,
     dataset: str | None = None,
     size: int | Sequence[int] | Several = (),
+    layer: Several = (),
     weights: str | Path | None = None,
     name: str | None = None,
+    version: str | int | None = None,
+    share_weights: bool = False,
+    trust_remote_code: bool = False,
+    mean: str | float | tuple[float, ...] | None = None,
+    std: str | float | tuple[float, ...] | None = None,
+    crop: float | None = None,
     normalise: str | None = None,
     range: str | None = None,
     views: Several = (),
@@ -121,17 +128,31 @@ def extract(
     store
         A `Store`, or its folder or `s3://bucket/prefix`.
     backbone
-        The feature groups, as a list or with commas: a timm name such as `"resnet50"`, or `"lbp(points=8)@128"`.
+        The feature groups, as a list or with commas: a timm name such as `"resnet50:stages"`, a Hugging Face
+        repository such as `"facebook/dinov2-small"`, an ONNX file, or `"lbp(points=8)@128"`. Or one torch module, which
+        gets scaled images (n, 3, size, size); or one function from `uint8` (n, size, size, 3) to numbers (n, p).
     images
         A folder to `add` first. Without it, the stored dataset is used.
     dataset
         The dataset's name, which is needed where the store has several.
     size
         The side in pixels that images are resized to, for groups that name none. Several sizes give a set each.
+    layer
+        For groups that name none: `"stages"`, one stage such as `"stage3"`, or the name of a module.
     weights
-        A `.safetensors` file or torch checkpoint for the one network in `backbone`, or `"random"`.
+        A `.safetensors` file or a torch or Lightning checkpoint for the one network in `backbone`, or `"random"`.
     name
-        What to call the features of those `weights`.
+        What to call the features. Your own `weights` need one.
+    version
+        Of a function or module. Change it whenever the code gives other numbers.
+    share_weights
+        Store your own weights or ONNX file, so that teammates can extract without it.
+    trust_remote_code
+        Run the code of a Hugging Face repository that needs it.
+    mean, std
+        One number or three, by which a network's pixels are scaled once they run from 0 to 1; by default its own.
+    crop
+        Keep a square in the centre, of this share of the shorter side. By default the whole image is resized.
     normalise
         `"minmax"` stretches each image to the full range first.
     range

@@ -13,6 +13,8 @@ MAX_LENGTH = 4000
 MAX_DEPTH = 4
 
 _NAME = r"\w[\w.\-]*"
+_BACKBONE = rf"[^,+()|=>]*?\.(?i:onnx)\b(?![.\-/\\])|(?:(?:hf-hub|open_clip):)?{_NAME}/{_NAME}|{_NAME}"
+"""A file, a repository on the hub, or a plain name."""
 _VALUE = r"(?:[^\s(),|=]|\([^()]*\))+"
 _Settings = TypeVar("_Settings")
 
@@ -35,6 +37,11 @@ class Term:
         brackets = f"({','.join(inside)})" if inside else ""
         marks = zip("@:#", (self.size, self.layer, self.digest), strict=True)
         return self.name + brackets + "".join(f"{mark}{part}" for mark, part in marks if part is not None)
+
+    @property
+    def stem(self) -> str:
+        """What the features of a backbone are called: a repository's or a file's own name."""
+        return re.sub(r"[^\w.\-]", "_", re.sub(r"(?i)^.*[/\\]|\.onnx$", "", self.name))
 
     def error(self, message: str, at: str = "") -> UsageError:
         """An error that marks this term, or the text `at` within it."""
@@ -126,7 +133,7 @@ class _Parser:
         if depth > MAX_DEPTH:
             raise _marked(f"Brackets may nest {MAX_DEPTH} deep.", self.source, self.place)
         self.take("")
-        start, name = self.place, self.expect(_NAME, "a name")
+        start, name = self.place, self.expect(_BACKBONE, "a name")
         parts: dict[str, Any] = {}
         while mark := self.take("[(@:#]"):
             before = self.place - 1
@@ -135,7 +142,7 @@ class _Parser:
             elif mark == "@":
                 part = {"size": int(self.expect(r"[1-9][0-9]{0,5}", "a size in pixels"))}
             elif mark == ":":
-                part = {"layer": self.expect(r"\w+", "a layer")}
+                part = {"layer": self.expect(r"\w+(?:\.\w+)*", "a layer")}
             else:
                 part = {"digest": self.expect(r"[0-9a-f]+", "a hash")}
             if part.keys() & parts.keys():

@@ -65,14 +65,22 @@ class AddRequest(Labelling):
 @dataclass(frozen=True)
 class ExtractRequest(Labelling):
     backbone: Annotated[
-        Several, Flag("A timm name, alexnet, xception, shufflenet, lbp, hog or pixels: NAME[@SIZE].", "GROUP")
+        Any,
+        Flag("A timm name, OWNER/MODEL on Hugging Face, FILE.onnx, lbp, hog or pixels: NAME[@SIZE][:LAYER].", "GROUP"),
     ]
     _: KW_ONLY
     images: Annotated[str | Path | None, ARGUMENT] = None
     dataset: _DatasetName = None
     size: Annotated[int | Sequence[int] | Several, Flag("For the groups that name no size.", "N")] = ()
     weights: Annotated[str | Path | None, Flag("Your own weights; needs --name.", "FILE|random")] = None
-    name: Annotated[str | None, Flag("What to call the features of --weights.")] = None
+    layer: Annotated[Several, Flag("For the groups that name no layer: stages, stage3 or a module.", "LAYER")] = ()
+    name: Annotated[str | None, Flag("What to call the features.")] = None
+    version: str | int | None = None
+    share_weights: Annotated[bool, Flag("Store your own weights, so that teammates need no file.")] = False
+    trust_remote_code: Annotated[bool, Flag("Run the code of a Hugging Face repository that needs it.")] = False
+    mean: Annotated[str | float | tuple[float, ...] | None, Flag("In place of the network's own.", "N|R:G:B")] = None
+    std: Annotated[str | float | tuple[float, ...] | None, Flag("In place of the network's own.", "N|R:G:B")] = None
+    crop: Annotated[float | None, Flag("Keep a centre square of this share of the shorter side.", "SHARE")] = None
     normalise: _Normalise = None
     range: _Range = None
     views: Annotated[Several, Flag("Also store flip or rotate views.", "VIEW")] = ()

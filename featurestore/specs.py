@@ -1,6 +1,8 @@
 """What identifies a feature set: everything that its numbers depend on."""
 
 import hashlib
+import math
+import re
 import shlex
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import cached_property
@@ -15,6 +17,10 @@ Setting: TypeAlias = str | int | float | bool
 
 IMPORTED = "imported"
 """The `extractor` of a set whose vectors were made elsewhere, and so cannot be computed here."""
+FUNCTION, MODULE, ONNX_FILE = "python:function", "torch:module", "onnx:file"
+"""The `extractor` of a set that the user's own code or graph made. No backbone can be typed so."""
+STAGES = "stages"
+"""The layer that stands for every stage of a network, and then `pool`."""
 
 VIEWS = {"flip": ("flip",), "rotate": ("rotate-left", "rotate-right")}
 """What `--views` offers, and the stored views that each choice stands for."""
@@ -61,6 +67,15 @@ class Spec:
     """Which network of that model: a fold's number, or `all`."""
     recipe: int = 1
     """Raised whenever the numbers change."""
+    inner: str = ""
+    """The module whose output is summarised. Each inner layer is a set of its own, so none is computed twice."""
+    stages: int = 0
+    """How many stages the network has, if this set is one of them."""
+
+    @property
+    def stem(self) -> "Spec":
+        """What the sets of one extractor's views and layers have in common."""
+        return replace(self, view="", layers=(), inner="", stages=0)
 
     def identity(self) -> dict[str, Any]:
         """The document that the store keeps and `digest` hashes."""
@@ -78,6 +93,11 @@ class Spec:
         chosen = [f"{key}={self.settings[key]}" for key in self.custom if key in self.settings]
         return f"{self.name}{'(' + ','.join(chosen) + ')' if chosen else ''}@{self.size}"
 
+    @property
+    def label(self) -> str:
+        """The short name, with the layer if that is an inner one."""
+        return f"{self.short_name}:{self.layers[0]}" if self.inner else self.short_name
+
     def full_name(self, layer: str | None = None) -> str:
         """`name@size:layer#hash`, which names one feature group and no other."""
         return f"{self.short_name}:{layer or self.layers[0]}#{self.digest[:8]}"
@@ -86,11 +106,12 @@ class Spec:
         """The command that computes this set's missing rows."""
         if self.model and self.network != "all":
             return f"the `fstore train` that made {self.name}, which resumes"
+        if self.extractor in (FUNCTION, MODULE):
+            return f"the call of `fs.extract` that made {self.name}, with dataset={dataset!r}"
         # A hash finds a set that was made with other weights; a plain name is clearer where it will do.
-        own = self.model or "weights" in self.custom
-        backbone = (
-            f"{self.name}@{self.size}#{(self.model or replace(self, view='').digest)[:8]}" if own else self.short_name
-        )
+        own, layer = self.model or "weights" in self.custom, f":{self.layers[0]}" if self.inner else ""
+        digest = (self.model or replace(self, view="").digest)[:8]
+        backbone = f"{self.name}@{self.size}{layer}#{digest}" if own or ":" in self.extractor else self.label
         views = [choice for choice, stored in VIEWS.items() if self.view in stored]
         return extract_command(dataset, SURVEY.name if self in SURVEYS else backbone, *views)
 
@@ -106,6 +127,21 @@ FACTS = ("format", "mode", "width", "height", "bytes")
 SKETCH = Spec(name="survey-sketch", extractor="survey", size=128, layers=("sketch",))
 """The part of the survey that an older store lacks. sketch: uint8 (4096,), as `sketches` draws it."""
 SURVEYS = SURVEY, SKETCH
+
+
+def numbers_in(text: str) -> tuple[float, ...]:
+    """The finite numbers of `0.5:0.4` or `(0.5, 0.4)`; none if there is anything else."""
+    try:
+        numbers = tuple(float(each) + 0.0 for each in re.split("[:,]", text.strip("()[] ")))
+    except ValueError:
+        return ()
+    return numbers if all(map(math.isfinite, numbers)) else ()
+
+
+def spell_numbers(text: str) -> str:
+    """The one spelling that names a feature set. Equal numbers stand once."""
+    numbers = numbers_in(text)
+    return ":".join(repr(each).removesuffix(".0") for each in (numbers if len(set(numbers)) > 1 else numbers[:1]))
 
 
 def extract_command(dataset: str, backbone: str, view: str = "") -> str:

@@ -18,6 +18,17 @@ from featurestore.storage.store import Store
 class Source:
     spec: Spec
     layer: str
+    stages: tuple[Spec, ...] = ()
+    """Under `:stages`, the sets whose columns come before those of `pool`."""
+
+    @property
+    def specs(self) -> tuple[Spec, ...]:
+        return *self.stages, self.spec
+
+    @property
+    def pieces(self) -> list["Source"]:
+        """Sources of one stored array each, side by side."""
+        return [Source(spec, spec.layers[0]) for spec in self.specs] if self.stages else [self]
 
     @property
     def name(self) -> str:
@@ -37,16 +48,23 @@ class Source:
         )
 
     def width(self, store: Store, dataset: Dataset) -> int:
+        if self.stages:
+            return sum(piece.width(store, dataset) for piece in self.pieces)
         if (layout := store.features[self.spec].layout(self.layer)) is None:
             raise _missing(self.spec, dataset, dataset["hash"])
         return layout.width
 
     def read(self, store: Store, parts: Sequence[Dataset], views: Sequence[str] = ()) -> Matrix:
         """The rows of each part in turn, then the first part's again in each view."""
-        pieces = [(self.spec, part) for part in parts] + [(replace(self.spec, view=v), parts[0]) for v in views]
-        sizes = [len(part) for _, part in pieces]
-        matrix = np.empty((sum(sizes), self.width(store, parts[0])), np.float32)
-        for (spec, part), out in zip(pieces, np.split(matrix, np.cumsum(sizes)), strict=False):
+        matrix = np.empty((sum(map(len, parts)) + len(views) * len(parts[0]), self.width(store, parts[0])), np.float32)
+        widths = [piece.width(store, parts[0]) for piece in self.pieces]
+        for piece, columns in zip(self.pieces, np.hsplit(matrix, np.cumsum(widths)), strict=False):
+            piece._fill(columns, store, parts, views)
+        return matrix
+
+    def _fill(self, matrix: Matrix, store: Store, parts: Sequence[Dataset], views: Sequence[str]) -> None:
+        lots = [(self.spec, part) for part in parts] + [(replace(self.spec, view=v), parts[0]) for v in views]
+        for (spec, part), out in zip(lots, np.split(matrix, np.cumsum([len(part) for _, part in lots])), strict=False):
             try:
                 store.features[spec].read(part["hash"], self.layer, out)
             except MissingFeaturesError as error:
@@ -56,7 +74,6 @@ class Source:
                     f"{spec.short_name} is not finite for {part['path'][~finite][0]}. "
                     "Check the weights, or extract at full precision."
                 )
-        return matrix
 
 
 def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
@@ -64,21 +81,21 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
     sources, missing = [], []
     for term in terms:
         try:
-            sources.append(Source(*store.features.find(term)))
+            sources.append(Source(*store.features.find(term), tuple(store.features.sets_of(term)[:-1])))
         except MissingFeaturesError:
             if term.digest:
                 stored = [spec.full_name() for spec in store.features.specs() if not spec.view]
                 raise UsageError(unknown("feature set", str(term), stored)) from None
-            missing.append(str(replace(term, layer=None)))
+            missing.append(str(replace(term, layer=None) if term.layer in ("pool", "logits") else term))
     if missing:
         error = not_extracted(
             " and ".join(missing), dataset, dataset["hash"], extract_command(dataset.name, ",".join(missing))
         )
-        stored = sorted({spec.short_name for spec in store.features.specs() if spec not in SURVEYS})
+        stored = sorted({spec.label for spec in store.features.specs() if spec not in SURVEYS})
         raise MissingFeaturesError(f"{error}\nThe store has: {', '.join(stored)}." if stored else str(error))
     return sources
 
 
 def _missing(spec: Spec, dataset: Dataset, hashes: Collection[str]) -> MissingFeaturesError:
-    what = f"The {spec.view} view of {spec.short_name}" if spec.view else spec.short_name
+    what = f"The {spec.view} view of {spec.label}" if spec.view else spec.label
     return not_extracted(what, dataset, hashes, spec.cure(dataset.name))

@@ -69,7 +69,8 @@ class Trial:
     def outdated(self, store: Store) -> list[str]:
         """Notes on the vectors and networks that an older decoder had a part in."""
         specs = store.features.specs() if self.plans else []
-        read = (source.of_network(name, specs).spec for source in self.sources.values() for name in self.networks)
+        sources = (source.of_network(name, specs) for source in self.sources.values() for name in self.networks)
+        read = (spec for source in sources for spec in source.specs)
         return outdated_notes(store, self.cohort.parts, read, stored_views(self.request.views))
 
     def doubts(self) -> list[str]:

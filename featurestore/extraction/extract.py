@@ -99,4 +99,4 @@ def dataset_for(store: Store, name: str | None, images: str | Path | None, **lab
 
 def _group(spec: Spec, computed: int, readable: int) -> Group:
     cached = readable - computed
-    return Group(spec.short_name, computed, cached, spec.full_name(), spec.view, spec.weights == RANDOM)
+    return Group(spec.label, computed, cached, spec.full_name(), spec.view, spec.weights == RANDOM)

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from shlex import quote
 
 from featurestore.errors import MissingFeaturesError, UsageError, WeightsError
 from featurestore.expressions import Term, parse_chains
+from featurestore.extraction.stored_weights import WEIGHTS_FILE, share_weights, shared_weights
 from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights
 from featurestore.requests import ExtractRequest, listed
-from featurestore.specs import SURVEY, SURVEYS, Spec, stored_views
+from featurestore.specs import FUNCTION, MODULE, ONNX_FILE, SURVEY, SURVEYS, Spec, stored_views
 from featurestore.storage.store import Store
 
-WEIGHTS_FILE = "weights.safetensors"
+_SETTINGS = "normalise", "range", "precision", "mean", "std", "crop", "version"
+"""The options that are settings of extractors."""
 
 
 def check_backbones(terms: Sequence[Term]) -> None:
@@ -26,25 +30,28 @@ def check_backbones(terms: Sequence[Term]) -> None:
 
 
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.\-]{0,63}", name, re.ASCII) or not backbones.is_network(name):
+    taken = [SURVEY.name, *backbones.DESCRIPTORS]
+    if not re.fullmatch(r"\w[\w.\-]{0,63}", name, re.ASCII) or name in taken or name.lower().endswith(".onnx"):
         raise UsageError(
-            f"{name!r} cannot name a network. Use up to 64 letters, digits, dots, dashes and underscores, "
-            f"and none of: {', '.join([SURVEY.name, *backbones.DESCRIPTORS])}."
+            f"{name!r} cannot name features. Give a --name of up to 64 letters, digits, dots, dashes and underscores, "
+            f"and none of: {', '.join(taken)}."
         )
     return name
 
 
 def requested_kits(store: Store, request: ExtractRequest) -> list[Kit]:
-    """One for each group, size and view, in the order asked."""
-    terms, views = _terms(request), stored_views(request.views)
-    _check_own_weights(request, terms)
-    if request.precision not in (None, "float32") and not any(backbones.is_network(term.name) for term in terms):
-        raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")
-    choices = backbones.Choices(request.normalise, request.precision, request.weights, request.name, request.range)
-    stored = {term: _stored_spec(store, term, choices) for term in terms if request.weights is None}
+    """One for each group, size, layer and view, in the order asked."""
+    terms, views, choices = _terms(request), stored_views(request.views), _choices(request)
+    _check_options(request, terms, choices)
+    stored = {term: _stored_spec(store, term, choices) for term in terms if choices.name is None}
     if len(published := [term.name for term in stored if not stored[term]]) > 1:
         backbones.check_weights(published)
-    kits = [Kit(spec) if (spec := stored.get(term)) else backbones.plan(term, choices) for term in terms]
+    kits: list[Kit] = []
+    for term in terms:
+        kit = Kit(spec, trusted=choices.trusted) if (spec := stored.get(term)) else backbones.plan(term, choices)
+        if request.share_weights:
+            share_weights(store, with_weights(store, kit))
+        kits += _layers(store, term, kit)
     viewed = (
         replace(kit, spec=replace(kit.spec, view=view))
         for kit in kits
@@ -57,24 +64,60 @@ def with_weights(store: Store, kit: Kit) -> Kit:
     """The kit of a stored spec, checked, and with its weights unless they are published."""
     spec = kit.spec
     backbones.check_current(spec)
+    if spec.extractor in (FUNCTION, MODULE) and kit.code is None:
+        raise UsageError(
+            f"{spec.name} is made by Python code, which the store does not hold. "
+            "Give that code and these images to `fs.extract` first."
+        )
     if spec.model:
         return Kit(spec, store.models.load(f"{spec.model}/{spec.network}").read(WEIGHTS_FILE))
-    if kit.weights or "weights" not in spec.custom or spec.weights == RANDOM:
+    if kit.weights or kit.code or "weights" not in spec.custom or spec.weights == RANDOM:
         return kit
-    if not (file := OwnWeights.find(spec.weights)):
+    if not (weights := OwnWeights.find(spec.weights) or shared_weights(store, spec)):
         group = quote(replace(spec, name=spec.extractor).short_name)
+        how = "FILE.onnx" if spec.extractor == ONNX_FILE else f"{group} --weights FILE"
         raise WeightsError(
             f"{spec.name} was made with a weights file that is not at hand; its SHA-256 is {spec.weights}.\n"
-            f"Get it, and run: fstore extract --backbone {group} --weights FILE --name {quote(spec.name)}"
+            f"Get it, and run: fstore extract --backbone {how} --name {quote(spec.name)}\n"
+            f"Or have its owner run: fstore extract --backbone {quote(spec.name)} --share-weights"
         )
-    return Kit(spec, file)
+    return replace(kit, weights=weights)
+
+
+def _layers(store: Store, term: Term, kit: Kit) -> list[Kit]:
+    """The kits of a term's layer. Those that are stored are known without the weights."""
+    if term.layer in (None, *kit.spec.layers):
+        return [kit]
+    with suppress(MissingFeaturesError, UsageError):
+        stored = store.features.sets_of(Term(kit.spec.name, layer=term.layer, digest=kit.spec.digest))
+        return [replace(kit, spec=spec) for spec in stored]
+    return backbones.layer_kits(with_weights(store, kit), term.layer)
 
 
 def _terms(request: ExtractRequest) -> list[Term]:
-    terms = [term for chain in parse_chains(request.backbone, "+") for term in chain]
+    backbone = request.backbone
+    if callable(backbone):
+        terms = [Term(MODULE if hasattr(backbone, "state_dict") else FUNCTION)]
+    elif isinstance(backbone, Path):
+        terms = [Term(str(backbone))]
+    else:
+        terms = [term for chain in parse_chains(backbone, "+") for term in chain]
     if not terms:
         raise UsageError("Say what to extract, such as: --backbone efficientnet_b0")
-    return [each for term in terms for each in _sized(term, _sizes(request))]
+    sized = [each for term in terms for each in _sized(term, _sizes(request))]
+    layers: list[str | None] = [*listed(request.layer)] or [None]
+    return [replace(term, layer=layer) for term in sized for layer in ([term.layer] if term.layer else layers)]
+
+
+def _choices(request: ExtractRequest) -> backbones.Choices:
+    given = {key: getattr(request, key) for key in _SETTINGS}
+    settings = {key: str(value) for key, value in given.items() if value not in (None, "")}
+    if not callable(code := request.backbone):
+        return backbones.Choices(settings, request.weights, request.name, trusted=request.trust_remote_code)
+    # A function always has a version, so that a bare name never stands for an older one in silence.
+    first = {} if hasattr(code, "state_dict") else {"version": "1"}
+    name = request.name or getattr(code, "__name__", type(code).__name__)
+    return backbones.Choices(first | settings, request.weights, name, code)
 
 
 def _sizes(request: ExtractRequest) -> list[int]:
@@ -89,25 +132,29 @@ def _sized(term: Term, sizes: Sequence[int]) -> list[Term]:
     return [term] if term.size or not sizes else [replace(term, size=size) for size in sizes]
 
 
-def _check_own_weights(request: ExtractRequest, terms: Sequence[Term]) -> None:
-    if (request.weights is None) != (request.name is None):
+def _check_options(request: ExtractRequest, terms: Sequence[Term], choices: backbones.Choices) -> None:
+    others = {term.name for term in terms} - {SURVEY.name, *backbones.DESCRIPTORS}
+    if request.precision not in (None, "float32") and not others:
+        raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")
+    if (request.mean or request.std) and (not others or FUNCTION in others):
+        raise UsageError("--mean and --std apply to networks, and --backbone names none. Leave them out.")
+    if request.weights is not None and request.name is None:
         raise UsageError("--weights and --name go together: the name is what you will evaluate those weights by.")
-    if request.name is not None:
-        check_name(request.name)
-        if len({term.name for term in terms if backbones.is_network(term.name)}) != 1:
-            raise UsageError("--weights belong to one network. Name exactly one with --backbone.")
+    if choices.name is not None:
+        check_name(choices.name)
+        if len(others) != 1:
+            raise UsageError("--weights and --name belong to one network. Name exactly one with --backbone.")
 
 
 def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec | None:
     """The set that a hash, a --name or a trained model's name stands for; None for a plain backbone."""
     if not term.digest and backbones.is_known(term.name) and not backbones.is_trained(term.name):
         return None
-    made = [spec for spec in store.features.specs() if spec.name == term.name]
-    chosen = {key: value for key in ("normalise", "precision") if (value := getattr(choices, key))}
-    settings = {key: (value,) for key, value in chosen.items() if any(key in spec.settings for spec in made)}
-    settings |= {"range": (choices.range,)} if choices.range else {}
+    made = [spec for spec in store.features.specs() if spec.name == term.stem]
+    had = {key for spec in made for key in spec.settings} | {"range", "mean", "std", "crop"}
+    settings = {key: (value,) for key, value in choices.settings.items() if key in had} | dict(term.settings)
     try:
-        spec = store.features.find(replace(term, settings=settings | dict(term.settings)))[0]
+        spec = _main_spec(store, replace(term, settings=settings), made)
     except MissingFeaturesError:
         if term.digest:
             raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
@@ -125,3 +172,13 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
         if other.network == ALL:
             return other
     raise term.error(f"{term.name} has no network that was trained on all rows. Run its fstore train again.")
+
+
+def _main_spec(store: Store, term: Term, made: Sequence[Spec]) -> Spec:
+    """The set that a term names or, for an inner layer, any set of its network that says how to make it."""
+    with suppress(MissingFeaturesError):
+        return store.features.find(term)[0]
+    for layer in None, *(spec.layers[0] for spec in made if spec.inner):
+        with suppress(MissingFeaturesError):
+            return store.features.find(replace(term, layer=layer))[0]
+    raise MissingFeaturesError(f"{term} has not been extracted.")

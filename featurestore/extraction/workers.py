@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from featurestore.arrays import Array
 from featurestore.errors import DataError
 from featurestore.extraction.commits import Pending, Portion, Vectors
 from featurestore.extraction.jobs import Harvest, Job, Lot, count_images
@@ -87,18 +88,28 @@ class _Streams:
                     self.harvest.flat.add(job.hash)
                 for spec, prepared in self._prepared(picture, job.specs):
                     inputs[spec][job.hash] = prepared
-        return {spec: _computed(spec, self._engines[spec], own) for spec, own in inputs.items()}
+        passes: dict[object, dict[str, Any]] = defaultdict(dict)
+        for spec, own in inputs.items():
+            passes[self._engines[spec].compute, spec.view].update(own)
+        once = cache(lambda compute, view: compute(list(passes[compute, view].values())))
+        rows = {}
+        for spec, own in inputs.items():
+            engine, places = self._engines[spec], list(passes[self._engines[spec].compute, spec.view])
+            rows[spec] = _vectors(spec, engine, once(engine.compute, spec.view), list(own), places)
+        return rows
 
     def _prepared(self, picture: Picture, specs: Sequence[Spec]) -> list[tuple[Spec, Any]]:
         once = cache(lambda prepare, view: prepare(picture, view))
         return [(spec, once(self._engines[spec].prepare, spec.view)) for spec in specs]
 
 
-def _computed(spec: Spec, engine: Engine, inputs: Mapping[str, Any]) -> Vectors:
-    layers = engine.compute(list(inputs.values()))
+def _vectors(spec: Spec, engine: Engine, outputs: Sequence[Array], hashes: list[str], passed: list[str]) -> Vectors:
+    """A set's part in the `outputs` of a pass over the images `passed`."""
+    rows = list(map(passed.index, hashes))
+    layers = [outputs[place][rows] for place in engine.outputs or range(len(outputs))]
     if not all(np.isfinite(layer).all() for layer in layers):
-        raise DataError(f"{spec.short_name} gave values that are not finite. Check its weights, and use float32.")
-    return Vectors(list(inputs), layers, engine.name)
+        raise DataError(f"{spec.label} gave values that are not finite. Check its weights, and use float32.")
+    return Vectors(hashes, layers, engine.name)
 
 
 def compute_on_cluster(

@@ -1,22 +1,28 @@
-"""From what a user types to a kit, and from a kit to an engine."""
+"""From what a user types to kits, and from kits to engines."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
-from featurestore.errors import FstoreError, UsageError, WeightsError, unknown
+from featurestore.errors import FstoreError, MissingFeaturesError, UsageError, WeightsError, unknown
 from featurestore.expressions import Term
 from featurestore.extractors.descriptors.hog import Hog
 from featurestore.extractors.descriptors.lbp import Lbp
 from featurestore.extractors.descriptors.pixels import Pixels
-from featurestore.extractors.extractor import Descriptor, Engine, Extractor, Kit
-from featurestore.extractors.networks.cards import Catalogue
-from featurestore.extractors.networks.network import Network, card_of
+from featurestore.extractors.extractor import Engine, Extractor, Kit, Order
+from featurestore.extractors.function import Function
+from featurestore.extractors.networks.catalogue import Catalogue
+from featurestore.extractors.networks.network import Network
 from featurestore.extractors.networks.weights import published
 from featurestore.extractors.survey import SURVEYORS
-from featurestore.specs import SURVEY, SURVEYS, Spec
+from featurestore.specs import FUNCTION, IMPORTED, SURVEY, SURVEYS, Spec
 
-DESCRIPTORS: dict[str, type[Descriptor]] = {"lbp": Lbp, "hog": Hog, "pixels": Pixels}
+DESCRIPTORS: dict[str, type[Extractor]] = {"lbp": Lbp, "hog": Hog, "pixels": Pixels}
+PLUG_INS = "featurestore.extractors"
+"""The group of entry points, each of which names an `Extractor`."""
 MAX_SIZE = 4096
 
 
@@ -24,19 +30,25 @@ MAX_SIZE = 4096
 class Choices:
     """What the options of a call choose for every group that does not say otherwise."""
 
-    normalise: str | None = None
-    precision: str | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Each goes to the extractors that have it."""
     weights: str | Path | None = None
     name: str | None = None
-    range: str | None = None
+    code: Any = None
+    trusted: bool = False
 
 
-def is_network(name: str) -> bool:
-    return name not in (SURVEY.name, *DESCRIPTORS)
+def kind_of(name: str) -> type[Extractor] | None:
+    """The extractor behind a backbone's name, or behind the `extractor` of a spec."""
+    if kind := (DESCRIPTORS | {FUNCTION: Function}).get(name):
+        return kind
+    if Catalogue.load().knows(name):
+        return Network
+    return next((each.load() for each in entry_points(group=PLUG_INS, name=name)), None)
 
 
 def is_known(name: str) -> bool:
-    return not is_network(name) or Catalogue.load().card(name) is not None
+    return name == SURVEY.name or kind_of(name) is not None
 
 
 def is_trained(name: str) -> bool:
@@ -45,7 +57,8 @@ def is_trained(name: str) -> bool:
 
 
 def unknown_backbone(term: Term) -> UsageError:
-    return term.error(unknown("backbone", term.name, [SURVEY.name, *DESCRIPTORS, *Catalogue.load().names()]))
+    names = [SURVEY.name, *DESCRIPTORS, *entry_points(group=PLUG_INS).names, *Catalogue.load().names()]
+    return term.error(unknown("backbone", term.name, names))
 
 
 def check_size(size: int | None) -> None:
@@ -54,35 +67,32 @@ def check_size(size: int | None) -> None:
 
 
 def plan(term: Term, choices: Choices) -> Kit:
-    """The kit of one feature group. This fetches a network's weights if they are not here yet."""
+    """The kit of a feature group's main set. This fetches a network's weights if they are not here yet."""
     check_size(term.size)
     if term.name == SURVEY.name:
-        kit = Kit(SURVEY)
-    elif kind := DESCRIPTORS.get(term.name):
-        kit = term.build(kind, _settings(term, kind, choices)).plan(term.name, term.size)
-    elif card := Catalogue.load().card(term.name):
-        network = term.build(Network, _settings(term, Network, choices))
-        kit = network.plan(choices.name or term.name, card, term.size, choices.weights)
-    else:
+        return Kit(SURVEY)
+    if not (kind := kind_of(term.name)):
         raise unknown_backbone(term)
-    if term.layer not in (None, *kit.spec.layers):
-        raise term.error(unknown(f"{term.name} layer", str(term.layer), kit.spec.layers), at=":")
-    return kit
+    chosen = {each.name: choices.settings[each.name] for each in fields(kind) if each.name in choices.settings}
+    name = term.stem if kind in DESCRIPTORS.values() else choices.name or term.stem
+    order = Order(term.name, name, term.size, choices.weights, choices.code, choices.trusted)
+    return term.build(kind, chosen | term.single_settings()).plan(order)
 
 
-def _settings(term: Term, kind: type[Extractor], choices: Choices) -> dict[str, str]:
-    chosen = {field.name: value for field in fields(kind) if (value := getattr(choices, field.name, None))}
-    return chosen | term.single_settings()
+def layer_kits(kit: Kit, layer: str | None) -> list[Kit]:
+    """The kits of the sets that hold a layer of this one's extractor."""
+    if layer in (None, *kit.spec.layers) or kit.spec in SURVEYS:
+        return [kit]
+    return [replace(kit, spec=spec) for spec in _extractor_of(kit.spec).inner_specs(kit, str(layer))]
 
 
 def check_weights(names: Sequence[str]) -> None:
     """Fetch the published weights of these backbones, or name all that cannot be had."""
-    networks = [name for name in dict.fromkeys(names) if is_network(name) and not is_trained(name)]
-    cards = filter(None, map(Catalogue.load().card, networks))
     problems = []
-    for card in cards:
+    for name in dict.fromkeys(names):
         try:
-            published(card)
+            if name not in DESCRIPTORS and (card := Catalogue.load().card(name)) and card.is_published:
+                published(card)
         except WeightsError as error:
             problems.append(str(error))
     if problems:
@@ -93,11 +103,7 @@ def check_current(spec: Spec) -> None:
     """Refuse a stored spec whose numbers this version would not reproduce."""
     if spec in SURVEYS:
         return
-    extractor = _extractor_of(spec)
-    if isinstance(extractor, Descriptor):
-        now = extractor.plan(spec.extractor, spec.size).spec
-    else:
-        now = extractor.spec_of(spec.name, card_of(spec), spec.size, spec.weights)
+    now = _extractor_of(spec).restated(spec)
     if (now.recipe, now.preprocessing, now.settings) != (spec.recipe, spec.preprocessing, spec.settings):
         raise FstoreError(
             f"{spec.full_name()} was made by other versions of fstore or its libraries. "
@@ -106,17 +112,32 @@ def check_current(spec: Spec) -> None:
 
 
 def start(workload: Mapping[Kit, int], device: str) -> dict[Spec, Engine]:
-    """An engine for each kit, given how many images it will see. The views of a set share theirs."""
+    """An engine for each kit, given how many images it will see. The views and layers of a network share one pass."""
+    sharing: dict[Spec, list[Kit]] = defaultdict(list)
+    for kit in workload:
+        sharing[kit.spec.stem].append(kit)
     engines = dict(SURVEYORS)
-    for kit, images in workload.items():
-        plain = replace(kit.spec, view="")
-        if plain not in engines:
-            engines[plain] = _extractor_of(plain).start(replace(kit, spec=plain), device, images)
-    return {kit.spec: engines[replace(kit.spec, view="")] for kit in workload}
+    for stem, kits in sharing.items():
+        if kits[0].spec in SURVEYS:
+            continue
+        heads = next((kit.spec.layers for kit in kits if not kit.spec.inner), ())
+        taps = tuple(sorted({kit.spec.inner for kit in kits} - {""}))
+        merged = replace(kits[0], spec=replace(stem, layers=heads), taps=taps)
+        engine = _extractor_of(stem).start(merged, device, max(workload[kit] for kit in kits))
+        for spec in (kit.spec for kit in kits):
+            first = len(heads) + taps.index(spec.inner) if spec.inner else 0
+            engines[spec] = replace(engine, outputs=range(first, first + len(spec.layers)))
+    return {kit.spec: engines[kit.spec] for kit in workload}
 
 
-def _extractor_of(spec: Spec) -> Descriptor | Network:
-    settings = {key: str(value) for key, value in spec.settings.items()}
-    if kind := DESCRIPTORS.get(spec.extractor):
-        return Term(spec.name).build(kind, settings)
-    return Term(spec.name).build(Network, settings)
+def _extractor_of(spec: Spec) -> Extractor:
+    if spec.extractor == IMPORTED:
+        raise MissingFeaturesError(
+            f"{spec.name} was imported, so fstore cannot compute it for other images. Import their vectors first."
+        )
+    if not (kind := kind_of(spec.extractor)):
+        raise FstoreError(
+            f"{spec.name} was made by {spec.extractor}, which is unknown here. "
+            "Install its plug-in, or upgrade fstore and timm."
+        )
+    return Term(spec.name).build(kind, {key: str(value) for key, value in spec.settings.items()})

@@ -43,11 +43,30 @@ def normalised(
 
 
 def prepare(
-    picture: Picture, size: int, *, grey: bool, normalise: str = "none", fixed: Span | None = None, view: str = ""
+    picture: Picture,
+    size: int,
+    *,
+    grey: bool,
+    normalise: str = "none",
+    fixed: Span | None = None,
+    view: str = "",
+    crop: float | None = None,
 ) -> Bytes:
-    """Normalise, take the view, and resize the whole image.
+    """Normalise, take the view, and resize the whole image or its centre.
 
     The result is read-only: (size, size) if `grey` or if the picture is grey, else (size, size, 3).
     """
     image = _VIEWS[view](normalised(picture, grey=grey, normalise=normalise, fixed=fixed))
+    if crop:
+        return np.asarray(image.resize((size, size), _BICUBIC, _centre(image.size, size, crop)))
     return np.asarray(image if image.size == (size, size) else image.resize((size, size), _BICUBIC))
+
+
+def _centre(extent: tuple[int, int], size: int, crop: float) -> tuple[float, float, float, float]:
+    """The box that is left of resizing the shorter side to size / crop, in whole pixels, and cutting the centre."""
+    scaled = [int(int(size / crop) * side / min(extent)) for side in extent]
+    (left, right), (top, bottom) = (
+        [(round((new - size) / 2) + end) * old / new for end in (0, size)]
+        for old, new in zip(extent, scaled, strict=True)
+    )
+    return left, top, right, bottom

@@ -107,7 +107,7 @@ def predict(
     dataset, names = store.datasets.load(request.dataset), list(run.findings.groups.values())
     found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
     cohort, specs = gather(store, dataset, request), store.features.specs()
-    rows, skipped = admit(store, images, [source.of_network(ALL, specs).spec for source in found])
+    rows, skipped = admit(store, images, [spec for source in found for spec in source.of_network(ALL, specs).specs])
     roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])
     trial = Trial(
         request,

@@ -74,8 +74,8 @@ def similar(
     rows, specs = readable(store, store.datasets.load(dataset), []), store.features.specs()
     sources = [source.of_network(ALL, specs) for source in find(store, parse_sum(features), rows)]
     stored = [Block(source.read(store, [rows])) for source in sources]
-    query, _ = admit(store, image, (source.spec for source in sources))
-    for text in outdated_notes(store, [rows, query], (source.spec for source in sources)):
+    query, _ = admit(store, image, (spec for source in sources for spec in source.specs))
+    for text in outdated_notes(store, [rows, query], (spec for source in sources for spec in source.specs)):
         note(text)
     design = Design(stored, Target(np.zeros(len(rows), int)), "standard")
     gaps = design.rows() - design.queries([Block(source.read(store, [query])) for source in sources])

@@ -7,8 +7,7 @@ import msgspec
 
 from featurestore.errors import MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.images.depth import spell_range
-from featurestore.specs import Spec
+from featurestore.specs import STAGES, Spec, spell_numbers
 from featurestore.storage.documents import MARKER, attributes, group
 from featurestore.storage.feature_set import FeatureSet, folder_of
 from featurestore.storage.root import Root
@@ -37,19 +36,39 @@ class Features:
         return list(families.values())
 
     def family(self, term: Term) -> list[Spec]:
-        """The set that a term names, with its views and its model's other networks."""
-        named, _ = self.find(term)
-        return next((family for family in self.families() if named in family), [])
+        """The sets that a term names, with their views and their model's other networks."""
+        named = self.sets_of(term)
+        return [spec for family in self.families() if any(each in family for each in named) for spec in family]
 
     def find(self, term: Term) -> tuple[Spec, str]:
-        """The spec and layer that a term names: the only match, else the one with default settings."""
-        candidates = list({_family(spec): spec for spec in self.specs() if _matches(spec, term)}.values())
+        """The spec and layer that a term names: the only match, else the one with default settings.
+
+        For `:stages`, that is the spec which holds `pool`.
+        """
+        named = [spec for spec in self.specs() if _matches(spec, term)]
+        inner = [spec for spec in named if spec.inner and spec.layers == (term.layer,)]
+        candidates = list({_family(spec): spec for spec in inner or named if inner or not spec.inner}.values())
         if not candidates:
             raise MissingFeaturesError(f"{term} has not been extracted.")
         spec = candidates[0] if len(candidates) == 1 else _default(candidates, term)
-        if term.layer not in (None, *spec.layers):
-            raise term.error(unknown(f"{spec.name} layer", str(term.layer), spec.layers), at=":")
-        return spec, term.layer or spec.layers[0]
+        if term.layer in (None, *spec.layers) or (term.layer == STAGES and spec.weights):
+            return spec, term.layer or spec.layers[0]
+        if spec.weights and not spec.model and term.layer != "logits":
+            raise MissingFeaturesError(f"{term} has not been extracted.")
+        raise term.error(unknown(f"{spec.name} layer", str(term.layer), spec.layers), at=":")
+
+    def sets_of(self, term: Term) -> list[Spec]:
+        """Those that hold a term's columns, in their order: one, or for `:stages` one for each stage and for `pool`."""
+        spec, layer = self.find(term)
+        if layer != STAGES:
+            return [spec]
+        stages = {
+            each.layers[0]: each for each in self.specs() if each.stages and not each.view and each.stem == spec.stem
+        }
+        wanted = [f"stage{number + 1}" for number in range(max((each.stages for each in stages.values()), default=1))]
+        if not stages.keys() >= set(wanted):
+            raise MissingFeaturesError(f"{term} has not been extracted.")
+        return [*map(stages.__getitem__, wanted), spec]
 
     def _spec_in(self, folder: str) -> Spec | None:
         marker = self._root.read(f"features/{folder}/{MARKER}") or b""
@@ -63,18 +82,26 @@ def _family(spec: Spec) -> str:
 
 def _matches(spec: Spec, term: Term) -> bool:
     return (
-        (spec.name, spec.view) == (term.name, "")
+        (spec.name, spec.view) == (term.stem, "")
+        and _has_source(spec, term.name)
         and term.size in (None, spec.size)
         and any(each.startswith(term.digest or "") for each in (spec.digest, spec.model))
         and all(_has(spec, key.lower(), text) for key, text in term.single_settings().items())
     )
 
 
+def _has_source(spec: Spec, name: str) -> bool:
+    """Two owners on the hub may give their models one name."""
+    repository = name.rpartition(":")[2]
+    is_hub = "/" in name and not name.lower().endswith(".onnx")
+    return not is_hub or repository in (spec.extractor.rpartition(":")[2], f"timm/{spec.name}")
+
+
 def _has(spec: Spec, key: str, text: str) -> bool:
     """By value, so that `radius=2` finds 2.0."""
     setting = spec.settings.get(key)
-    if key == "range":
-        return spell_range(text) == setting
+    if key in ("range", "mean", "std"):
+        return setting is not None and spell_numbers(text) == spell_numbers(str(setting))
     try:
         if isinstance(setting, bool):
             return msgspec.convert(text, bool, strict=False) == setting

@@ -11,6 +11,7 @@ from featurestore.evaluation.run import Run
 from featurestore.expressions import Term, parse_terms
 from featurestore.extraction.extract import extract
 from featurestore.extraction.kits import check_backbones
+from featurestore.extractors import backbones
 from featurestore.feedback import note, without_repeats
 from featurestore.reporting.outputs import REPORT_FORMATS, suffix_of
 from featurestore.reporting.report import write
@@ -52,7 +53,11 @@ def run(store: Store, request: RunRequest) -> Study:
 
 def _check_weights(store: Store, steps: list[Step]) -> None:
     """Make sure that every network can be had, but for those that the store knows by a --name or a hash."""
-    named = {spec.name for spec in store.features.specs() if "weights" in spec.custom}
+    named = {
+        spec.name
+        for spec in store.features.specs()
+        if spec.name != spec.extractor and not backbones.is_known(spec.name)
+    }
     terms = [term for step in steps for term in _groups(step) if not term.digest and term.name not in named]
     tuned = [term for step in steps if step.train for term in parse_terms(step.train.network)]
     check_backbones(list(dict.fromkeys([*terms, *(term for term in tuned if term.name != "rescnn")])))
@@ -61,7 +66,7 @@ def _check_weights(store: Store, steps: list[Step]) -> None:
 def _groups(step: Step) -> list[Term]:
     """The feature groups that a step needs extracted."""
     terms, _ = configurations(pipelines.bound(step.request, _PLACEHOLDER))
-    return [replace(term, layer=None) for term in terms if term.name != _PLACEHOLDER]
+    return [term for term in terms if term.name != _PLACEHOLDER]
 
 
 def _extract(store: Store, request: RunRequest, steps: list[Step]) -> str:

@@ -15,19 +15,20 @@ from featurestore.cohorts.models import ALL, History, Plan, load_history, make_p
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import UsageError
-from featurestore.expressions import parse_terms
+from featurestore.expressions import Term, parse_terms
 from featurestore.extraction.extract import dataset_for
 from featurestore.extraction.gaps import fill
-from featurestore.extraction.kits import WEIGHTS_FILE, check_name
+from featurestore.extraction.kits import check_name
+from featurestore.extraction.stored_weights import WEIGHTS_FILE
 from featurestore.extractors import backbones
-from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.network import Network, check_device, choose_device
 from featurestore.extractors.networks.regime import Regime
 from featurestore.feedback import progress
 from featurestore.images.revisions import REVISION
 from featurestore.machine import cache_folder, cores, in_parallel, memory
 from featurestore.requests import TrainRequest
-from featurestore.specs import Spec, identity_of
+from featurestore.specs import SURVEY, Spec, identity_of
 from featurestore.storage.store import Store
 from featurestore.tables import Share, Table, Tabular
 from featurestore.training.pixel_file import PixelFile
@@ -84,7 +85,7 @@ def train(store: Store, request: TrainRequest) -> Trained:
     check_device(request.device)
     request = with_defaults(request)
     extractor, regime = _regime(request)
-    family = regime.card.family
+    family = Term(regime.card.family).stem
     name = check_name(request.name or (f"{family}-tuned" if regime.weights else family))
     dataset = dataset_for(store, request.dataset, None)
     fill(store, dataset, [])
@@ -106,7 +107,7 @@ def train(store: Store, request: TrainRequest) -> Trained:
 
 def _regime(request: TrainRequest) -> tuple[Network, Regime]:
     term, *others = parse_terms(request.network)
-    if others or term.layer or term.digest or not backbones.is_network(term.name):
+    if others or term.layer or term.digest or term.name in (SURVEY.name, *backbones.DESCRIPTORS):
         raise UsageError(f"train takes one network, such as rescnn or resnet50@128, not {request.network!r}.")
     if (card := Catalogue.load().card(term.name)) is None:
         raise backbones.unknown_backbone(term)
@@ -115,7 +116,7 @@ def _regime(request: TrainRequest) -> tuple[Network, Regime]:
     if extractor.precision != Network.precision:
         raise term.error(f"Networks are trained in {Network.precision}.", at="precision")
     backbones.check_size(size := term.size or request.size)
-    return extractor, Regime.of(card, size, request)
+    return extractor, Regime.of(extractor.adjusted(card), size, request)
 
 
 @dataclass(frozen=True)

@@ -141,3 +141,7 @@ def _features(store: Store, family: list[Spec], dataset: str | None) -> Iterator
         yield Removable("features", features.name, detail, store.location, features.key)
     if model := family[0].model:
         yield Removable("model", model, "its folds and trained weights", store.location, store.models.key(model))
+    weights = family[0].weights
+    is_last = all(spec in family for spec in store.features.specs() if spec.weights == weights)
+    if weights and is_last and store.models.ids(f"{weights}/"):
+        yield Removable("weights", family[0].name, "as they were shared", store.location, store.models.key(weights))

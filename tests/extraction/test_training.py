@@ -21,7 +21,7 @@ from featurestore.expressions import parse_terms
 from featurestore.extraction.extract import extract
 from featurestore.extraction.gaps import fill
 from featurestore.extractors.networks import fitting
-from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.rescnn import ResCnn
 from featurestore.extractors.networks.weights import landing_place
 from featurestore.requests import AddRequest, ExtractRequest, TrainRequest

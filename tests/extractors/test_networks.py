@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 
 from featurestore.errors import UsageError
 from featurestore.extractors.networks import modules
-from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.weights import landing_place
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

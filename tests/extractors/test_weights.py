@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import save_file
 
 from featurestore.errors import WeightsError
-from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.weights import landing_place, published
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

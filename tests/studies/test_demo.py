@@ -4,7 +4,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from featurestore.extractors.networks.cards import Catalogue
+from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.weights import landing_place
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from featurestore.arrays import Array, Bytes, Matrix, Vector
 from featurestore.compiling import compiled
 from featurestore.errors import UsageError
-from featurestore.extractors.extractor import Descriptor, Kit
+from featurestore.extractors.extractor import Descriptor, Kit, Order
 
 _EPSILON = 1e-5
 
@@ -36,9 +36,9 @@ class Hog(Descriptor):
     def smallest_size(self) -> int:
         return max(self.cells, 3)
 
-    def plan(self, name: str, size: int | None) -> Kit:
+    def plan(self, order: Order) -> Kit:
         """The first recipe gave more than `cells` cells at the sizes that are now enlarged."""
-        spec = super().plan(name, size).spec
+        spec = super().plan(order).spec
         return Kit(spec if self._side(spec.size) == spec.size else replace(spec, recipe=2))
 
     def _side(self, size: int) -> int:

@@ -14,7 +14,8 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from featurestore.arrays import Bytes, Indices
 from featurestore.errors import DataError
-from featurestore.extractors.networks.modules import Layered, build, fitting_size, place
+from featurestore.extractors.networks.built import Blueprint
+from featurestore.extractors.networks.modules import Layered, build_network, fitting_size, place
 from featurestore.extractors.networks.regime import Regime
 
 _Schedule = tuple[Optimizer, Callable[[float], float]]
@@ -27,9 +28,9 @@ class Trainee:
     def __init__(self, regime: Regime, classes: int, seed: tuple[int, ...], device: str, threads: int) -> None:
         torch.set_num_threads(threads)
         self._regime, self._random = regime, np.random.default_rng(seed)
-        network = build(regime.card, regime.size, classes, regime.weights, int(self._random.integers(2**31)))
-        self._layered = place(Layered(network, regime.card), device).train()
-        for module in network.modules():
+        blueprint = Blueprint(regime.card, regime.size, classes, regime.weights)
+        self._layered = place(Layered(build_network(blueprint, int(self._random.integers(2**31))), regime.card), device)
+        for module in self._layered.train().modules():
             if isinstance(module, nn.Dropout) or hasattr(module, "drop_prob"):
                 module.eval()
         self.loss: list[float] = []

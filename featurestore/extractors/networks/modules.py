@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from threading import RLock
+from threading import RLock, local
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,12 @@ from featurestore.arrays import Array, Bytes
 from featurestore.errors import FstoreError, UsageError, WeightsError
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.agreement import agrees, probe_image
+from featurestore.extractors.networks.built import Blueprint, Built
 from featurestore.extractors.networks.cards import Card
-from featurestore.extractors.networks.rescnn import ResCnn
-from featurestore.extractors.networks.weights import read_state, weights_of
+from featurestore.extractors.networks.checkpoints import read_state, unwrapped
+from featurestore.extractors.networks.outlines import Outline
+from featurestore.extractors.networks.stages import outline_of, summary_of
+from featurestore.extractors.networks.weights import weights_of
 
 TORCH_STATE = RLock()
 """Guards what torch keeps per process: its random generator and its exporter."""
@@ -25,23 +30,38 @@ _CACHED_PIXELS = 4 * 224**2
 """A batch whose activations stay in a core's cache."""
 
 
+class _Enough(Exception):
+    """Stops a network that has given all that is asked of it."""
+
+
 class Layered(nn.Module):
-    """A network that gives `pool` and, if it has a classifier, `logits`."""
+    """A network that gives the first so many `heads` of `pool` and `logits`, then the summaries of some modules."""
 
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, network: nn.Module, card: Card, classifies: bool = True) -> None:
+    def __init__(self, built: Built, card: Card, heads: int = 2, taps: Sequence[str] = ()) -> None:
         super().__init__()
-        self.network: Any = network
-        self.card, self.classifies = card, classifies
+        self.network: Any = built.network
+        self.card, self.heads, self.taps, self._run, self._pass = card, heads, taps, built.heads, local()
         for name, values in zip(("scale", "shift"), card.scaling(), strict=True):
             self.register_buffer(name, torch.from_numpy(values))
+        for name in taps:
+            built.network.get_submodule(name).register_forward_hook(partial(self._tap, name))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        features = self.network.forward_features(images)
-        pool = self.network.forward_head(features, pre_logits=True).flatten(1)
-        return [pool, self.network.forward_head(features).flatten(1)] if self.classifies else [pool]
+        self._pass.summaries, heads = {}, []
+        with suppress(_Enough):
+            heads = self._run(self.network, images)[: self.heads]
+        return [*heads, *(self._pass.summaries[name] for name in self.taps)]
+
+    def _tap(self, name: str, _: nn.Module, __: object, output: object) -> None:
+        self._pass.summaries[name] = summary_of(output)
+        if not self.heads and len(self._pass.summaries) == len(self.taps):
+            raise _Enough
+
+    def outline(self, size: int) -> Outline:
+        return outline_of(self.network, lambda: self.layers([probe_image(self.card, size)]))
 
     def scaled(self, images: Sequence[Bytes] | Bytes) -> Tensor:
         """Images of bytes to the input (n, channels, size, size), channels last, on the network's device."""
@@ -58,18 +78,6 @@ class Layered(nn.Module):
             return [layer.float().cpu().numpy() for layer in self(self.scaled(images))]
 
 
-class _Halved(nn.Module):
-    """A torchvision network, cut before its last linear layer into the two halves that timm's have."""
-
-    def __init__(self, network: nn.Module, head: str) -> None:
-        super().__init__()
-        self.forward_features, self.head = network, network.get_submodule(head)
-        network.set_submodule(head, nn.Identity())
-
-    def forward_head(self, features: Tensor, pre_logits: bool = False) -> Tensor:
-        return features if pre_logits else self.head(features)
-
-
 @contextmanager
 def fitting_size(card: Card, size: int) -> Iterator[None]:
     """Turn what a network raises at an input of the wrong size, or at a full device, into advice."""
@@ -82,67 +90,46 @@ def fitting_size(card: Card, size: int) -> Iterator[None]:
 
 
 def load_network(kit: Kit, card: Card) -> Layered:
-    """The network of a spec, ready to evaluate."""
-    spec, weights = kit.spec, weights_of(kit, card)
-    if kit.weights is None:
-        network = build(card, spec.size, card.classes, weights)
-    else:
-        state = read_state(kit.weights)
-        network = build(card, spec.size, len(state.get(f"{card.head}.weight", ())), state)
-    halves = _Halved(network, card.head) if card.library == "torchvision" else network
-    return Layered(halves, card, "logits" in spec.layers).eval()
+    """The network of a kit, ready to evaluate."""
+    blueprint = Blueprint(card, kit.spec.size, card.classes, None, kit.trusted, kit.code)
+    weights = None if kit.code else weights_of(kit, card)
+    if kit.weights is not None:
+        state = unwrapped(read_state(kit.weights), card)
+        blueprint = blueprint._replace(classes=len(state.get(f"{card.head}.weight", ())), weights=state)
+    elif isinstance(weights, Path):
+        blueprint = blueprint._replace(weights=weights)
+    return Layered(build_network(blueprint), card, len(kit.spec.layers), kit.taps).eval()
 
 
-def build(card: Card, size: int, classes: int, weights: Any, seed: int = 0) -> nn.Module:
-    """A network with its published file, a state dict, or None as weights. What they leave open is seeded."""
+def build_network(blueprint: Blueprint, seed: int = 0) -> Built:
+    """What the weights leave open is seeded."""
+    card, weights = blueprint.card, blueprint.weights
+    try:
+        library = import_module(f"featurestore.extractors.networks.libraries.from_{card.library}")
+    except ModuleNotFoundError as error:
+        package = {"open_clip": "open_clip_torch"}.get(card.library, card.library)
+        raise FstoreError(f"{card.family} needs {error.name}. Run: pip install {package}") from error
     with TORCH_STATE, torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
         torch.default_generator.manual_seed(seed)
         try:
-            return _BUILDERS[card.library](card, size, classes, weights)
+            built: Built = library.build(blueprint)
+        except FstoreError:
+            raise
         except Exception as error:  # Readers and libraries raise nearly every type at a wrong file.
             source = f" in {weights}" if isinstance(weights, Path) else ""
             raise WeightsError(
-                f"The weights{source} do not fit {card.family} at size {size}: {_gist(error)}\n"
-                "Check that the file is whole and that --backbone names its architecture."
+                f"The weights{source} do not fit {card.family} at size {blueprint.size}: {_gist(error)}\n"
+                "Check that the file is whole, and that --backbone names its architecture with any settings it needs."
             ) from error
-
-
-def _timm(card: Card, size: int, classes: int, weights: Any) -> nn.Module:
-    """timm's own loader renames old tensors, and resamples a transformer's positions to the size."""
-    import timm
-
-    if isinstance(weights, Path):
-        source = {"file": str(weights), "custom_load": weights.suffix == ".npz"}
-    else:
-        source = {"state_dict": weights, "num_classes": classes, "label_offset": 0}
-    sizing: dict[str, Any] = {"img_size": size} if card.sized else {}
-    return timm.create_model(
-        card.architecture, weights is not None, pretrained_cfg_overlay=source, num_classes=classes, **sizing
-    )
-
-
-def _torchvision(card: Card, size: int, classes: int, weights: Any) -> nn.Module:
-    from torchvision.models import get_model
-
-    return _filled(get_model(card.architecture, num_classes=classes), weights)
-
-
-def _rescnn(card: Card, size: int, classes: int, weights: Any) -> nn.Module:
-    return _filled(ResCnn(size, classes), weights)
-
-
-_BUILDERS = {"timm": _timm, "torchvision": _torchvision, "fstore": _rescnn}
-
-
-def _filled(network: nn.Module, weights: Any) -> nn.Module:
-    if weights is not None:
-        network.load_state_dict(read_state(weights) if isinstance(weights, Path) else weights)
-    return network
+    return built
 
 
 def export_graph(network: Layered, size: int, path: Path) -> None:
     """Write the ONNX graph for one image. Tracing takes a fraction of the time that `dynamo` does."""
-    _spare_last_patches(network.network)
+    if not network.taps:
+        _spare_last_patches(network.network)
+    # The exporter switches its log on, and would print the whole graph to stdout if it fails.
+    network.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
     example = torch.zeros(1, len(network.scale), size, size)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(network, (example,), str(path), dynamo=False, opset_version=20)

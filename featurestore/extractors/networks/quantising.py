@@ -14,7 +14,7 @@ from PIL import Image
 from skimage import data
 
 from featurestore.arrays import Array
-from featurestore.extractors.networks.cards import Quantisation
+from featurestore.extractors.networks.catalogue import Quantisation
 from featurestore.extractors.networks.runtime import Graph
 
 # isort: split

@@ -23,15 +23,26 @@ class Graph:
         options.log_severity_level = 4
         options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
-        self._input = self._session.get_inputs()[0].name
+        (self._input,) = self._session.get_inputs()
         self._scale, self._shift = card.scaling()
+        self._channels_last = self._input.shape[-1] in (1, 3) and self._input.shape[1] not in (1, 3)
+        self._dtype = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16}.get(self._input.type, np.float32)
+        if self._dtype is np.uint8:  # such a graph scales for itself
+            self._scale, self._shift = np.ones_like(self._scale), np.zeros_like(self._shift)
 
     def feed(self, image: Bytes) -> dict[str, Array]:
-        """The input (1, channels, size, size). The scaling broadcasts a grey image to every channel."""
+        """The input for one image. The scaling broadcasts a grey image to every channel."""
         scaled = np.atleast_3d(image).transpose(2, 0, 1).astype(np.float32, order="C") * self._scale
         scaled += self._shift
-        return {self._input: scaled[None]}
+        laid_out = scaled.transpose(1, 2, 0) if self._channels_last else scaled
+        return {self._input.name: np.ascontiguousarray(laid_out[None], self._dtype)}
 
     def __call__(self, images: Sequence[Bytes]) -> list[Array]:
-        outputs = [self._session.run(None, self.feed(image)) for image in images]
-        return [np.concatenate(layer).reshape(len(images), -1) for layer in zip(*outputs, strict=True)]
+        outputs = [map(self._vector, self._session.run(None, self.feed(image))) for image in images]
+        return [np.array(layer, np.float32) for layer in zip(*outputs, strict=True)]
+
+    def _vector(self, output: Array) -> Array:
+        """The mean of a map, the first of some tokens, or else the output as it is."""
+        if output.ndim == 4:
+            return np.ravel(output.mean(axis=(1, 2) if self._channels_last else (2, 3)))
+        return np.ravel(output[:, 0] if output.ndim == 3 else output)

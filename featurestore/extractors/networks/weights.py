@@ -1,15 +1,11 @@
-"""A network's weights: downloaded once or a file of the user's own, and read without running any code."""
+"""Where a network's weights are: downloaded once, or a file of the user's own."""
 
-import hashlib
-import logging
-import os
+import re
 import sys
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.error import HTTPError
 
 import msgspec
@@ -19,14 +15,11 @@ from featurestore.drafts import replacing
 from featurestore.errors import WeightsError
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.cards import Card
+from featurestore.extractors.networks.checkpoints import read_state, unwrapped
+from featurestore.extractors.networks.hub import NotOnHub, hub_file
 from featurestore.machine import cache_folder
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 RANDOM = "random"
-_HUB_VARIABLES = "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME", "HOME"
-"""Those that move the hub's cache."""
 
 
 def sha256_of(file: Path) -> str:
@@ -51,44 +44,20 @@ def weights_of(kit: Kit, card: Card) -> Path | bytes | None:
 
 def landing_place(card: Card) -> Path:
     """Where published weights are looked for first, and so where a user can put them by hand."""
-    suffix = Path(card.file if card.repository else card.url).suffix
-    return cache_folder("weights") / f"{card.architecture}{suffix}"
+    suffix = Path(card.files[0] if card.repository else card.url).suffix
+    return cache_folder("weights") / f"{re.sub('[:/]', '--', card.architecture)}{suffix}"
 
 
 def published(card: Card) -> Path:
     """The file of a network's published weights. Once it is here, nothing asks the internet again."""
-    if not card.repository and not card.url:
+    if not card.is_published:
         raise WeightsError(f"{card.architecture} has no published weights. Give --weights FILE --name NAME.")
     if (place := landing_place(card)).exists():
         return place
-    return _in_hub_cache(card) if card.repository else _from_url(card)
-
-
-def _in_hub_cache(card: Card) -> Path:
-    """Asking the hub's client where it keeps a file takes a fifth of a small extraction, so its answer is kept."""
-    question = repr([card.repository, card.file, *map(os.environ.get, _HUB_VARIABLES)])
-    pointer = cache_folder("hub-files") / hashlib.sha256(question.encode()).hexdigest()
-    with suppress(OSError, ValueError, IndexError):
-        file = Path(pointer.read_text("utf-8"))
-        snapshot = file.parents[card.file.count("/")]
-        if file.is_file() and (snapshot.parents[1] / "refs" / "main").read_text("utf-8") == snapshot.name:
-            return file
-    file = _from_hub(card)
-    with suppress(OSError), replacing(pointer) as draft:
-        draft.write_text(str(file.absolute()), "utf-8")
-    return file
-
-
-def _from_hub(card: Card) -> Path:
-    import huggingface_hub as hub
-
-    if isinstance(cached := hub.try_to_load_from_cache(card.repository, card.file), str):
-        return Path(cached)
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hub.hf_hub_download(card.repository, card.file))
-    except Exception as error:  # Its HTTP client's errors share no base with its own.
-        raise _not_downloaded(card, hub.hf_hub_url(card.repository, card.file), error) from error
+        return hub_file(card.repository, *card.files) if card.repository else _from_url(card)
+    except NotOnHub as error:
+        raise _not_downloaded(card, error.url, error) from error
 
 
 def _from_url(card: Card) -> Path:
@@ -131,13 +100,16 @@ class OwnWeights:
         if known := cls._recall(digest):
             lengths = known.lengths
         elif card.library == "onnx":
-            lengths = {f"{card.head}.weight": card.classes}
+            lengths = {}
         else:
             lengths = {name: len(tensor) for name, tensor in read_state(file).items() if tensor.ndim}
         own = cls(str(file), digest, lengths)
         with replacing(cache_folder("own-weights") / digest) as draft:
             draft.write_bytes(msgspec.json.encode(own))
         return own
+
+    def classes(self, card: Card) -> int:
+        return card.classes if card.library == "onnx" else unwrapped(self.lengths, card).get(f"{card.head}.weight", 0)
 
     @classmethod
     def find(cls, digest: str) -> Path | None:
@@ -150,23 +122,3 @@ class OwnWeights:
         with suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode((cache_folder("own-weights") / digest).read_bytes(), type=cls)
         return None
-
-
-def read_state(weights: Path | bytes) -> dict[str, "Tensor"]:
-    """The tensors of safetensors or of a torch checkpoint. No code in a checkpoint is ever run."""
-    import safetensors.torch
-    from torch import Tensor
-
-    if isinstance(weights, bytes):
-        return safetensors.torch.load(weights)
-    from timm.models import load_state_dict
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            state = load_state_dict(str(weights), weights_only=True)
-    except Exception as error:
-        raise WeightsError(
-            f"{weights} is neither a .safetensors file nor a checkpoint of plain tensors. "
-            "Save the network's state_dict(), not the network."
-        ) from error
-    return {name: tensor for name, tensor in state.items() if isinstance(tensor, Tensor)}

@@ -1,0 +1,1 @@
+"""The libraries that networks come from. Each module has a `build` that returns a `Built`."""

@@ -1,0 +1,93 @@
+"""A network's inner layers: which there are, which end a stage, and the vector that each gives."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from math import isqrt
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from featurestore.extractors.networks.outlines import Outline
+
+_STAGES_OF_A_TRANSFORMER = 4
+
+
+def summary_of(output: Any) -> Tensor:
+    """(n, width): each channel's mean over the positions and then its deviation, after the class token if any."""
+    values: Tensor = _tensor_in(output)
+    if values.ndim == 2:
+        return values.clone()  # a later step may work in place
+    extras, over = [], (1, 2) if _has_channels_last(values) else (2, 3)
+    if values.ndim == 3:
+        prefix = int(values.shape[1]) - isqrt(int(values.shape[1])) ** 2
+        extras, values, over = [values[:, 0]] * bool(prefix), values[:, prefix:], (1,)  # type: ignore[assignment]
+    mean = _mean(values, over)
+    gaps = values - mean
+    return torch.cat([*extras, mean.flatten(1), _mean(gaps * gaps, over).sqrt().flatten(1)], dim=1)
+
+
+def _mean(values: Tensor, over: tuple[int, ...]) -> Tensor:
+    """ONNX Runtime pools a map in the layout of its convolutions, where a plain mean would reorder it first."""
+    return nn.functional.adaptive_avg_pool2d(values, 1) if over == (2, 3) else values.mean(over, keepdim=True)
+
+
+def _tensor_in(output: Any) -> Any:
+    return output[0] if isinstance(output, tuple | list) and output else output
+
+
+def _has_channels_last(values: Tensor) -> bool:
+    """Images are square, so the two equal axes are the positions."""
+    return values.ndim == 4 and int(values.shape[1]) == int(values.shape[2]) != int(values.shape[3])
+
+
+def outline_of(network: nn.Module, run: Callable[[], object]) -> Outline:
+    """From one `run` of the network. A module that is called twice has no one output, and is no layer."""
+    calls: list[tuple[str, Any]] = []
+
+    def record(name: str, _: nn.Module, __: object, output: object) -> None:
+        calls.append((name, _tensor_in(output)))
+
+    hooks = [each.register_forward_hook(partial(record, name)) for name, each in network.named_modules() if name]
+    run()
+    for hook in hooks:
+        hook.remove()
+    counts = Counter(name for name, _ in calls)
+    outputs = {
+        name: each for name, each in calls if counts[name] == 1 and isinstance(each, Tensor) and 1 < each.ndim < 5
+    }
+    return Outline(_declared(network, outputs) or _quarters(network, outputs) or _by_scale(outputs), list(outputs))
+
+
+def _declared(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
+    """The stages that timm lists, unless they are a transformer's blocks, which all have one scale."""
+    listed = [each for each in getattr(network, "feature_info", ()) if isinstance(each, dict)]
+    names = [each["module"] for each in listed]
+    return names if len({each["reduction"] for each in listed}) > 1 and outputs.keys() >= set(names) else []
+
+
+def _quarters(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
+    """Evenly spaced blocks, where a row of equal ones holds most of the weights that images pass through."""
+
+    def size(names: list[str]) -> int:
+        return sum(
+            each.numel() for each in {each for name in names for each in network.get_submodule(name).parameters()}
+        )
+
+    for name, module in network.named_modules():
+        blocks = [f"{name}.{child}" for child, _ in module.named_children()]
+        is_row = isinstance(module, nn.Sequential | nn.ModuleList) and outputs.keys() >= set(blocks)
+        if is_row and len({outputs[each].shape for each in blocks}) == 1 and 2 * size(blocks) > size(list(outputs)):
+            count = min(len(blocks), _STAGES_OF_A_TRANSFORMER)
+            return [blocks[len(blocks) * (stage + 1) // count - 1] for stage in range(count)]
+    return []
+
+
+def _by_scale(outputs: dict[str, Tensor]) -> list[str]:
+    """The last output at each scale."""
+    last: dict[int, str] = {}
+    for name, output in outputs.items():
+        if output.ndim > 2 and (side := output.shape[2] if output.ndim == 4 else isqrt(output.shape[1])) > 1:
+            last[side] = name
+    return [last[side] for side in sorted(last, reverse=True)]
