@@ -31,7 +31,7 @@ class Features:
     def families(self) -> list[list[Spec]]:
         """The sets that users see as one: a set with its views, or all networks of a trained model."""
         families: dict[str, list[Spec]] = {}
-        for spec in sorted(self.specs(), key=lambda spec: (spec.name, spec.size, spec.view, spec.network)):
+        for spec in sorted(self.specs(), key=lambda spec: (spec.name, spec.size, spec.view, spec.network, spec.layers)):
             families.setdefault(_family(spec), []).append(spec)
         return list(families.values())
 

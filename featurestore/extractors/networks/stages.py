@@ -68,7 +68,7 @@ def _declared(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
 
 
 def _quarters(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
-    """Evenly spaced blocks, where a row of equal ones holds most of the weights that images pass through."""
+    """Evenly spaced blocks, where a row of equal ones holds nearly all the weights that images pass through."""
 
     def size(names: list[str]) -> int:
         return sum(
@@ -78,7 +78,7 @@ def _quarters(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
     for name, module in network.named_modules():
         blocks = [f"{name}.{child}" for child, _ in module.named_children()]
         is_row = isinstance(module, nn.Sequential | nn.ModuleList) and outputs.keys() >= set(blocks)
-        if is_row and len({outputs[each].shape for each in blocks}) == 1 and 2 * size(blocks) > size(list(outputs)):
+        if is_row and len({outputs[each].shape for each in blocks}) == 1 and size(blocks) > 0.75 * size(list(outputs)):
             count = min(len(blocks), _STAGES_OF_A_TRANSFORMER)
             return [blocks[len(blocks) * (stage + 1) // count - 1] for stage in range(count)]
     return []
