@@ -11,7 +11,12 @@ from featurestore.errors import UsageError
 Span: TypeAlias = tuple[float, float]
 """The values that are shown as black and as white."""
 
-_ENOUGH_PIXELS, _ENOUGH_PAIRS = 2**14, 2**10
+_ENOUGH_PIXELS, _ENOUGH_PAIRS = 2**16, 2**10
+"""With fewer pixels, a percentile depends on which of them are seen, and so on the width of any padding."""
+_GROUND = 0.85
+"""A value that fills more of a picture than this is its ground, and no padding."""
+_FEW_LEVELS = 16
+"""A picture of no more is a mask or a chart, in which every value matters."""
 _STRAYS = 3
 """So many pixels at either end may be dead or hot, however little else there is to see."""
 
@@ -55,12 +60,14 @@ def span_of(pixels: Array, counted: Mask | None, scale: Span | None) -> Span:
     Each choice fades into the next, so that pictures which are nearly the same come out nearly the same.
     """
     # An even step would see only one colour of a sensor's mosaic.
-    step = (isqrt((pixels.shape[0] * pixels.shape[1] - 1) // _ENOUGH_PIXELS) + 1) | 1
-    seen = pixels[::step, ::step] if counted is None else pixels[::step, ::step][counted[::step, ::step]]
-    levels, counts = np.unique(_as_floats(seen), return_counts=True)
+    too_many = (pixels.shape[0] * pixels.shape[1] - 1) // _ENOUGH_PIXELS
+    down = (isqrt(too_many) + 1) | 1
+    grid = np.s_[::down, :: (too_many // down + 1) | 1]
+    seen = pixels[grid] if counted is None else pixels[grid][counted[grid]]
+    levels, counts = _histogram(seen)
     if _is_widened(levels):
         return 0, 65535
-    span, trust = _bulk(pixels, levels.astype(float), counts)
+    span, trust = _bulk(pixels, levels, counts)
     if trust < 1:
         span = _between(_extremes(pixels if counted is None else pixels[counted]), span, trust)
     if span[0] == span[1]:
@@ -71,6 +78,18 @@ def span_of(pixels: Array, counted: Mask | None, scale: Span | None) -> Span:
 def _as_floats(pixels: Array) -> Array:
     """A copy that holds every value. It also sorts several times faster than 16-bit integers do."""
     return pixels.astype(np.result_type(pixels, np.float32))
+
+
+def _histogram(pixels: Array) -> tuple[Array, Array]:
+    """The distinct values and their counts, less a lowest or highest that stands apart, as padding or a marker does."""
+    levels, counts = np.unique(_as_floats(pixels), return_counts=True)
+    levels = levels.astype(float)
+    if len(levels) <= _FEW_LEVELS:
+        return levels, counts
+    gap, most = (levels[-2] - levels[1]) / 4, _GROUND * pixels.size
+    start = 1 if levels[1] - levels[0] > gap and counts[0] < most else None
+    stop = -1 if levels[-1] - levels[-2] > gap and counts[-1] < most else None
+    return levels[start:stop], counts[start:stop]
 
 
 def _is_widened(levels: Array) -> bool:
@@ -84,7 +103,7 @@ def _bulk(pixels: Array, levels: Array, counts: Array) -> tuple[Span, float]:
 
     It lies elsewhere if there are few levels, as in a mask, or only noise between them, as in the sky between stars.
     """
-    if len(levels) <= 16:
+    if len(levels) <= _FEW_LEVELS:
         return (0, 0), 0
     # Padding and a burnt-in marker have one value each: the lowest, the highest, or one far commoner than the next.
     weights = np.zeros(len(levels))
@@ -96,15 +115,16 @@ def _bulk(pixels: Array, levels: Array, counts: Array) -> tuple[Span, float]:
     margins = (high - low) * np.array([0.3, 1])
     weights *= np.interp(levels, [*(low - margins[::-1]), *(high + margins)], [0, 1, 1, 0]) if low < high else 1
     black, white = _quantiles(levels, weights, 0.01, 0.99)
-    # What fills nearly all of a picture is its ground, and no padding.
     ground = float(levels[counts.argmax()])
-    span = _between((min(black, ground), max(white, ground)), (black, white), _fade(share, 0.05, 0.15))
-    return span, min(_fade(len(levels), 16, 32), _fade(_detail(pixels, levels, low, high), 3.5, 5))
+    span = _between((min(black, ground), max(white, ground)), (black, white), _fade(share, 0.05, 1 - _GROUND))
+    variety = _fade(len(levels), _FEW_LEVELS, 2 * _FEW_LEVELS)
+    return span, min(variety, _fade(_detail(pixels, levels, low, high), 3.5, 5))
 
 
 def _quantiles(levels: Array, weights: Array, *shares: float) -> list[float]:
-    totals = weights.cumsum()
-    return list(map(float, levels[totals.searchsorted(totals[-1] * np.array(shares))]))
+    """Between levels, so that a few pixels more or less move none of them by a whole level."""
+    middles, counted = weights.cumsum() - weights / 2, weights > 0
+    return list(map(float, np.interp(weights.sum() * np.array(shares), middles[counted], levels[counted])))
 
 
 def _detail(pixels: Array, levels: Array, low: float, high: float) -> float:
@@ -119,11 +139,13 @@ def _detail(pixels: Array, levels: Array, low: float, high: float) -> float:
 
 def _extremes(pixels: Array) -> Span:
     """The lowest and the highest value; without the strays, unless those are all that there is to see."""
-    ranked = np.sort(_as_floats(pixels), axis=None)
-    if not len(ranked):
+    levels, counts = _histogram(pixels)
+    if not len(levels):
         return 0, 0
-    strays = _STRAYS if len(ranked) > 100 and ranked[_STRAYS] < ranked[-1 - _STRAYS] else 0
-    return float(ranked[strays]), float(ranked[-1 - strays])
+    totals = counts.cumsum()
+    low, high = totals.searchsorted([_STRAYS + 1, totals[-1] - _STRAYS]) if totals[-1] > 100 else (0, 0)
+    black, white = levels[[low, high] if low < high else [0, -1]].tolist()
+    return black, white
 
 
 def _fade(value: float, start: float, end: float) -> float:

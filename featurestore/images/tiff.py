@@ -103,7 +103,7 @@ def _opacity(band: Array, scale: Span | None) -> Bytes:
 
 def _unmultiplied(values: Array, alpha: Bytes, scale: Span | None) -> Array:
     plain = (values.T * 255.0 / np.maximum(alpha.T, 1)).T
-    return np.asarray(plain.clip(*scale) if scale else plain, values.dtype)
+    return np.asarray(plain.round().clip(*scale) if scale else plain, values.dtype)
 
 
 def _palette(page: TiffPage) -> Bytes:

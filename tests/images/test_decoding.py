@@ -199,7 +199,7 @@ def test_deep_transparency_equals_its_8_bit_twin():
     premultiplied = np.dstack([COLOUR // 2, np.full_like(GREY, 128)])
     for layers in premultiplied, wide(premultiplied):
         data = as_tiff(layers, photometric="rgb", extrasamples=["assocalpha"])
-        assert np.abs(pixels_of(data).astype(int) - COLOUR // 2).max() <= 1
+        assert np.array_equal(pixels_of(data), COLOUR // 2)
 
 
 def test_two_channels_are_magenta_and_green():

@@ -18,8 +18,9 @@ from featurestore.images.decoding import decode
 from featurestore.images.preparing import prepare
 
 RAMP = np.add.outer(np.arange(64), 2 * np.arange(64)) / 189
-BLOBS = Image.fromarray(np.random.default_rng(0).random((9, 9), np.float32)).resize((300, 200))
-SCENES = {"ramp": RAMP, "blobs": np.asarray(BLOBS, float).clip(0), "coins": data.coins() / 255}
+BLOBS = np.asarray(Image.fromarray(np.random.default_rng(0).random((9, 9), np.float32)).resize((300, 200)), float)
+SCENES = {"ramp": RAMP, "blobs": BLOBS.clip(0) / BLOBS.max(), "coins": data.coins() / 255}
+"""Each from 0 to 1, so that 60,000 times one of them can rise by 1% and still fit in 16 bits."""
 LIMIT = 0.02 * 255
 
 
@@ -57,6 +58,28 @@ def test_padding_moves_a_picture_by_under_2_percent(pixels, width, value):
 @given(deep_pictures())
 def test_values_that_rise_by_1_percent_move_a_picture_by_2_percent_at_most(pixels):
     assert np.abs(shown(np.rint(pixels * 1.01).astype(pixels.dtype)) - shown(pixels)).max() <= LIMIT
+
+
+@pytest.mark.parametrize("value", [0, 65535])
+@pytest.mark.parametrize("name", ["camera", "moon", "clock", "cell"])
+def test_padding_and_a_marker_leave_a_dim_photograph_of_few_levels_as_it_is(name, value):
+    plain = shown(pixels := getattr(data, name)()[:200, :200] * np.uint16(4) + 1000)
+    for width in 1, 7, 20:
+        padded = shown(np.pad(pixels, width, constant_values=value))
+        assert np.abs(padded[width:-width, width:-width] - plain).max() < LIMIT
+    pixels[:6, :6] = value
+    assert np.abs(shown(pixels) - plain)[6:].max() < LIMIT
+
+
+def test_no_bar_of_a_chart_is_padding():
+    pixels = np.tile(np.uint16(2 ** np.arange(7, 17) - 1), (50, 1))
+    assert np.abs(shown(pixels) - pixels / 257).max() <= 1
+
+
+def test_the_ground_of_a_sparse_picture_is_no_padding():
+    pixels = np.zeros((128, 128), np.uint16)
+    pixels[:20, :23] = 2000 + 25 * np.arange(23)
+    assert np.abs(shown(pixels) - pixels / 10).max() < LIMIT
 
 
 def test_no_depth_makes_the_scale_jump(as_dicom):
