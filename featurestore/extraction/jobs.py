@@ -84,17 +84,18 @@ def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[
     for image, path in zip(dataset["hash"], dataset["path"], strict=True):
         paths.setdefault(image, []).append(path)
     hashes = sorted(paths)
-    held, doubts = np.column_stack([store.features[spec].holds(hashes) for spec in specs]), Doubts.of(store, hashes)
+    held = np.column_stack([store.features[spec].holds(hashes) for spec in specs])
+    doubts = Doubts.of(store, hashes)
     outdated = held & np.column_stack([doubts.outdated(spec) for spec in specs])
     for row in np.flatnonzero(outdated.any(axis=1)):
         outdated[row] &= any(Path(dataset.root, path).is_file() for path in paths[hashes[row]])
     lacks = ~held | outdated
-    return [
-        Job(
-            hashes[row], dataset.root, paths[hashes[row]], *(list(compress(specs, of[row])) for of in (lacks, outdated))
-        )
-        for row in np.flatnonzero(lacks.any(axis=1))
-    ]
+
+    def job(row: int) -> Job:
+        missing, old = list(compress(specs, lacks[row])), list(compress(specs, outdated[row]))
+        return Job(hashes[row], dataset.root, paths[hashes[row]], missing, old)
+
+    return [job(row) for row in np.flatnonzero(lacks.any(axis=1)).tolist()]
 
 
 def cut_into_lots(jobs: Sequence[Job], specs: Sequence[Spec], files: int) -> list[Lot]:

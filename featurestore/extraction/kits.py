@@ -106,8 +106,9 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
     chosen = {key: value for key in ("normalise", "precision") if (value := getattr(choices, key))}
     settings = {key: (value,) for key, value in chosen.items() if any(key in spec.settings for spec in made)}
     settings |= {"range": (choices.range,)} if choices.range else {}
+    wanted = replace(term, settings=settings | dict(term.settings))
     try:
-        spec = store.features.find(replace(term, settings=settings | dict(term.settings)))[0]
+        spec = store.features.find(wanted)[0]
     except MissingFeaturesError:
         if term.digest:
             raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
@@ -121,7 +122,7 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
         return spec
     from featurestore.cohorts.models import ALL
 
-    for other in store.features.family(term):
+    for other in store.features.family(wanted):
         if other.network == ALL:
             return other
     raise term.error(f"{term.name} has no network that was trained on all rows. Run its fstore train again.")

@@ -21,7 +21,7 @@ from featurestore.feedback import note
 from featurestore.images.depth import parse_range
 from featurestore.images.picture import Picture
 from featurestore.machine import in_parallel
-from featurestore.specs import Spec
+from featurestore.specs import SURVEYS, Spec
 from featurestore.storage.store import Store
 
 _POLL_SECONDS = 0.5
@@ -82,8 +82,7 @@ class _Streams:
         inputs: dict[Spec, dict[str, Any]] = defaultdict(dict)
         for job in batch:
             if not self._stop.is_set() and (picture := self.harvest.open(job)):
-                ranges = {str(spec.settings.get("range", "")) for spec in job.specs if spec.settings} or {""}
-                if any(picture.goes_flat(parse_range(each) if each else None) for each in ranges):
+                if _goes_flat(picture, job.specs):
                     self.harvest.flat.add(job.hash)
                 for spec, prepared in self._prepared(picture, job.specs):
                     inputs[spec][job.hash] = prepared
@@ -92,6 +91,12 @@ class _Streams:
     def _prepared(self, picture: Picture, specs: Sequence[Spec]) -> list[tuple[Spec, Any]]:
         once = cache(lambda prepare, view: prepare(picture, view))
         return [(spec, once(self._engines[spec].prepare, spec.view)) for spec in specs]
+
+
+def _goes_flat(picture: Picture, specs: Sequence[Spec]) -> bool:
+    """Under the range of any of the sets. The surveys take no range, and so count only where they are all there is."""
+    ranges = {spec.settings.get("range") for spec in specs if spec not in SURVEYS} or {None}
+    return any(picture.goes_flat(parse_range(str(each)) if each else None) for each in ranges)
 
 
 def _computed(spec: Spec, engine: Engine, inputs: Mapping[str, Any]) -> Vectors:

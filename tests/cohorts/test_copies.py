@@ -203,7 +203,7 @@ def test_damaged_sketches_are_owned_up_to_until_they_are_extracted_again(tmp_pat
     assert fs.audit(store).duplicates == sets_of(images)
 
 
-def test_an_old_store_says_what_it_missed_and_gains_sketches_alone(tmp_path):
+def test_an_old_store_says_what_it_missed_and_gains_sketches(tmp_path):
     store = fs.Store(shutil.copytree(RELEASED / "store", tmp_path / "store"))
     store.datasets.save(fs.Dataset(**vars(store.datasets.load()) | {"root": str(tmp_path / "gone")}))
     cure = "fstore extract --dataset kinds --backbone survey"
@@ -213,5 +213,5 @@ def test_an_old_store_says_what_it_missed_and_gains_sketches_alone(tmp_path):
     assert "No cop" not in str(fs.audit(store))
     fs.add(store, RELEASED / "images", dataset="kinds")
     computed = {group.name: group.computed for group in fs.extract(store, "survey").features}
-    assert computed == {"survey@32": 0, SKETCH.short_name: 28}
+    assert computed == {"survey@32": 8, SKETCH.short_name: 28}  # the first release read 8 of its files otherwise
     assert fs.audit(store).caveats == []

@@ -10,12 +10,15 @@ import pytest
 from PIL import Image
 
 import featurestore as fs
+from featurestore import sketches
+from featurestore.cohorts.copies.finding import Copies
+from featurestore.cohorts.links import merge_equal
 from featurestore.errors import MissingFeaturesError
 from featurestore.expressions import parse_terms
 from featurestore.extraction import jobs, rechecking
 from featurestore.extractors import backbones
 from featurestore.images.revisions import name_code
-from featurestore.specs import SURVEY
+from featurestore.specs import SKETCH, SURVEY
 from featurestore.storage.hashes import packed
 from featurestore.storage.segments import Decoding
 
@@ -114,9 +117,13 @@ def lbp(store):
 def test_only_the_images_whose_pixels_change_are_computed_again_and_only_once(at_hand, monkeypatch):
     opened, read_picture = [], jobs.read_picture
     monkeypatch.setattr(jobs, "read_picture", lambda file, image: opened.append(image) or read_picture(file, image))
+    specs = at_hand.features.specs()
+    # Sketches are new, and need every image once. With those in place, no plain image is opened.
+    hashes = at_hand.features[SURVEY].hashes()
+    at_hand.features[SKETCH].append(hashes, {"sketch": np.zeros((len(hashes), sketches.BYTES), np.uint8)}, "survey")
     assert extract_all(at_hand) == [(8, 20)] * 11
     assert set(kinds_of(at_hand, opened)) == {*CHANGED, *KEPT, "broken.png"}
-    for spec in at_hand.features.specs():
+    for spec in specs:
         assert replaced(at_hand, spec) == ([] if spec.network in ("0", "1") else CHANGED), spec.full_name()
     opened.clear()
     assert extract_all(at_hand) == [(0, 28)] * 11
@@ -204,15 +211,29 @@ def test_pngs_that_the_release_took_for_plain_are_found_by_their_headers(tmp_pat
     assert fs.extract(store, "pixels").features[0].computed == 0
 
 
-def test_an_old_model_is_kept_and_named_as_old_until_it_is_trained_again(store):
-    def train():
-        return fs.train(store, "rescnn", size=8, cv=2, epochs=2, batch=8)
+def train(store):
+    return fs.train(store, "rescnn", size=8, cv=2, epochs=2, batch=8)
 
-    trained, group = train(), f"rescnn@8#{EXPECTED['model'][:8]}"
+
+def test_an_old_model_is_kept_and_named_as_old_until_it_is_trained_again(store, monkeypatch):
+    def as_the_release_linked(copies, hashes):
+        """It also took the two drawings that it saw as black for copies, and a model's id follows from its folds."""
+        thumbnails = store.features[SURVEY].read(hashes, "thumbnail")
+        return merge_equal(np.arange(len(hashes)), np.array([each.tobytes() for each in thumbnails], object))
+
+    monkeypatch.setattr(Copies, "groups", as_the_release_linked)
+    trained, group = train(store), f"rescnn@8#{EXPECTED['model'][:8]}"
     assert trained.model == EXPECTED["model"]
     assert [network.cached for network in trained.networks] == [True] * 3
     fs.extract(store, "rescnn", images=RELEASED / "images", dataset="kinds")
     for notes in trained.notes, fs.evaluate(store, "rescnn").findings.notes:
         assert notes[-1].endswith(f"fstore rm '{group}'")
     fs.rm(store, group, yes=True)
-    assert "older fstore" not in str([train().notes, fs.evaluate(store, "rescnn").findings.notes])
+    assert "older fstore" not in str([train(store).notes, fs.evaluate(store, "rescnn").findings.notes])
+
+
+def test_other_groups_make_another_model_and_the_old_one_stays(at_hand):
+    trained = train(at_hand)
+    assert trained.model != EXPECTED["model"]
+    assert "older fstore" not in str([trained.notes, fs.evaluate(at_hand, trained.features).findings.notes])
+    assert "An older fstore trained" in str(fs.evaluate(at_hand, f"rescnn#{EXPECTED['model']}").findings.notes)
