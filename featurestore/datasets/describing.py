@@ -68,7 +68,8 @@ def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict
         return columns, notes
     from featurestore.datasets.joining import join_tables
 
-    joined = join_tables(files, how, filled=columns)
+    # A remembered choice of no classes gives way to a later table.
+    joined = join_tables(files, how, filled=[name for name, own in columns.items() if name != "label" or any(own)])
     columns, notes, unlisted = columns | joined.columns, notes + joined.notes, joined.unlisted
     if "label" in joined.columns and (filled := _left_to_folders(columns["label"], unlisted, layout)):
         columns["label"] = [layout.labels[file] if file in filled else own for file, own in enumerate(columns["label"])]
@@ -80,15 +81,15 @@ def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict
 
 
 def _left_to_folders(labels: list[str], unlisted: list[int], layout: Layout) -> set[int]:
-    """The files in class folders that the tables never reach into, if both speak of the same classes.
+    """The unlisted files in class folders, if the tables label only images outside those, and by the same classes.
 
-    An image that is missing from among listed ones may have been left out on purpose, and stays unlabelled.
+    A table that reaches into class folders overrules them, and may have left an image out on purpose.
     """
-    if not unlisted or set(map(word_key, set(labels) - {""})).isdisjoint(map(word_key, set(layout.labels))):
+    if not unlisted or any(own and of_folder for own, of_folder in zip(labels, layout.labels, strict=True)):
         return set()
-    listed_files = set(range(len(labels))).difference(unlisted)
-    reached = {layout.splits[file] for file in listed_files if layout.labels[file]}
-    return {file for file in unlisted if layout.labels[file] and layout.splits[file] not in reached}
+    of_tables, of_folders = ({word_key(label) for label in set(own) if label} for own in (labels, layout.labels))
+    are_same = 2 * len(of_tables & of_folders) > len(of_tables)
+    return {file for file in unlisted if layout.labels[file]} if are_same else set()
 
 
 def _without_classes(splits: list[str], labels: list[str]) -> list[str]:
@@ -172,11 +173,16 @@ def _smallest_hashes(patients: list[str], hashes: Texts) -> list[str]:
     if not any(patients):
         return patients
     keys = {patient: word_key(patient) for patient in set(patients)}
-    pairs = sorted(set(zip(hashes.tolist(), map(keys.__getitem__, patients), strict=True)), reverse=True)
-    smallest = {key: image for image, key in pairs if key}
-    owners, claims = Counter(image for image, _ in pairs), Counter(smallest.values())
-    smallest |= {key: image for image, key in pairs if key and claims[smallest[key]] > 1 and owners[image] == 1}
-    return [smallest.get(keys[patient], "") for patient in patients]
+    images = defaultdict(set)
+    for patient, image in zip(patients, hashes.tolist(), strict=True):
+        images[keys[patient]].add(image)
+    groups = {key: min(own) for key, own in images.items() if key}
+    claims = Counter(groups.values())
+    if contested := [key for key, image in groups.items() if claims[image] > 1]:
+        owners = Counter(image for own in images.values() for image in own)
+        for key in contested:
+            groups[key] = min(images[key], key=lambda image: (owners[image] > 1, image))
+    return [groups.get(keys[patient], "") for patient in patients]
 
 
 def _compile_pattern(text: str) -> re.Pattern[str]:

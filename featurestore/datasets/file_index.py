@@ -21,6 +21,7 @@ class FileIndex:
     def __init__(self, root: Path, paths: Sequence[str]) -> None:
         self.root, self.paths = root, paths
         self._root_name = path_key(root.name)
+        self._keys: dict[str, str] = {}
         self._whole: dict[str, list[int]] = defaultdict(list)
         self._tails: dict[str, list[int]] = defaultdict(list)
         for file, path in enumerate(paths):
@@ -34,9 +35,13 @@ class FileIndex:
         """Whether the cell ends in the name of some file."""
         return bool(self._key(cell))
 
-    def split_of(self, file: int) -> str:
-        """The split that the file's folders name, the root's among them."""
-        return last_split([*self._root_names, *self.paths[file].split("/")[:-1]])
+    def has_path(self, cell: str) -> bool:
+        """Whether all of the cell is the end of some file's path."""
+        return path_key(cell) in self._tails
+
+    def in_split(self, split: str, files: list[int]) -> list[int]:
+        """The files, without those whose folders name another split. The root is among their folders."""
+        return [file for file in files if self._split_of(file) in (split, "")] if split else files
 
     def find(self, cells: Iterable[str], folder: str = "") -> dict[str, list[int]]:
         """The candidate files of each cell that has any. `folder` is the table's own, if that lies below the root.
@@ -60,6 +65,11 @@ class FileIndex:
         return {}
 
     def _key(self, cell: str) -> str:
+        if cell not in self._keys:
+            self._keys[cell] = self._as_path(cell)
+        return self._keys[cell]
+
+    def _as_path(self, cell: str) -> str:
         """The cell as a path that ends in a file's name, if need be as a link or a number that lost its zeros."""
         if self._has_name(key := path_key(cell)):
             return key
@@ -96,8 +106,10 @@ class FileIndex:
         return self._in_split_of(key, next((self._tails[tail] for tail in _tails(key) if tail in self._tails), []))
 
     def _in_split_of(self, key: str, files: list[int]) -> list[int]:
-        split = last_split(key.split("/")[:-1])
-        return [file for file in files if self.split_of(file) in (split, "")] if split else files
+        return self.in_split(last_split(key.split("/")[:-1]), files) if files else []
+
+    def _split_of(self, file: int) -> str:
+        return last_split([*self._root_names, *self.paths[file].split("/")[:-1]])
 
     def _first(self, keys: Iterable[str]) -> list[int]:
         return next((self._whole[key] for key in keys if key in self._whole), [])
@@ -120,5 +132,7 @@ def _stem(key: str) -> str:
 
 def _tails(key: str) -> list[str]:
     """`a/b/c`, `b/c` and `c`."""
-    names = key.split("/")
-    return ["/".join(names[start:]) for start in range(len(names))]
+    tails = [key]
+    while key := key.partition("/")[2]:
+        tails.append(key)
+    return tails

@@ -20,11 +20,11 @@ def findings_in(label: str) -> list[str]:
         return [finding for pair in _QUOTED.findall(found["items"]) if (finding := "".join(pair).strip())]
     if SEPARATOR not in label or _TICKS.fullmatch(label):  # in 0|1|0, the order is the meaning
         return [label]
-    return [finding.strip() for finding in label.split(SEPARATOR) if finding.strip()]
+    return [finding.strip() for finding in label.split(SEPARATOR) if finding.strip()] or [label]
 
 
 def as_label(findings: Iterable[str]) -> str:
-    return SEPARATOR.join(sorted(set(findings))) if (findings := list(findings)) else NO_FINDING
+    return SEPARATOR.join(sorted(own)) if (own := set(findings)) else NO_FINDING
 
 
 def label_key(label: str) -> str:
@@ -35,7 +35,8 @@ def label_key(label: str) -> str:
 def unify_findings(labels: Sequence[str], apart: Collection[str]) -> tuple[list[str], dict[str, str]]:
     """As `unify`, finding by finding. Where every label is a list of one, each stays as it is written."""
     parts = {label: findings_in(label) for label in set(labels)}
-    if all(len(own) == 1 and (not label or label != own[0]) for label, own in parts.items()):
+    are_lists = {own != [label] for label, own in parts.items() if label}
+    if len(are_lists) < 2 and all(len(own) == 1 for own in parts.values()):
         return unify(labels, apart)
     findings = [finding for label in labels for finding in parts[label]]
     kept = {finding for label in apart for finding in findings_in(label)}

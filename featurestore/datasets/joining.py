@@ -16,6 +16,7 @@ from featurestore.datasets.label_table import (
     SPLIT_NAMES,
     LabelTable,
     read_label_table,
+    title_key,
 )
 from featurestore.datasets.matching import guess_path_column, rows_of_files
 from featurestore.datasets.spelling import word_key
@@ -127,7 +128,9 @@ def _take_named(matches: list[_Match], column: str, names: list[str], option: st
             match.sources[column] = list(dict.fromkeys(each for each in found if each is not None))
     for table in (match.table for match in _lacking(matches, column)):
         missing = next((title for title in titles(table) if table.find(title) is None), names[0])
-        raise table.ask(f"has no column {missing!r}", option)
+        is_elsewhere = any(column in match.sources for match in matches)
+        cure = " Or give the column one name in all tables, or leave this table out." if is_elsewhere else ""
+        raise table.ask(f"has no column {missing!r}", option, also=cure)
 
 
 def _guess_groups(matches: list[_Match]) -> None:
@@ -153,8 +156,12 @@ def _guess_labels(matches: list[_Match]) -> None:
         ]
         if len(usual) == 1 or (not usual and is_one_hot(table, spare, match.image_rows())):
             match.sources["label"] = usual or spare
+    # What is no label in `train.csv` is none in a `test.csv` that has the same columns but for the label.
+    labelled = [match for match in matches if "label" in match.sources]
+    others = {title_key(match.table.header[column]) for match in labelled for column in match.spare()}
     for match in _lacking(matches, "label"):
-        table, spare = match.table, match.spare()
+        table = match.table
+        spare = [column for column in match.spare() if title_key(table.header[column]) not in others]
         if len(spare) > 1:
             raise table.ask("has several columns that could hold labels", "--label-column", spare, _offer_ticks(match))
         if spare and _may_be_private(table, spare[0]):
@@ -178,20 +185,27 @@ def _may_be_private(table: LabelTable, column: int) -> bool:
 
 def _values(matches: list[_Match], column: str, paths: Sequence[str]) -> list[str]:
     """Each file's value, on which all its rows must agree."""
-    giving = [(match, match.values(column)) for match in matches if column in match.sources]
     values = [""] * len(paths)
-    for match, cells in giving:
+    for match in (match for match in matches if column in match.sources):
+        cells = match.values(column)
         for file, rows in match.rows.items():
-            for cell in filter(None, map(cells.__getitem__, rows)):
-                if values[file] not in ("", cell) and label_key(values[file]) != label_key(cell):
-                    claims = [
-                        f"{own[row]!r} in row {each.table.numbers[row]} of {each.table.name}"
-                        for each, own in giving
-                        for row in each.rows.get(file, ())
-                    ]
-                    raise DataError(f"{paths[file]} is given more than one {column}: {examples(claims, 10)}. Keep one.")
-                values[file] = max(values[file], cell)
+            for row in rows:
+                old, new = values[file], cells[row]
+                if old and new and old != new and label_key(old) != label_key(new):
+                    raise _disagreement(matches, column, file, paths[file])
+                values[file] = max(old, new)
     return values
+
+
+def _disagreement(matches: list[_Match], column: str, file: int, path: str) -> DataError:
+    giving = [(match, match.values(column)) for match in matches if column in match.sources]
+    claims = [
+        f"{cells[row]!r} in row {match.table.numbers[row]} of {match.table.name}"
+        for match, cells in giving
+        for row in match.rows.get(file, ())
+    ]
+    cure = ", or write several findings in one cell, as A|B" if column == "label" else ""
+    return DataError(f"{path} is given more than one {column}: {examples(claims, 10)}. Keep one{cure}.")
 
 
 def _notes(match: _Match) -> list[str]:

@@ -12,7 +12,7 @@ from featurestore.datasets.sheets import Sheet, read_sheets
 from featurestore.datasets.spelling import tidy
 from featurestore.errors import DataError, UsageError
 from featurestore.images.formats import is_named_as_image
-from featurestore.wording import examples
+from featurestore.wording import counted, examples
 
 LABEL_NAMES = re.compile(r"(class|finding)?labels?|class(name)?|category|findings?|diagnosis|dx|target")
 GROUP_NAMES = re.compile(r"(patient|subject|participant)(id|no|number)?")
@@ -66,7 +66,7 @@ class LabelTable:
 
 def read_label_table(file: Path, named: Sequence[str], index: FileIndex) -> LabelTable:
     """The one sheet that names images, from its header down. The header should have the `named` columns."""
-    sheets = [sheet for sheet in read_sheets(file) if any(map(_is_filled, sheet.rows))]
+    sheets = [sheet for sheet in read_sheets(file, index) if any(map(_is_filled, sheet.rows))]
     if not sheets:
         raise DataError(f"{file} is empty. It needs a header and a row for each image.")
     if len(sheets) > 1:
@@ -74,7 +74,9 @@ def read_label_table(file: Path, named: Sequence[str], index: FileIndex) -> Labe
     if len(sheets) > 1:
         names = " and ".join(sheet.name for sheet in sheets)
         raise DataError(f"Both {names} name images. Save the rows that you want as a table of their own.")
-    return _below_header(file, sheets[0], _header_row(sheets[0], named, index))
+    table = _below_header(file, sheets[0], _header_row(sheets[0], named, index))
+    _check_widths(table, index, is_spaced=sheets[0].is_spaced)
+    return table
 
 
 def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int | None:
@@ -101,14 +103,23 @@ def _below_header(file: Path, sheet: Sheet, top: int | None) -> LabelTable:
         titles, start = sheet.rows[top], top + 1
     numbered = enumerate(sheet.rows[start:], start + 1)
     rows = {number: row for number, row in numbered if _is_filled(row) and row != titles}
-    for number, row in rows.items():
-        if len(row) > len(titles) and _is_filled(row[len(titles) :]):
-            raise DataError(
-                f"Row {number} of {sheet.name} has {len(row)} cells, but the table has {len(titles)} columns. "
-                "Name every column, and put quotation marks round a value that holds the separator."
-            )
     header = [tidy(title) or f"column{number}" for number, title in enumerate(titles, 1)]
     return LabelTable(file, sheet.name, header, list(rows.values()), list(rows), sheet.encoding, top is not None)
+
+
+def _check_widths(table: LabelTable, index: FileIndex, *, is_spaced: bool) -> None:
+    """Refuse a row whose cells may have slipped into other columns."""
+    columns = len(table.header)
+    for number, row in zip(table.numbers, table.rows, strict=True):
+        is_long = len(row) > columns and _is_filled(row[columns:])
+        if is_long or (is_spaced and 1 < len(row) < columns and any(map(index.knows, row))):
+            cure = (
+                "Spaces separate its cells, so none can be empty or hold a space. Save it with commas or tabs."
+                if is_spaced
+                else "Name every column, and put quotation marks round a value that holds the separator."
+            )
+            sizes = f"{len(row)} cells, but the table has {counted(columns, 'column')}"
+            raise DataError(f"Row {number} of {table.name} has {sizes}. {cure}")
 
 
 def _first_image_row(rows: list[list[str]], index: FileIndex) -> int | None:

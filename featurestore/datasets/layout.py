@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 from unicodedata import normalize
@@ -30,8 +31,14 @@ _SPLIT = re.compile(
     r"(?:[ _-]?(?:set|data|dataset|images))?(?:[ _-]?\d+)?",
     re.I,
 )
-_BESIDE_SPLITS = re.compile(r"hold[ _-]?out|eval\w*|dev|extra|external|unseen|unlabell?ed|\w*pred\w*|new", re.I)
+_BESIDE_SPLITS = re.compile(
+    r"hold[ _-]?out|eval\w*|dev|extra|external|unseen|unlabell?ed|\w*pred\w*|new|samples?|examples?|docs?"
+    r"|(.*[ _-]|public|private)?(train(ing)?|val(id(ation)?)?|test(ing)?)([ _-].*)?",
+    re.I,
+)
 _PATIENT_FOLDER = re.compile(r"(patient|subject|person|case|slide|sub|p|s)[ _-]?\d+", re.I)
+_NEVER_A_CLASS = re.compile(r"(patient|slide)[ _-]?\d+", re.I)
+"""Unlike `person7` or `s7`, which are classes where faces are recognised."""
 _GENERIC = re.compile(r"data|datasets?|files|photos|pictures|raw|all|inputs?", re.I)
 _Names: TypeAlias = tuple[str, ...]
 _Tree: TypeAlias = dict[_Names, set[str]]
@@ -55,6 +62,7 @@ class _Cut:
     below: _Names = ()
 
 
+@lru_cache(maxsize=4096)
 def split_named(name: str) -> str:
     """`train`, `val` or `test` for any of their spellings, and an empty text for other names."""
     found = _SPLIT.fullmatch(name.strip())
@@ -79,7 +87,7 @@ def read_layout(paths: Sequence[str]) -> Layout:
     cuts = {parent: _cut(folder, split_folders) for parent, folder in names.items()}
     classes = _from_classes_down(cuts)
     doubtful = {folder for folder, verdict in verdicts.items() if verdict is None}
-    rivals = _around_doubtful_split(names, doubtful) or _around_patients(classes)
+    rivals = _around_doubtful_split(names, doubtful) or _around_patients(classes) or _of_patients(classes)
     labels = {parent: own[0] if own else "" for parent, own in classes.items()}
     return Layout(list(map(labels.__getitem__, parents)), [cuts[parent].split for parent in parents], rivals)
 
@@ -102,9 +110,9 @@ def _telling_names(parents: Collection[str]) -> dict[str, _Names]:
         """Beside `table` and `text`, `image` is a class; `images` is one beside `tables` and `texts`."""
         others = [name for name in tree[folder[:-1]] if not (IMAGES_FOLDER.fullmatch(name) or split_named(name))]
         alike = [name for name in others if bool(tree[(*folder[:-1], name)]) == bool(tree[folder])]
-        if folder[-1].lower().endswith("s"):
+        if folder[-1].lower() == "images":
             return len(alike) > 1 and all(name.lower().endswith("s") for name in alike)
-        return bool(alike)
+        return folder[-1].lower() == "image" and bool(alike)
 
     holders = {folder for folder in list(tree) if folder and IMAGES_FOLDER.fullmatch(folder[-1])}
     holders = {folder for folder in holders if not is_class(folder)}
@@ -188,12 +196,20 @@ def _around_patients(classes: dict[str, _Names]) -> list[int]:
         return []
     if any(map(CLASS_FOLDER.fullmatch, outer)) or all(map(_PATIENT_FOLDER.fullmatch, inner)):
         return []
-    are_ids, are_words = all(map(has_number, outer)), not any(map(has_number, inner))
+    are_ids = all(map(has_number, outer))
+    are_words = len({re.sub(r"\d", "", name) for name in inner}) == len(inner)  # unlike `study1` and `study2`
     are_fewer = len(inner) <= len(outer) or all(map(CONDITION_FOLDER.fullmatch, outer))
     in_doubt = (are_words or are_fewer) if are_ids else (are_fewer and (are_words or inner == {"0", "1"}))
     if any(map(CLASS_FOLDER.fullmatch, inner)) or (in_doubt and not any(map(CONDITION_FOLDER.fullmatch, inner))):
         return _depths(*min(each for each in nested.items() if each[1][1] in inner))
     return []
+
+
+def _of_patients(classes: dict[str, _Names]) -> list[int]:
+    """The level of the classes, if all are called patients."""
+    named = {parent: own[:1] for parent, own in classes.items() if own}
+    are_patients = len(set(named.values())) > 1 and all(_NEVER_A_CLASS.fullmatch(name) for (name,) in named.values())
+    return _depths(*min(named.items())) if are_patients else []
 
 
 def _depths(parent: str, names: _Names) -> list[int]:

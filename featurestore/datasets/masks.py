@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from featurestore.datasets.layout import IMAGES_FOLDER, split_named
 from featurestore.images.formats import is_named_as_image
@@ -13,8 +14,11 @@ _MASKS_FOLDER = re.compile(
     r"|(mask|segmentation|gt)[ _-]?(class|object|fine|coarse|maps?|images)",
     re.I,
 )
-_HOLDS_IMAGES = re.compile(rf"(.*[ _-]|jpe?g)?({IMAGES_FOLDER.pattern}|input|data)|.*img8bit", re.I)
-_UNMASKED = re.compile(r"(no|non|not|un|without)[ _-]?mask", re.I)
+_HOLDS_IMAGES = re.compile(
+    rf"(.*[ _-]|jpe?g)?({IMAGES_FOLDER.pattern}|input|data|frames|originals?|raw)|.*img8bit", re.I
+)
+_UNMASKED = re.compile(r"(no|non|not|un|without)[ _-]?(mask|label)", re.I)
+_COUNTED = re.compile(r"(image|img|pic|photo)?[ _(-]*\d+\)?", re.I)
 _MASK_FILE = re.compile(
     r"(?P<image>.+)[ _.-](?P<word>mask|seg(mentation)?|superpixels|gt|ground[ _-]?truth|annotation|label)"
     r"([ _-]?\d+)?\.\w+",
@@ -28,9 +32,11 @@ def find_masks(paths: Sequence[str]) -> list[str]:
     suspects = [path for path in paths if _HINT.search(path.lower())]
     if not suspects:
         return []
-    steps = {step for folder in {path[: path.rfind("/") + 1] for path in suspects} for step in _steps(folder)}
+    folders = set(map(_folder_of, suspects))
+    steps = {step for folder in folders for step in _steps(folder)}
     named = {f"{parent}{name}/": (parent, name) for parent, name in steps if _MASKS_FOLDER.fullmatch(name)}
-    folders = tuple(_mask_folders(paths, named) if named else ())
+    holders = set(_mask_folders(paths, named) if named else ())
+    within = {folder for folder in folders if any(f"{parent}{name}/" in holders for parent, name in _steps(folder))}
     places = {path.rpartition(".")[0] for path in paths}
     stems = {place.rpartition("/")[2] for place in places}
 
@@ -41,7 +47,7 @@ def find_masks(paths: Sequence[str]) -> list[str]:
         may_lie_apart = found["word"].lower() not in ("mask", "gt", "label")
         return found["image"] in places or (may_lie_apart and found["image"].rpartition("/")[2] in stems)
 
-    return [path for path in suspects if path.startswith(folders) or is_mask_file(path)]
+    return [path for path in suspects if _folder_of(path) in within or is_mask_file(path)]
 
 
 def _mask_folders(paths: Sequence[str], named: dict[str, tuple[str, str]]) -> list[str]:
@@ -62,22 +68,31 @@ def _mask_folders(paths: Sequence[str], named: dict[str, tuple[str, str]]) -> li
             inside[holder] |= own
         elsewhere.update([] if holders else own)
 
+    @cache
+    def beside(parent: str, fits: Callable[[str], object]) -> list[str]:
+        return list(filter(fits, children[parent]))
+
     def holds_masks(folder: str, parent: str, name: str) -> bool:
-        siblings, loose, own = children[parent] - {name}, stems.get(parent, set()), inside[folder]
-        if any(map(IMAGES_FOLDER.fullmatch, siblings)) or (loose and not (siblings and loose.isdisjoint(own))):
+        loose, own, is_alone = stems.get(parent, set()), inside[folder], len(children[parent]) == 1
+        if beside(parent, IMAGES_FOLDER.fullmatch) or (loose and (is_alone or not loose.isdisjoint(own))):
             return True
-        if any(map(_UNMASKED.match, children[parent])):
+        if beside(parent, _UNMASKED.match):
             return False
-        splits = [sibling for sibling in siblings if split_named(sibling)]
+        splits = beside(parent, split_named)
         if len(splits) > 1 or any(children[f"{parent}{split}/"] for split in splits):
             return any(stem in elsewhere for stem in own)
-        if any(map(_HOLDS_IMAGES.fullmatch, siblings)):
+        if beside(parent, _HOLDS_IMAGES.fullmatch) not in ([], [name]):
             return 2 * sum(stem in elsewhere for stem in own) > len(own)
-        # Classes that each count from 1 have namesakes too, but in more than one folder.
+        # Classes that each count from 1 have namesakes too.
+        namesakes = [stem for stem in own if elsewhere[stem] == 1 and not _COUNTED.fullmatch(stem)]
         may_be_worn = name.lower().endswith(("mask", "label"))
-        return not may_be_worn and 2 * sum(elsewhere[stem] == 1 for stem in own) > len(own)
+        return not may_be_worn and 2 * len(namesakes) > len(own)
 
     return [folder for folder, (parent, name) in named.items() if holds_masks(folder, parent, name)]
+
+
+def _folder_of(path: str) -> str:
+    return path[: path.rfind("/") + 1]
 
 
 def _image_stem(name: str) -> str:

@@ -8,14 +8,15 @@ from shlex import quote
 
 from featurestore.arrays import Texts
 from featurestore.datasets.file_index import FileIndex
-from featurestore.datasets.label_table import LabelTable
-from featurestore.datasets.layout import IMAGES_FOLDER, last_split, split_named
+from featurestore.datasets.label_table import GROUP_NAMES, SPLIT_NAMES, LabelTable
+from featurestore.datasets.layout import IMAGES_FOLDER, split_named
 from featurestore.errors import DataError, UsageError
 from featurestore.images.formats import is_named_as_image
 from featurestore.wording import examples
 
 _FILE_NAMES = re.compile(r"(image|img)?(file|path)(name|path)?|(image|img)(name|id)?")
 _PLAIN_NUMBER = re.compile(r"0|[1-9]\d*")
+_NUMBERED_NAME = re.compile(r"(?=.{,255}$)(?=\D).*?(?<!\d)0*(?P<number>\d+)(\.[a-z]+)?", re.I)
 _COUNTER_NAMES = re.compile(r"column1|unnamed:0|row|#")
 
 
@@ -36,7 +37,7 @@ def guess_path_column(table: LabelTable, index: FileIndex) -> int:
     if len(fitting) > 1 and not _agree(table, fitting, index):
         raise table.ask("has several columns that name images", "--path-column", fitting)
     if all(_PLAIN_NUMBER.fullmatch(cell) for column in fitting for cell in known[column]):
-        _refuse_a_counter(table, fitting)
+        _refuse_a_counter(table, fitting, index)
     return fitting[0]
 
 
@@ -46,15 +47,15 @@ def _agree(table: LabelTable, columns: list[int], index: FileIndex) -> bool:
     return all(other == first for other in others)
 
 
-def _refuse_a_counter(table: LabelTable, fitting: list[int]) -> None:
+def _refuse_a_counter(table: LabelTable, fitting: list[int], index: FileIndex) -> None:
     """Numbers that count the rows fit numbered files by chance, so they serve only if nothing else could."""
     key, called = fitting[0], table.columns_called(_FILE_NAMES)
     if key in called:
         return
     title, cells = table.header[key], table.cells(key)
-    for column in range(len(table.header)):
+    for column in sorted(set(range(len(table.header))).difference(fitting, table.columns_called(GROUP_NAMES))):
         names = table.cells(column)
-        if column not in fitting and any(names) and (column in called or any(map(is_named_as_image, names))):
+        if any(names) and _may_name_other_files(names, cells, index, is_called_so=column in called):
             raise UsageError(
                 f"In {table.name}, {title!r} fits the files but may only count the rows, while "
                 f"{table.header[column]!r} holds names that do not fit, such as {max(names[:9])!r}. "
@@ -62,6 +63,15 @@ def _refuse_a_counter(table: LabelTable, fitting: list[int]) -> None:
             )
     if table.has_header and set(fitting) <= set(table.columns_called(_COUNTER_NAMES)):
         raise table.ask(f"names images only in {title!r}, which may just count the rows", "--path-column", fitting)
+
+
+def _may_name_other_files(names: list[str], counts: list[str], index: FileIndex, *, is_called_so: bool) -> bool:
+    """Whether the names look like files' or hold their numbers, as `img_7` does, unless those are the `counts`."""
+    numbers = [found["number"] if (found := _NUMBERED_NAME.fullmatch(name)) else "" for name in names]
+    if all(number == count for name, number, count in zip(names, numbers, counts, strict=True) if name):
+        return False
+    fitting = set(filter(index.knows, numbers))
+    return is_called_so or any(map(is_named_as_image, names)) or len(fitting) > 0.9 * min(len(names), len(index.paths))
 
 
 def rows_of_files(
@@ -72,24 +82,41 @@ def rows_of_files(
     folder = home.relative_to(index.root).as_posix() if index.root in home.parents else ""
     if not (found := index.find(cells, folder)):
         raise _no_match(f"column {table.header[key]!r} of {table.name}", index, cells)
-    split = last_split([home.name, *re.split(r"[\W_]+", table.file.name)])
+    splits, named = _splits_of_rows(table, index), [found.get(cell, []) for cell in cells]
     if is_guess:
         _refuse_namesakes(table, key, index, min(found.items()))
+        _refuse_another_split(table, key, index, named, splits)
+    if any(splits) and _recur_in_splits(named, splits, hashes):
+        named = [index.in_split(split, files) for files, split in zip(named, splits, strict=True)]
     rows: dict[int, list[int]] = {}
     orphans = []
-    for row, (number, cell) in enumerate(zip(table.numbers, cells, strict=True)):
-        files = found.get(cell, [])
+    for row, files in enumerate(named):
         if len(files) > 1 and len(set(hashes[files])) > 1:
-            files = [file for file in files if split and index.split_of(file) == split] or files
-            if len(set(hashes[files])) > 1:
-                raise _ambiguous(f"Row {number} of {table.name} names {cell!r}", [index.paths[file] for file in files])
+            trouble = f"Row {table.numbers[row]} of {table.name} names {cells[row]!r}"
+            raise _ambiguous(trouble, [index.paths[file] for file in files])
         for file in files:
             rows.setdefault(file, []).append(row)
         if not files:
-            orphans.append(f"{cell or 'blank'} (row {number})")
-    if is_guess and split and not any(index.split_of(file) in (split, "") for file in rows):
-        _refuse_numbered(table, key, split, [index.paths[file] for file in rows])
+            orphans.append(f"{cells[row] or 'blank'} (row {table.numbers[row]})")
     return rows, orphans
+
+
+def _splits_of_rows(table: LabelTable, index: FileIndex) -> list[str]:
+    """The split that each row speaks of: by its own cell, or else by the table's name or folder."""
+    home = table.file.parent.resolve()
+    in_name = set(map(split_named, re.split(r"[\W_]+", table.file.name))) - {""}
+    of_folder = "" if in_name or index.root.is_relative_to(home) else split_named(home.name)
+    of_table = in_name.pop() if len(in_name) == 1 else of_folder
+    if not (columns := table.columns_called(SPLIT_NAMES)):
+        return [of_table] * len(table.rows)
+    splits = {cell: split_named(cell) or of_table for cell in set(table.cells(columns[0]))}
+    return [splits[cell] for cell in table.cells(columns[0])]
+
+
+def _recur_in_splits(named: list[list[int]], splits: list[str], hashes: Texts) -> bool:
+    """Whether only its split tells a row's file, as where each split counts from 1."""
+    claims = {(files[0], split) for files, split in zip(named, splits, strict=True) if files and split}
+    return len(claims) > len(dict(claims)) or any(len(set(hashes[files])) > 1 for files in named if len(files) > 1)
 
 
 def _refuse_namesakes(table: LabelTable, key: int, index: FileIndex, match: tuple[str, list[int]]) -> None:
@@ -104,9 +131,16 @@ def _refuse_namesakes(table: LabelTable, key: int, index: FileIndex, match: tupl
             raise _other_images(table, key, f"names {cell}, which is another file than {own}")
 
 
-def _refuse_numbered(table: LabelTable, key: int, split: str, paths: list[str]) -> None:
-    if all(Path(path).stem.isdigit() for path in paths):
-        raise _other_images(table, key, f"seems to list the {split} split, but fits only numbered files of another")
+def _refuse_another_split(
+    table: LabelTable, key: int, index: FileIndex, named: list[list[int]], splits: list[str]
+) -> None:
+    """Refuse rows that all speak of another split than their files', where mere numbers join the two."""
+    claims = [(files, split) for files, split in zip(named, splits, strict=True) if files] if any(splits) else []
+    if claims and all(
+        Path(index.paths[files[0]]).stem.isdigit() and not index.in_split(split, files) for files, split in claims
+    ):
+        trouble = f"seems to list the {claims[0][1]} split, but fits only numbered files of another"
+        raise _other_images(table, key, trouble)
 
 
 def _other_images(table: LabelTable, key: int, trouble: str) -> UsageError:

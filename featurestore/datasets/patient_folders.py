@@ -13,6 +13,7 @@ _Place: TypeAlias = tuple[str, str]
 
 _MANY = 5
 _DIGITS = re.compile(r"\d+")
+_CALLED_PATIENT = re.compile(r"(patient|subject)[_-]?\d+")
 _PACKAGING = re.compile(
     r"(.*[_-])?(part|batch|chunk|shard|fold|split|set|archive|data|dataset|images?|imgs?|version)[_-]?\d*", re.I
 )
@@ -31,9 +32,18 @@ def folder_patients(paths: Sequence[str], labels: Sequence[str]) -> list[str]:
     parting = _parting_names(names)
     patients = _numbered(names, parting) or _worded(names, parting)
     images = Counter(patient for place, patient in patients.items() for _ in range(min(sizes[place], 2)))
-    if len(images) < 2 or max(images.values()) < 2:
+    if len(images) < 2 or max(images.values()) < 2 or _are_classes(patients, sizes):
         return [""] * len(paths)
     return [patients.get(place, "") for place in places]
+
+
+def _are_classes(patients: dict[_Place, str], sizes: Counter[_Place]) -> bool:
+    """Whether each folder has mostly one label and no other folder has, as where a table corrects class folders."""
+    labels: dict[str, Counter[str]] = defaultdict(Counter)
+    for (folder, label), patient in patients.items():
+        labels[patient][label] += sizes[folder, label]
+    main = {label for own in labels.values() for label, size in own.items() if label and 2 * size > own.total()}
+    return len(main) == len(labels)
 
 
 def _spare_names(sizes: Counter[_Place]) -> dict[_Place, list[str]]:
@@ -72,6 +82,7 @@ def _numbered(names: dict[_Place, list[str]], parting: dict[str, set[str]]) -> d
     ids = [name for own in parting.values() for name in own if _DIGITS.search(name) and not _is_no_patient(name)]
     if {"t1", "t2"} == set(ids):  # MRI sequences
         return {}
+    ids = list(filter(_CALLED_PATIENT.fullmatch, ids)) or ids  # `2019/patient7`
     shapes = Counter(_DIGITS.sub("0", name) for name in set(ids))
     chains = [own for own in names.values() if own]
     wrappers = set.intersection(*map(set, chains)) if shapes else set()

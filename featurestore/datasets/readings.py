@@ -12,6 +12,7 @@ from featurestore.wording import examples
 _WORD_IN_NAME = r"(?:.*/)?(?P<label>[^\W\d_]+)[._ -]\d+\.\w+$"
 _OWN_FOLDER = "(?:.*/)?(?P<label>[^/]+)/[^/]+$"
 _MOST_WORDS = 40
+_CAMERA_WORDS = re.compile(r"img|image|dsc[nf]?|pxl|pic|photo|scan|frame|screenshot", re.I)
 
 
 def check_reading(paths: Sequence[str], layout: Layout, pattern: str) -> list[str]:
@@ -39,6 +40,8 @@ def _are_named_by_class(paths: Sequence[str], splits: list[str]) -> bool:
     if not training or not re.match(_WORD_IN_NAME, training[0]):
         return False
     words = _classes(_WORD_IN_NAME, training)
+    if any(map(_CAMERA_WORDS.fullmatch, words)):
+        return False
     return 1 < len(words) <= _MOST_WORDS and min(words.values()) > 1 and words.total() == len(training)
 
 

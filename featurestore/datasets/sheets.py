@@ -6,12 +6,14 @@ import json
 import re
 import zlib
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO, StringIO
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from featurestore.datasets.file_index import FileIndex
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
 
@@ -36,10 +38,12 @@ class Sheet:
     rows: list[list[str]]
     """Empty ones included, so that a row's place is its number in a spreadsheet, less one."""
     encoding: str = "utf-8"
+    is_spaced: bool = False
+    """Whether spaces separate the cells, so that an empty one leaves no trace."""
 
 
-def read_sheets(file: Path) -> list[Sheet]:
-    """The format is told by content. Only a workbook has several sheets."""
+def read_sheets(file: Path, index: FileIndex) -> list[Sheet]:
+    """The format is told by content, and `index` has the files that it names. Only a workbook has several sheets."""
     if not file.is_file():
         raise DataError(f"There is no label table at {file}. Check the path given to --labels.")
     data = _content(file)
@@ -47,7 +51,7 @@ def read_sheets(file: Path) -> list[Sheet]:
         return [Sheet(file.name, _parquet_rows(data, file))]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook_sheets(data, file)
-    return [_text_sheet(data, file)] if data else []
+    return [_text_sheet(data, file, index)] if data else []
 
 
 def _content(file: Path) -> bytes:
@@ -62,7 +66,7 @@ def _content(file: Path) -> bytes:
     return data
 
 
-def _text_sheet(data: bytes, file: Path) -> Sheet:
+def _text_sheet(data: bytes, file: Path, index: FileIndex) -> Sheet:
     import chardet
 
     encoding = str(chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"])
@@ -70,8 +74,11 @@ def _text_sheet(data: bytes, file: Path) -> Sheet:
         text = data.decode(encoding)
     except (UnicodeError, LookupError) as error:
         raise _unreadable(file, "it is not text in a known encoding") from error
-    is_json = _JSON_START.match(text) or file.suffix.lower() in (".json", ".jsonl")
-    return Sheet(file.name, (_json_rows if is_json else _text_rows)(text, file), encoding)
+    if _JSON_START.match(text) or file.suffix.lower() in (".json", ".jsonl"):
+        return Sheet(file.name, _json_rows(text, file), encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    delimiter = _delimiter(text[:_SAMPLE], index)
+    return Sheet(file.name, _text_rows(text, delimiter, file), encoding, is_spaced=delimiter == " ")
 
 
 def _json_rows(text: str, file: Path) -> list[list[str]]:
@@ -86,33 +93,53 @@ def _json_rows(text: str, file: Path) -> list[list[str]]:
                 file, f"the text from line {number} is not JSON with one flat record for each image"
             ) from error
         records += value if isinstance(value, list) else [value]
-    if not all(isinstance(record, dict) and not any(map(is_named_as_image, record)) for record in records):
+    if not all(map(_is_record, records)) or (len(records) == 1 and _holds_records(records[0])):
         raise _unreadable(file, "it is not JSON with one flat record for each image")
     header = list(dict.fromkeys(key for record in records for key in record))
     return [header, *([_cell_text(record.get(key)) for key in header] for record in records)]
 
 
-def _text_rows(text: str, file: Path) -> list[list[str]]:
+def _is_record(value: object) -> bool:
+    return isinstance(value, dict) and not any(map(is_named_as_image, value))
+
+
+def _holds_records(record: dict[str, object]) -> bool:
+    """As a COCO file does."""
+    return any(isinstance(each, dict) for value in record.values() if isinstance(value, list) for each in value)
+
+
+def _text_rows(text: str, delimiter: str, file: Path) -> list[list[str]]:
     rows = []
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    regular = {delimiter: _regular_rows(text[:_SAMPLE], delimiter) for delimiter in _DELIMITERS}
-    # Values hold spaces so often that those separate only where nothing else comes near.
-    regular[" "] = _regular_rows(text[:_SAMPLE], " ") // 2
-    delimiter = max(regular, key=regular.__getitem__)
     try:
-        for row in csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True):
+        for row in _reader(text, delimiter, strict=True):
             rows.append(row)
     except csv.Error as error:
         raise _unreadable(file, f"row {len(rows) + 1} has a stray quotation mark ({error})") from error
     return rows
 
 
-def _regular_rows(text: str, delimiter: str) -> int:
-    """How many rows the delimiter cuts into one same number of cells. Titles mislead `csv.Sniffer`."""
-    widths: Counter[int] = Counter()
-    with suppress(csv.Error):
-        widths.update(map(len, csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)))
-    return max((count for width, count in widths.items() if width > 1), default=0)
+def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    lines = StringIO(text, newline="")
+    trimmed = map(str.rstrip, lines) if delimiter == " " else lines
+    return csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _delimiter(sample: str, index: FileIndex) -> str:
+    """Titles mislead `csv.Sniffer`. Values hold spaces so often that those separate only where nothing else serves."""
+    rows = {delimiter: list(_reader(sample, delimiter)) for delimiter in _DELIMITERS}
+    usual = max(rows, key=lambda delimiter: _regular(rows[delimiter]))
+    spaced = list(_reader(sample, " "))
+    if _regular(rows[usual]) < _regular(spaced) // 2:
+        is_list_of_paths = any(map(index.has_path, chain(*rows[usual])))
+        return usual if is_list_of_paths else " "
+    if any(map(index.knows, chain(*rows[usual]))):
+        return usual
+    return " " if any(map(index.knows, filter(is_named_as_image, chain(*spaced)))) else usual
+
+
+def _regular(rows: list[list[str]]) -> int:
+    """How many of the rows have one same number of cells."""
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
 def _workbook_sheets(data: bytes, file: Path) -> list[Sheet]:

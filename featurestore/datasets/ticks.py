@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from featurestore.datasets.findings import as_label
 from featurestore.datasets.label_table import LabelTable
+from featurestore.datasets.layout import split_named
 from featurestore.errors import DataError
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "": 0}
@@ -16,6 +17,8 @@ def holds_ticks(table: LabelTable, column: int, rows: Sequence[int]) -> bool:
 def is_one_hot(table: LabelTable, columns: list[int], rows: Sequence[int]) -> bool:
     """Whether each of the rows that is filled holds a 1 in just one of the columns."""
     if not (table.has_header and len(columns) > 1 and all(holds_ticks(table, column, rows) for column in columns)):
+        return False
+    if all(split_named(table.header[column]) for column in columns):
         return False
     kinds = set(_ticks(table, columns, rows))
     return all(len(_ticked(table, columns, ticks)) == 1 for ticks in kinds if any(ticks))

@@ -46,6 +46,13 @@ LAYOUTS = {
     "numbered trials": {"test1": ("test1", ""), "test2": ("test2", "")},
     "patients below splits below classes": {"a/train/p1": ("a", "train"), "b/test/p2": ("b", "test")},
     "a split beside a holdout": {"train/a": ("a", "train"), "train/b": ("b", "train"), "holdout/a": ("a", "")},
+    "a split beside named tests": {
+        f"{folder}/{kind}": (kind, split)
+        for folder, split in {"Training": "train", "PublicTest": "", "train_aug": ""}.items()
+        for kind in "ab"
+    },
+    "img beside another folder": {f"{kind}/{folder}": (kind, "") for kind in "ab" for folder in ("img", "overlay")},
+    "people as classes": {"person1": ("person1", ""), "person2": ("person2", "")},
     "conditions below classes": {f"{digit}/{time}": (digit, "") for digit in "012" for time in ("day", "night")},
     "patients in each class": {f"{kind}/{number}": (kind, "") for kind in "ab" for number in "123"},
 }
@@ -209,6 +216,10 @@ def test_masks_named_like_the_images_beside_their_folder_are_left_out_among_othe
         (["gloves/1.png", "gowns/1.png", "masks/1.png"], []),
         (["bare/1.png", "worn/1_mask.png"], []),
         (["bus/1.png", "gt/1.png", "train/1.png"], []),
+        (["cloth_masks/1.png", "n95_masks/1.png", "none/1.png"], []),
+        (["civic/img_1.png", "mustang_gt/img_1.png"], []),
+        (["no_label/1.png", "test/a/1.png", "train/a/1.png"], []),
+        (["frames/1.png"], ["masks/1.png"]),
     ],
 )
 def test_masks_are_told_from_classes_by_the_images_that_they_belong_to(images, masks, folder):
@@ -229,6 +240,11 @@ def test_masks_are_told_from_classes_by_the_images_that_they_belong_to(images, m
             [f"all/{patient}/{kind}/x1.png" for patient in (91, 92) for kind in (0, 1)],
             [{("91", ""), ("92", "")}, {("0", ""), ("1", "")}],
         ),
+        (
+            [f"{person}/{sign}/x1.png" for person in ("00", "01") for sign in ("1_palm", "2_fist", "3_ok")],
+            [{("00", ""), ("01", "")}, {("1_palm", ""), ("2_fist", ""), ("3_ok", "")}],
+        ),
+        (["patient1/x1.png", "patient2/x1.png"], [{("patient1", ""), ("patient2", "")}]),
         (
             [f"{site}/{kind}/x1.png" for site in ("north", "south") for kind in ("cat", "dog")],
             [{("north", ""), ("south", "")}, {("cat", ""), ("dog", "")}],
@@ -254,6 +270,11 @@ def test_two_readings_are_a_question_whose_every_answer_works(paths, readings, p
     assert not any(unlabelled["label"])
     assert not pattern or all(all(each["shot"]) for each in labelled)
     assert len(scan_images(root)) == len(paths)
+
+
+def test_the_names_that_cameras_give_are_no_classes(folder, described):
+    root = folder(*(f"train/{camera}_{number}.jpg" for camera in ("IMG", "DSC") for number in (1, 2)))
+    assert described(root)["label"].tolist() == [""] * 4
 
 
 def test_classes_that_differ_in_case_stay_apart_where_both_are_folders(folder, described):

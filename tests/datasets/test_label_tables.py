@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from featurestore.datasets import sheets
 from featurestore.datasets.describing import describe
+from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.scanning import scan
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling
@@ -36,6 +37,7 @@ SAVED = {
     "letter case": CLEAN.replace("file,label,patient", "File,LABEL,Patient ID").replace("jpg", "JPG").encode(),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "spaces": CLEAN.replace(",", "  ").encode(),
+    "spaces, quoted as by R": re.sub("([^,\n]+),?", r'"\1" ', CLEAN).encode(),
     "JSON lines": "\n".join(map(json.dumps, csv.DictReader(StringIO(CLEAN)))).encode(),
     "JSON": json.dumps(list(csv.DictReader(StringIO(CLEAN))), indent=1).encode(),
     "links": CLEAN.replace("é", "%C3%A9").replace("jpg", "jpg?raw=1").encode(),
@@ -102,7 +104,8 @@ def test_a_code_page_gives_the_clean_labels_and_is_named_as_a_guess(encoding, la
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_one_accent_at_the_end_of_a_long_table_is_read(encoding, tmp_path):
     (tmp_path / "t.csv").write_text("file,label\n" + "1.jpg,ER+PR-\n" * 30_000 + "2.jpg,Pneumonía", encoding)
-    assert sheets.read_sheets(tmp_path / "t.csv")[0].rows[-2:] == [["1.jpg", "ER+PR-"], ["2.jpg", "Pneumonía"]]
+    (sheet,) = sheets.read_sheets(tmp_path / "t.csv", FileIndex(tmp_path, ["1.jpg"]))
+    assert sheet.rows[-2:] == [["1.jpg", "ER+PR-"], ["2.jpg", "Pneumonía"]]
 
 
 @given(
@@ -115,7 +118,7 @@ def test_any_cell_survives_any_delimiter_and_unicode_encoding(tmp_path_factory, 
     csv.writer(text := StringIO(), delimiter=delimiter).writerows(rows)
     file = tmp_path_factory.getbasetemp() / "any.csv"
     file.write_bytes(text.getvalue().encode(encoding))
-    assert sheets.read_sheets(file)[0].rows == rows
+    assert sheets.read_sheets(file, FileIndex(file.parent, ["0.png"]))[0].rows == rows
 
 
 def test_a_workbook_gives_whole_numbers_merged_cells_and_the_sheet_that_names_images(labelled, tmp_path):
@@ -211,6 +214,10 @@ def test_patient_ids_are_never_guessed_to_be_labels(options, labelled):
         (bytes(range(256)) * 9, {}, DataError, "not text"),
         (gzip.compress(b"file,label", mtime=0)[:-9], {}, DataError, "Cannot read"),
         ('{"file": "2.jpg"}\n{"file": ', {}, DataError, "line 2 is not JSON"),
+        ('{"images": [{"file": "2.jpg"}]}', {}, DataError, "one flat record for each image"),
+        ("file label site\n2.jpg  s\n3.jpg x s", {}, DataError, "Row 2 .* 2 cells.* Spaces separate"),
+        ("2.jpg A300\n3.jpg Boeing 707", {}, DataError, "Row 2 .* 3 cells.* Spaces separate"),
+        ("file,train,test\n2.jpg,1,0\n3.jpg,0,1", {}, UsageError, "several columns that could hold labels"),
         ('{"2.jpg": "x"}', {}, DataError, "one flat record for each image"),
         ("file,a,b\n2.jpg,1,-1", {"label_column": "a,b"}, DataError, "row 2 of t.csv has '-1' in 'b'"),
         (b"PAR1broken", {}, DataError, "Cannot read"),
@@ -252,6 +259,7 @@ def answer(error):
         (["Dent", "Rust | dent", "Dent|Rust", ""], ["Dent", "Dent|Rust", "Dent|Rust", ""]),
         (["['B', 'A']", '["A"]', "[]", "['A' 'B']"], ["A|B", "A", "(no finding)", "A|B"]),
         (["[0, 1]", "[1, 0]", "0|1", "1|0"], ["[0, 1]", "[1, 0]", "0|1", "1|0"]),
+        (["|", "l", "b|a", ""], ["|", "l", "a|b", ""]),
         (["['N']", "['D']", "['N']", ""], ["['N']", "['D']", "['N']", ""]),
     ],
 )
@@ -280,6 +288,40 @@ def test_a_row_counter_is_not_taken_for_the_name(labelled):
     assert labelled(table, **answer(asked))["label"].tolist() == ["even", "odd"]
     with pytest.raises(UsageError, match="may just count the rows"):
         labelled(",label\n1,x\n2,y")
+
+
+def test_a_counter_is_doubted_beside_names_that_hold_other_numbers_only(labelled):
+    with pytest.raises(UsageError, match="'scan' holds names that do not fit"):
+        labelled("No,scan,label\n1,s2,x\n2,s1,y", "001.png", "002.png")
+    assert labelled("No,scan,label\n1,s01.jpg,x\n2,s02.jpg,y")["label"].tolist() == ["x", "y"]
+
+
+def test_spaces_separate_only_where_nothing_else_names_the_images(labelled):
+    paths = "a/x 1.png", "b/y.png", "b/z.png"
+    assert labelled("file\n" + "a/x 1.png\n" * 4 + "b/y.png", *paths)["label"].tolist() == ["a", "b", "b"]
+    assert labelled("file label\ny.png p|q\nz.png q|r")["label"].tolist() == ["", "p|q", "q|r"]
+
+
+def test_a_column_of_splits_tells_numbered_files_apart(folder, labelled, described, tmp_path):
+    root = folder("test/1.png", "test/2.png", "train/1.png")
+    table = "file,label,split\n1,x,train\n2,x,train\n1,y,test"
+    assert labelled(table)["label"].tolist() == ["y", "", "x"]
+    assert described(root / "test", labels=tmp_path / "t.csv")["label"].tolist() == ["y", ""]
+    assert labelled("file,label,split\n1,x,test\n2,y,test")["label"].tolist() == ["x", "y", ""]
+    with pytest.raises(UsageError, match="seems to list the test split"):
+        described(root / "train", labels=tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("name", ["train_test.csv", "test/t.csv"])
+def test_a_name_that_does_not_single_out_a_split_chooses_no_file(name, folder, described, tmp_path):
+    folder("../test/in/train/1.png", "../test/in/test/1.png")
+    (tmp_path / name).write_text("file,label\n1.png,x")
+    with pytest.raises(DataError, match="could be any of"):
+        described(tmp_path / "test/in", labels=tmp_path / name)
+
+
+def test_a_table_gives_labels_after_the_choice_of_no_classes(labelled):
+    assert labelled("file,label\np,x", "a/p.png", pattern="^(?P<label>)")["label"].tolist() == ["x"]
 
 
 def test_numbers_that_lost_their_zeros_find_files_that_are_padded_alike(labelled):
@@ -344,6 +386,16 @@ def test_tables_give_different_columns_but_must_agree_and_cover_a_named_one(tabl
         labelled(tables(texts | {"c.csv": "file,label\nr,x"}), group_column="who")
     with pytest.raises(DataError, match=r"'x' in row 2 of a\.csv, 'z' in row 2 of c\.csv"):
         labelled(tables(texts | {"c.csv": "file,label\np,z"}))
+
+
+def test_a_test_table_without_labels_gives_none_of_its_other_columns_for_them(tables, labelled):
+    files = tables({"train.csv": "file,sex,target\np,f,1\nq,m,0", "test.csv": "file,sex\nr,f"})
+    assert labelled(files, "p.png", "q.png", "r.png")["label"].tolist() == ["1", "0", ""]
+
+
+def test_folders_do_not_fill_in_for_a_table_that_overrules_them(labelled):
+    paths = "test/sick/1.png", "train/sick/2.png", "train/well/3.png"
+    assert labelled("file,label\n2.png,viral\n3.png,well", *paths)["label"].tolist() == ["", "viral", "well"]
 
 
 def test_folders_label_a_split_that_no_table_reaches_if_they_name_the_same_classes(labelled):

@@ -17,6 +17,11 @@ FOLDERS = {
     "a patient named as a class": {"0": "0 0", "1": "0 1", "2": "1 2", "3": "1 3"},
     "among other levels": {"v1/a/cyst/A-1/40X": "a a-1", "v1/a/cyst/A-1/100X": "a a-1", "v1/a/wart/B-2/40X": "a b-2"},
     "unpacked twice": {"91/0": "0 91", "92/0": "0 92", "idx5/91/0": "0 91", "idx5/92/0": "0 92"},
+    "years above patients": {
+        "a/2019/patient1": "a patient1",
+        "a/2020/patient1": "a patient1",
+        "a/2020/patient2": "a patient2",
+    },
     "loose images": {"a/p1": "a p1", "a/p2": "a p2", "b": "b "},
     "people": {f"a/{name}": f"a {name}" for name in PEOPLE},
     "times of day": {"a/day": "a ", "a/night": "a ", "b/day": "b ", "b/night": "b "},
@@ -33,6 +38,11 @@ def test_folders_that_part_a_class_are_patients_unless_plainly_something_else(la
     rows = [(f"{folder}/{number}.png", *told.split(" ")) for folder, told in layout.items() for number in (1, 2)]
     paths, labels, patients = zip(*rows, strict=True)
     assert folder_patients(paths, labels) == list(patients)
+
+
+def test_class_folders_whose_labels_a_table_corrects_are_no_patients():
+    paths = [f"{folder}/{number}.png" for folder in ("n01", "n02") for number in range(3)]
+    assert folder_patients(paths, list("aabbba")) == [""] * 6
 
 
 def test_a_folder_for_each_image_is_no_patient():
