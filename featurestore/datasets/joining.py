@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from shlex import quote
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.file_index import FileIndex
@@ -20,7 +19,7 @@ from featurestore.datasets.label_table import (
 )
 from featurestore.datasets.matching import guess_path_column, rows_of_files
 from featurestore.datasets.spelling import word_key
-from featurestore.datasets.ticks import holds_ticks, is_one_hot, ticked_labels
+from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
 from featurestore.wording import counted, examples
@@ -163,18 +162,12 @@ def _guess_labels(matches: list[_Match]) -> None:
         table = match.table
         spare = [column for column in match.spare() if title_key(table.header[column]) not in others]
         if len(spare) > 1:
-            raise table.ask("has several columns that could hold labels", "--label-column", spare, _offer_ticks(match))
+            offer = offer_ticks(table, spare, match.image_rows())
+            raise table.ask("has several columns that could hold labels", "--label-column", spare, offer)
         if spare and _may_be_private(table, spare[0]):
             raise table.ask("has no column that clearly holds labels", "--label-column '' for none, or", spare)
         if spare:
             match.sources["label"] = spare
-
-
-def _offer_ticks(match: _Match) -> str:
-    table, rows = match.table, match.image_rows()
-    titles = [table.header[column] for column in match.spare() if table.has_header and holds_ticks(table, column, rows)]
-    several = quote(",".join(titles))
-    return f"\nOr, to label each image by the columns that hold a 1: --label-column {several}" if titles[1:] else ""
 
 
 def _may_be_private(table: LabelTable, column: int) -> bool:

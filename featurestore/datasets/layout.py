@@ -82,7 +82,7 @@ def read_layout(paths: Sequence[str]) -> Layout:
     parents = [path.rpartition("/")[0] for path in paths]
     names = _telling_names(set(parents))
     tree = _tree(names.values())
-    verdicts = {folder: _is_split(folder, tree) for folder in list(tree) if folder and split_named(folder[-1])}
+    verdicts = {folder: verdict for parent in list(tree) for folder, verdict in _splits_in(parent, tree).items()}
     split_folders = {folder for folder, verdict in verdicts.items() if verdict is not False}
     cuts = {parent: _cut(folder, split_folders) for parent, folder in names.items()}
     classes = _from_classes_down(cuts)
@@ -122,24 +122,31 @@ def _telling_names(parents: Collection[str]) -> dict[str, _Names]:
     }
 
 
-def _is_split(folder: _Names, tree: _Tree) -> bool | None:
-    """Whether a folder that is named as a split is one, and not a class or a trial. None if it could be either."""
-    parent, own = folder[:-1], tree[folder]
-    others = {name: tree[(*parent, name)] for name in tree[parent] if not split_named(name)}
-    roles = set(map(split_named, tree[parent])) - {""}
-    if has_number(folder[-1]) and len(roles) == 1:
-        return False
-    rivals = [
-        below
+def _splits_in(parent: _Names, tree: _Tree) -> dict[_Names, bool | None]:
+    """Whether each subfolder that is named as a split is one, and not a class or a trial. None if it may be either."""
+    named = {name: tree[(*parent, name)] for name in tree[parent] if split_named(name)}
+    has_one_role = len(set(map(split_named, named))) == 1
+    trials = set(filter(has_number, named)) if has_one_role else set()
+    if named.keys() == trials:
+        return {}
+    others = {name: tree[(*parent, name)] for name in tree[parent] - named.keys()}
+    rivals = {
+        name: below
         for name, below in others.items()
-        if not (name in own or _BESIDE_SPLITS.fullmatch(name) or any(map(split_named, below)))
-    ]
-    if not others or len(tree[parent]) - len(others) > 1:
-        is_among_classes = len(rivals) > 1 and not any(tree[(*parent, name)] for name in tree[parent])
-        return None if is_among_classes else True
+        if not (_BESIDE_SPLITS.fullmatch(name) or any(map(split_named, below)))
+    }
+    if others and len(named) == 1:
+        return {(*parent, name): _is_lone_split(own, rivals) for name, own in named.items()}
+    is_among_classes = len(rivals) > 1 and not any([*named.values(), *others.values()])
+    return {(*parent, name): None if is_among_classes else True for name in named.keys() - trials}
+
+
+def _is_lone_split(own: set[str], beside: dict[str, set[str]]) -> bool | None:
+    """Judged by the subfolders of the one that is named so, and those of the folders `beside` it."""
+    rivals = [below for name, below in beside.items() if name not in own]
     if len(own) < 2:
         return False
-    if rivals and all(below and own.isdisjoint(below) and all(map(has_number, own | below)) for below in rivals):
+    if rivals and all(map(has_number, own.union(*rivals))) and all(below and below.isdisjoint(own) for below in rivals):
         return False  # each holds patients of its own
     if len(rivals) < 2 and all(len(below) < 2 for below in rivals):
         return True

@@ -1,22 +1,20 @@
 """Labels that a table spreads over several columns of 0 and 1."""
 
 from collections.abc import Sequence
+from shlex import quote
 
 from featurestore.datasets.findings import as_label
 from featurestore.datasets.label_table import LabelTable
 from featurestore.datasets.layout import split_named
 from featurestore.errors import DataError
+from featurestore.wording import examples
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "": 0}
 
 
-def holds_ticks(table: LabelTable, column: int, rows: Sequence[int]) -> bool:
-    return all(map(_is_tick, set(map(table.cells(column).__getitem__, rows))))
-
-
 def is_one_hot(table: LabelTable, columns: list[int], rows: Sequence[int]) -> bool:
     """Whether each of the rows that is filled holds a 1 in just one of the columns."""
-    if not (table.has_header and len(columns) > 1 and all(holds_ticks(table, column, rows) for column in columns)):
+    if not table.has_header or len(columns) < 2 or any(_strays(table, column, rows) for column in columns):
         return False
     if all(split_named(table.header[column]) for column in columns):
         return False
@@ -26,20 +24,38 @@ def is_one_hot(table: LabelTable, columns: list[int], rows: Sequence[int]) -> bo
 
 def ticked_labels(table: LabelTable, columns: list[int], rows: Sequence[int]) -> dict[int, str]:
     """For each of the rows, the names of the columns that hold a 1. A row that is all empty has no label."""
-    for column in [column for column in columns if not holds_ticks(table, column, rows)]:
-        cells = table.cells(column)
-        row = next(row for row in rows if not _is_tick(cells[row]))
-        raise DataError(
-            f"Several label columns must hold 0 or 1, but row {table.numbers[row]} of {table.name} has "
-            f"{cells[row]!r} in {table.header[column]!r}. Write 0 or 1 there, or pass one column as --label-column."
-        )
+    for column in columns:
+        if strays := _strays(table, column, rows):
+            raise DataError(
+                f"Several label columns must hold 0 or 1, but {_quoted(table, column, strays[0])}. "
+                "Write 0 or 1 there, or pass one column as --label-column."
+            )
     ticks = _ticks(table, columns, rows)
     labels = {own: as_label(_ticked(table, columns, own)) if any(own) else "" for own in set(ticks)}
     return {row: labels[own] for row, own in zip(rows, ticks, strict=True)}
 
 
-def _is_tick(cell: str) -> bool:
-    return _number(cell) in (0, 1)
+def offer_ticks(table: LabelTable, columns: list[int], rows: Sequence[int]) -> str:
+    """Advice on taking those of the columns that hold 0 and 1. It names each that only a few cells keep out."""
+    strays = {column: _strays(table, column, rows) for column in columns if table.has_header}
+    titles = [table.header[column] for column, own in strays.items() if not own]
+    nearly = [_quoted(table, column, own[0]) for column, own in strays.items() if 0 < 4 * len(own) <= len(rows)]
+    if not titles:
+        return ""
+    mend = f"\nA column of 0 and 1 can hold nothing else, but {examples(nearly)}." if nearly else ""
+    offer = f"\nOr, to label each image by the columns that hold a 1: --label-column {quote(','.join(titles))}"
+    return mend + (offer if titles[1:] else "")
+
+
+def _strays(table: LabelTable, column: int, rows: Sequence[int]) -> list[int]:
+    """Those of the rows that hold neither 0 nor 1."""
+    cells = table.cells(column)
+    odd = {cell for cell in set(cells) if _number(cell) not in (0, 1)}
+    return [row for row in rows if cells[row] in odd] if odd else []
+
+
+def _quoted(table: LabelTable, column: int, row: int) -> str:
+    return f"row {table.numbers[row]} of {table.name} has {table.cells(column)[row]!r} in {table.header[column]!r}"
 
 
 def _number(cell: str) -> float | None:

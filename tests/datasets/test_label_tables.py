@@ -280,6 +280,11 @@ def test_one_hot_columns_are_classes_and_other_ticks_are_findings_when_asked_for
     assert labelled(table, **answer(asked))["label"].tolist() == ["A|B", "(no finding)", ""]
 
 
+def test_a_stray_cell_that_keeps_a_column_from_being_one_hot_is_named(labelled):
+    with pytest.raises(UsageError, match=r"row 3 of t\.csv has 'NaN' in 'C'"):
+        labelled("image,A,B,C\np,1,0,0\nq,0,1,NaN\nr,0,0,1\ns,0,0,1", "p.jpg", "q.jpg", "r.jpg", "s.jpg")
+
+
 def test_a_row_counter_is_not_taken_for_the_name(labelled):
     table = "id,image,label\n1,/data/upload/7/0a1b2c3d-2.png,even\n2,/data/upload/7/1a1b2c3d-1.png,odd"
     assert labelled(table, "1.png", "2.png")["label"].tolist() == ["odd", "even"]
