@@ -11,7 +11,7 @@ import numpy as np
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.findings import NO_FINDING, SEPARATOR, unify_findings
-from featurestore.datasets.layout import Layout, read_layout, split_named
+from featurestore.datasets.layout import FolderLayout, read_layout, split_named
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.readings import check_reading
 from featurestore.datasets.spelling import tidy, unify, word_key
@@ -57,7 +57,7 @@ def describe(files: Dataset, patients: Texts, how: Labelling) -> tuple[Dataset, 
     return replace(files, columns={**files.columns, **texts}), notes + _on_findings(columns["label"])
 
 
-def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict[str, list[str]], list[str]]:
+def _given_columns(files: Dataset, layout: FolderLayout, how: Labelling) -> tuple[dict[str, list[str]], list[str]]:
     columns: dict[str, list[str]] = {}
     paths, notes = files["path"].tolist(), []
     if how.pattern:
@@ -80,7 +80,7 @@ def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict
     return columns, notes
 
 
-def _left_to_folders(labels: list[str], unlisted: list[int], layout: Layout) -> set[int]:
+def _left_to_folders(labels: list[str], unlisted: list[int], layout: FolderLayout) -> set[int]:
     """The unlisted files in class folders, if the tables label only images outside those, and by the same classes.
 
     A table that reaches into class folders overrules them, and may have left an image out on purpose.

@@ -19,7 +19,7 @@ _BATCH_BYTES = 2**25
 _LARGE_FILE = 2**15
 
 
-class Verdict(IntEnum):
+class FileState(IntEnum):
     UNREAD = 0
     IMAGE = 1
     CUT_SHORT = 2
@@ -48,8 +48,8 @@ def inspect_files(paths: Sequence[str], *, images_only: bool) -> Inspection:
     """With `images_only`, an archive or a video beside the images is not read to its end."""
     stamps = file_cache.stamp(paths)
     findings = file_cache.look_up(stamps)
-    unread = findings["verdict"] == Verdict.UNREAD
-    for row in np.flatnonzero(findings["verdict"] == Verdict.PASSED_OVER).tolist():
+    unread = findings["verdict"] == FileState.UNREAD
+    for row in np.flatnonzero(findings["verdict"] == FileState.PASSED_OVER).tolist():
         unread[row] = not images_only or is_named_as_image(paths[row])
     if len(rows := np.flatnonzero(unread)):
         settled = file_cache.settle(stamps[rows])
@@ -84,7 +84,7 @@ def _read(path: str, images_only: bool) -> bytes:
             block = os.read(file, _BLOCK)
             kind = format_of(block)
             if images_only and not kind and not is_named_as_image(path):
-                return bytes(48) + bytes([Verdict.PASSED_OVER])
+                return bytes(48) + bytes([FileState.PASSED_OVER])
             digest, end = sha256(block), block
             while block := os.read(file, _BLOCK):
                 digest.update(block)
@@ -94,9 +94,9 @@ def _read(path: str, images_only: bool) -> bytes:
     except OSError:
         return bytes(file_cache.FINDING.itemsize)
     if kind:
-        verdict = Verdict.CUT_SHORT if is_cut_short(kind, end) else Verdict.IMAGE
+        verdict = FileState.CUT_SHORT if is_cut_short(kind, end) else FileState.IMAGE
     else:
-        verdict = Verdict.OTHER if end else Verdict.EMPTY
+        verdict = FileState.OTHER if end else FileState.EMPTY
     return digest.digest() + (_patient_token(path) if kind == "DICOM" else bytes(16)) + bytes([verdict])
 
 

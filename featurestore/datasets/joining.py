@@ -17,7 +17,7 @@ from featurestore.datasets.label_table import (
     read_label_table,
     title_key,
 )
-from featurestore.datasets.matching import guess_path_column, rows_of_files
+from featurestore.datasets.row_files import guess_path_column, rows_of_files
 from featurestore.datasets.spelling import word_key
 from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels
 from featurestore.errors import DataError, UsageError

@@ -46,7 +46,7 @@ _Tree: TypeAlias = dict[_Names, set[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     labels: list[str]
     splits: list[str]
     rival_depths: list[int]
@@ -77,7 +77,7 @@ def has_number(name: str) -> bool:
     return any(map(str.isdigit, name))
 
 
-def read_layout(paths: Sequence[str]) -> Layout:
+def read_layout(paths: Sequence[str]) -> FolderLayout:
     """The label and the split of each path, by the likeliest reading."""
     parents = [path.rpartition("/")[0] for path in paths]
     names = _telling_names(set(parents))
@@ -89,7 +89,7 @@ def read_layout(paths: Sequence[str]) -> Layout:
     doubtful = {folder for folder, verdict in verdicts.items() if verdict is None}
     rivals = _around_doubtful_split(names, doubtful) or _around_patients(classes) or _of_patients(classes)
     labels = {parent: own[0] if own else "" for parent, own in classes.items()}
-    return Layout(list(map(labels.__getitem__, parents)), [cuts[parent].split for parent in parents], rivals)
+    return FolderLayout(list(map(labels.__getitem__, parents)), [cuts[parent].split for parent in parents], rivals)
 
 
 def _tree(folders: Iterable[_Names]) -> _Tree:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from shlex import quote
 
-from featurestore.datasets.layout import Layout
+from featurestore.datasets.layout import FolderLayout
 from featurestore.errors import UsageError
 from featurestore.wording import examples
 
@@ -15,7 +15,7 @@ _MOST_WORDS = 40
 _CAMERA_WORDS = re.compile(r"img|image|dsc[nf]?|pxl|pic|photo|scan|frame|screenshot", re.I)
 
 
-def check_reading(paths: Sequence[str], layout: Layout, pattern: str) -> list[str]:
+def check_reading(paths: Sequence[str], layout: FolderLayout, pattern: str) -> list[str]:
     """Refuse to guess between two readings of the classes. `pattern` is the user's, which each choice keeps."""
     if layout.rival_depths:
         levels = [_at_depth(depth, paths) for depth in layout.rival_depths]

@@ -8,18 +8,18 @@ import numpy as np
 
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
-from featurestore.datasets.hashing import Inspection, Verdict, inspect_files
+from featurestore.datasets.hashing import FileState, Inspection, inspect_files
 from featurestore.datasets.layout import name_after
 from featurestore.datasets.walking import Walk, walk_folder
 from featurestore.errors import DataError
 from featurestore.requests import Several, listed
 from featurestore.wording import examples
 
-_LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: "not an image"}
+_LEFT_OUT = {FileState.UNREAD: "cannot be opened", FileState.PASSED_OVER: "not an image"}
 _DAMAGED = {
-    Verdict.EMPTY: "empty",
-    Verdict.OTHER: "content is not a supported image",
-    Verdict.CUT_SHORT: "seems cut short",
+    FileState.EMPTY: "empty",
+    FileState.OTHER: "content is not a supported image",
+    FileState.CUT_SHORT: "seems cut short",
 }
 
 
@@ -65,7 +65,7 @@ def scan(images: str | Path, exclude: Several) -> Scan:
     return Scan(Dataset(name_after(root), columns, str(root)), left_out, damaged, inspection.patients[kept])
 
 
-def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[Verdict, str]) -> dict[str, list[str]]:
+def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[FileState, str]) -> dict[str, list[str]]:
     rows = {reason: np.flatnonzero(inspection.verdicts == verdict) for verdict, reason in reasons.items()}
     return {reason: [paths[row] for row in own] for reason, own in rows.items() if len(own)}
 
