@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 from unicodedata import normalize
@@ -30,8 +31,14 @@ _SPLIT = re.compile(
     r"(?:[ _-]?(?:set|data|dataset|images))?(?:[ _-]?\d+)?",
     re.I,
 )
-_BESIDE_SPLITS = re.compile(r"hold[ _-]?out|eval\w*|dev|extra|external|unseen|unlabell?ed|\w*pred\w*|new", re.I)
+_BESIDE_SPLITS = re.compile(
+    r"hold[ _-]?out|eval\w*|dev|extra|external|unseen|unlabell?ed|\w*pred\w*|new|samples?|examples?|docs?"
+    r"|(.*[ _-]|public|private)?(train(ing)?|val(id(ation)?)?|test(ing)?)([ _-].*)?",
+    re.I,
+)
 _PATIENT_FOLDER = re.compile(r"(patient|subject|person|case|slide|sub|p|s)[ _-]?\d+", re.I)
+_NEVER_A_CLASS = re.compile(r"(patient|slide)[ _-]?\d+", re.I)
+"""Unlike `person7` or `s7`, which are classes where faces are recognised."""
 _GENERIC = re.compile(r"data|datasets?|files|photos|pictures|raw|all|inputs?", re.I)
 _Names: TypeAlias = tuple[str, ...]
 _Tree: TypeAlias = dict[_Names, set[str]]
@@ -39,7 +46,7 @@ _Tree: TypeAlias = dict[_Names, set[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     labels: list[str]
     splits: list[str]
     rival_depths: list[int]
@@ -55,6 +62,7 @@ class _Cut:
     below: _Names = ()
 
 
+@lru_cache(maxsize=4096)
 def split_named(name: str) -> str:
     """`train`, `val` or `test` for any of their spellings, and an empty text for other names."""
     found = _SPLIT.fullmatch(name.strip())
@@ -69,19 +77,19 @@ def has_number(name: str) -> bool:
     return any(map(str.isdigit, name))
 
 
-def read_layout(paths: Sequence[str]) -> Layout:
+def read_layout(paths: Sequence[str]) -> FolderLayout:
     """The label and the split of each path, by the likeliest reading."""
     parents = [path.rpartition("/")[0] for path in paths]
     names = _telling_names(set(parents))
     tree = _tree(names.values())
-    verdicts = {folder: _is_split(folder, tree) for folder in list(tree) if folder and split_named(folder[-1])}
+    verdicts = {folder: verdict for parent in list(tree) for folder, verdict in _splits_in(parent, tree).items()}
     split_folders = {folder for folder, verdict in verdicts.items() if verdict is not False}
     cuts = {parent: _cut(folder, split_folders) for parent, folder in names.items()}
     classes = _from_classes_down(cuts)
     doubtful = {folder for folder, verdict in verdicts.items() if verdict is None}
-    rivals = _around_doubtful_split(names, doubtful) or _around_patients(classes)
+    rivals = _around_doubtful_split(names, doubtful) or _around_patients(classes) or _of_patients(classes)
     labels = {parent: own[0] if own else "" for parent, own in classes.items()}
-    return Layout(list(map(labels.__getitem__, parents)), [cuts[parent].split for parent in parents], rivals)
+    return FolderLayout(list(map(labels.__getitem__, parents)), [cuts[parent].split for parent in parents], rivals)
 
 
 def _tree(folders: Iterable[_Names]) -> _Tree:
@@ -102,9 +110,9 @@ def _telling_names(parents: Collection[str]) -> dict[str, _Names]:
         """Beside `table` and `text`, `image` is a class; `images` is one beside `tables` and `texts`."""
         others = [name for name in tree[folder[:-1]] if not (IMAGES_FOLDER.fullmatch(name) or split_named(name))]
         alike = [name for name in others if bool(tree[(*folder[:-1], name)]) == bool(tree[folder])]
-        if folder[-1].lower().endswith("s"):
+        if folder[-1].lower() == "images":
             return len(alike) > 1 and all(name.lower().endswith("s") for name in alike)
-        return bool(alike)
+        return folder[-1].lower() == "image" and bool(alike)
 
     holders = {folder for folder in list(tree) if folder and IMAGES_FOLDER.fullmatch(folder[-1])}
     holders = {folder for folder in holders if not is_class(folder)}
@@ -114,24 +122,31 @@ def _telling_names(parents: Collection[str]) -> dict[str, _Names]:
     }
 
 
-def _is_split(folder: _Names, tree: _Tree) -> bool | None:
-    """Whether a folder that is named as a split is one, and not a class or a trial. None if it could be either."""
-    parent, own = folder[:-1], tree[folder]
-    others = {name: tree[(*parent, name)] for name in tree[parent] if not split_named(name)}
-    roles = set(map(split_named, tree[parent])) - {""}
-    if has_number(folder[-1]) and len(roles) == 1:
-        return False
-    rivals = [
-        below
+def _splits_in(parent: _Names, tree: _Tree) -> dict[_Names, bool | None]:
+    """Whether each subfolder that is named as a split is one, and not a class or a trial. None if it may be either."""
+    named = {name: tree[(*parent, name)] for name in tree[parent] if split_named(name)}
+    has_one_role = len(set(map(split_named, named))) == 1
+    trials = set(filter(has_number, named)) if has_one_role else set()
+    if named.keys() == trials:
+        return {}
+    others = {name: tree[(*parent, name)] for name in tree[parent] - named.keys()}
+    rivals = {
+        name: below
         for name, below in others.items()
-        if not (name in own or _BESIDE_SPLITS.fullmatch(name) or any(map(split_named, below)))
-    ]
-    if not others or len(tree[parent]) - len(others) > 1:
-        is_among_classes = len(rivals) > 1 and not any(tree[(*parent, name)] for name in tree[parent])
-        return None if is_among_classes else True
+        if not (_BESIDE_SPLITS.fullmatch(name) or any(map(split_named, below)))
+    }
+    if others and len(named) == 1:
+        return {(*parent, name): _is_lone_split(own, rivals) for name, own in named.items()}
+    is_among_classes = len(rivals) > 1 and not any([*named.values(), *others.values()])
+    return {(*parent, name): None if is_among_classes else True for name in named.keys() - trials}
+
+
+def _is_lone_split(own: set[str], beside: dict[str, set[str]]) -> bool | None:
+    """Judged by the subfolders of the one that is named so, and those of the folders `beside` it."""
+    rivals = [below for name, below in beside.items() if name not in own]
     if len(own) < 2:
         return False
-    if rivals and all(below and own.isdisjoint(below) and all(map(has_number, own | below)) for below in rivals):
+    if rivals and all(map(has_number, own.union(*rivals))) and all(below and below.isdisjoint(own) for below in rivals):
         return False  # each holds patients of its own
     if len(rivals) < 2 and all(len(below) < 2 for below in rivals):
         return True
@@ -188,12 +203,20 @@ def _around_patients(classes: dict[str, _Names]) -> list[int]:
         return []
     if any(map(CLASS_FOLDER.fullmatch, outer)) or all(map(_PATIENT_FOLDER.fullmatch, inner)):
         return []
-    are_ids, are_words = all(map(has_number, outer)), not any(map(has_number, inner))
+    are_ids = all(map(has_number, outer))
+    are_words = len({re.sub(r"\d", "", name) for name in inner}) == len(inner)  # unlike `study1` and `study2`
     are_fewer = len(inner) <= len(outer) or all(map(CONDITION_FOLDER.fullmatch, outer))
     in_doubt = (are_words or are_fewer) if are_ids else (are_fewer and (are_words or inner == {"0", "1"}))
     if any(map(CLASS_FOLDER.fullmatch, inner)) or (in_doubt and not any(map(CONDITION_FOLDER.fullmatch, inner))):
         return _depths(*min(each for each in nested.items() if each[1][1] in inner))
     return []
+
+
+def _of_patients(classes: dict[str, _Names]) -> list[int]:
+    """The level of the classes, if all are called patients."""
+    named = {parent: own[:1] for parent, own in classes.items() if own}
+    are_patients = len(set(named.values())) > 1 and all(_NEVER_A_CLASS.fullmatch(name) for (name,) in named.values())
+    return _depths(*min(named.items())) if are_patients else []
 
 
 def _depths(parent: str, names: _Names) -> list[int]:
