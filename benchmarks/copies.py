@@ -32,7 +32,7 @@ from featurestore.cohorts.copies.finding import find_copies
 store, process = fs.Store(sys.argv[1]), psutil.Process()
 rows = store.datasets.load()
 before = sum(process.cpu_times()[:2])
-groups = find_copies(store, [rows]).groups(rows["hash"])
+groups = find_copies(store, [rows]).groups
 spent = sum(sum(each.cpu_times()[:2]) for each in [process, *process.children(recursive=True)]) - before
 planted = len(groups) // 10
 print(1000 * spent / len(groups), (groups[:planted] == groups[-planted:]).mean())
@@ -92,7 +92,7 @@ def cases(bench):
         fs.extract(store := fs.Store(bench.fresh("dealt-store")), NETWORK, images=folder)
         rows = store.datasets.load()
         sources = np.array([source_of[path] for path in rows["path"]])
-        ours = find_copies(store, [rows]).groups(rows["hash"])
+        ours = find_copies(store, [rows]).groups
         (spec,) = (each for each in store.features.specs() if each.name == NETWORK)
         usual = by_cosine(store.features[spec].read(rows["hash"], "pool"))
         grouped, leaky = (fs.evaluate(store, NETWORK, "knn(k=1)", groups=flag).results[0] for flag in (True, False))
@@ -124,7 +124,7 @@ def cases(bench):
             fs.extract(store := fs.Store(bench.scratch / f"surveyed-{name}"), "survey", images=bench.data / name)
             rows = store.datasets.load()
             patients = np.array([re.search(pattern, path)["group"] for path in rows["path"]])
-            share = joined(find_copies(store, [rows]).groups(rows["hash"]), patients)
+            share = joined(find_copies(store, [rows]).groups, patients)
             bench.fact(f"{name}: links between different patients or slides join {share:.2%} of the images")
 
     def look_alikes():

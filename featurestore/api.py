@@ -314,7 +314,7 @@ def evaluate(
     -------
     Run
         The `results` from best to worst, and the `winner` with its score corrected for having been picked.
-        `findings.verdict` says whether that score should be reported.
+        Its `verdict` says whether that score should be reported.
         A configuration that fails is listed in `findings.failures`.
 
     Examples

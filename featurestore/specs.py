@@ -79,6 +79,14 @@ class Spec:
         """`name@size:layer#hash`, which names one feature group and no other."""
         return f"{self.short_name}:{layer or self.layers[0]}#{self.digest[:8]}"
 
+    def group_name(self, layer: str | None = None) -> str:
+        """The full name, but for a trained network that of its model, which stands for the networks of all folds."""
+        return (
+            f"{self.name}@{self.size}:{layer or self.layers[0]}#{self.model[:8]}"
+            if self.model
+            else self.full_name(layer)
+        )
+
     def cure(self, dataset: str) -> str:
         """The command that computes this set's missing rows."""
         if self.model and self.network != "all":

@@ -9,7 +9,8 @@ import numpy as np
 from featurestore.arrays import Indices
 from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
 from featurestore.cohorts.cohort import readable
-from featurestore.cohorts.copies.finding import Copies, find_copies
+from featurestore.cohorts.copies.finding import find_copies
+from featurestore.cohorts.copies.found import Copies
 from featurestore.cohorts.grouping import with_patients
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
@@ -165,8 +166,8 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
     common = CommonIds.of(*map(with_folder_patients, wholes)) if other else None
     rows = rows.take(np.argsort(rows["hash"], kind="stable"))
     own = find_copies(store, [rows])
-    across = find_copies(store, parts) if other else own
-    copies = own.groups(rows["hash"])
+    across = find_copies(store, [rows, other]) if other else own
+    copies = own.groups
     groups = with_patients(copies, [rows])
     labelled = rows["label"] != ""
 
@@ -187,13 +188,13 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
         against=other.name if other else None,
         overlap=_overlap(across, rows, other) if other else [],
         common_patient_ids=len(common.ids) if common else None,
-        caveats=across.caveats(parts),
+        caveats=across.caveats(),
     )
 
 
 def _overlap(copies: Copies, rows: Dataset, other: Dataset) -> list[Overlap]:
     found = []
-    for members in _members(copies.groups(np.concatenate([rows["hash"], other["hash"]]))):
+    for members in _members(copies.groups):
         own, twins = [i for i in members if i < len(rows)], [i - len(rows) for i in members if i >= len(rows)]
         if own and twins:
             sides = (part[name][at] for part, at in ((rows, own), (other, twins)) for name in ("path", "label"))

@@ -1,6 +1,7 @@
 """Shortcut probes: can the label be told from what should say nothing about it?"""
 
 import warnings
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -44,8 +45,8 @@ def probe(store: Store, rows: Dataset, groups: Indices) -> list[Shortcut]:
 
     With one image from each group, a forest's out-of-bag votes are a leak-free test that needs no folds.
     """
-    labels, firsts = np.unique(rows["label"], return_inverse=True)[1], np.sort(np.unique(groups, return_index=True)[1])
-    by_class = [own for c in np.unique(labels) if len(own := firsts[labels[firsts] == c]) >= MIN_PER_CLASS]
+    labels = np.unique(rows["label"], return_inverse=True)[1]
+    by_class = [own for own in _one_of_each(groups, labels) if len(own) >= MIN_PER_CLASS]
     if len(by_class) < 2:
         return []
     chosen = np.concatenate([own[: max(MAX_ROWS // len(by_class), MIN_PER_CLASS)] for own in by_class])
@@ -60,6 +61,18 @@ def probe(store: Store, rows: Dataset, groups: Indices) -> list[Shortcut]:
     with suppress(OSError), replacing(kept) as draft:
         draft.write_bytes(msgspec.json.encode(shortcuts))
     return shortcuts
+
+
+def _one_of_each(groups: Indices, labels: Indices) -> list[Indices]:
+    """By class, a row of each group. One that holds several classes serves the class that has fewest so far."""
+    held: dict[int, dict[int, int]] = defaultdict(dict)
+    for row, (group, label) in enumerate(zip(groups.tolist(), labels.tolist(), strict=True)):
+        held[group].setdefault(label, row)
+    chosen: dict[int, list[int]] = defaultdict(list)
+    for rows in sorted(held.values(), key=len):
+        label = min(rows, key=lambda label: len(chosen[label]))
+        chosen[label].append(rows[label])
+    return [np.sort(chosen[label]) for label in sorted(chosen)]
 
 
 def _forest(name: str, rows: Matrix | Bytes, labels: Indices) -> Shortcut:

@@ -42,13 +42,21 @@ class Cohort:
 
 
 def gather(
-    store: Store, dataset: Dataset, split: Split, external: Dataset | None = None, patient_ids: str | None = None
+    store: Store,
+    dataset: Dataset,
+    split: Split,
+    external: Dataset | None = None,
+    patient_ids: str | None = None,
+    beside: Sequence[Dataset] = (),
 ) -> Cohort:
-    """The rows of `dataset` that `split` asks for, then those of an `external` test set."""
+    """The rows of `dataset` that `split` asks for, then those of an `external` test set.
+
+    `split` may also name the values of datasets `beside` them.
+    """
     notes: list[str] = []
-    names = choosing.renames(split.relabel, {*dataset["label"], *(external["label"] if external else ())})
     wholes = [dataset, external] if external else [dataset]
-    chosen = choosing.choose(list(map(with_folder_patients, wholes)), split.where)
+    names = choosing.renames(split.relabel, {label for each in (*wholes, *beside) for label in each["label"]})
+    chosen = choosing.choose([*map(with_folder_patients, wholes), *beside], split.where)[: len(wholes)]
     parts = [_usable(store, choosing.rename(each, names), notes) for each in chosen]
     classes = tuple(sorted(set(parts[0]["label"])))
     if len(classes) < 2:

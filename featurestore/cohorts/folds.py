@@ -188,6 +188,11 @@ def _require(cohort: Cohort, parts: int, what: str) -> None:
             short[name] = f"{name!r} has {len(own)}"
         elif len(np.unique(own)) < 2:
             short[name] = f"{name!r} has {len(own)}, all of one patient or copies of one image"
+    if len(short) == len(cohort.classes) and any("all of one" in text for text in short.values()):
+        raise DataError(
+            f"Too few groups for {what}: {'; '.join(short.values())}.\n"
+            "Check the patients that `fstore add` shows. If the images only look alike, give --no-copies."
+        )
     if short:
         drop = " ".join(f"--where {quote('label!=' + name)}" for name in short)
         raise DataError(

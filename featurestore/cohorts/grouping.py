@@ -8,11 +8,10 @@ import numpy as np
 
 from featurestore.arrays import Indices
 from featurestore.cohorts.copies.finding import find_copies
-from featurestore.cohorts.copies.thumbnails import are_flat
+from featurestore.cohorts.copies.found import identical_files
 from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
-from featurestore.cohorts.surveys import survey
-from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.requests import Split
 from featurestore.storage.store import Store
 from featurestore.wording import counted
@@ -40,12 +39,10 @@ def group_rows(
         return Grouping(parts, np.arange(sum(map(len, parts))), account, unchecked=["--no-groups lets it leak"])
     notes, unchecked = list(filter(None, map(_folders_note, wholes))), []
     if split.copies:
-        found, hashes = find_copies(store, parts), np.concatenate([part["hash"] for part in parts])
-        copies = found.groups(hashes)
-        notes += found.caveats(parts)
-        kept = ["copies and near-copies"]
-        if found.unsketched(hashes).any():
-            kept, unchecked = ["the copies that were found"], ["cropped and turned copies were not looked for"]
+        found = find_copies(store, parts)
+        copies, unchecked = found.groups, found.doubts()
+        notes += (caveats := found.caveats())
+        kept = ["the copies that were found" if caveats else "copies and near-copies"]
     else:
         copies = identical_files(store, parts)
         kept, unchecked = ["identical files"], ["--no-copies lets near-copies cross the split"]
@@ -62,6 +59,9 @@ def group_rows(
         parts = [parts[0], common.renamed(parts[1])]
         kept.append(_patients(parts))
         remark = f"The two datasets' patient ids were compared, and {len(common.ids):,} are in both."
+        if common.are_written_differently(parts, copies):
+            remark += " Yet many test patients have a copy in training under another id. Write the ids alike in both."
+            unchecked.append("the two datasets seem to give one patient different ids")
     else:
         remark = (
             "Patients could not be compared between the two datasets, as the ids of one were not given or can no "
@@ -74,19 +74,13 @@ def group_rows(
     return Grouping(parts, groups, account, notes, unchecked)
 
 
-def identical_files(store: Store, parts: Sequence[Dataset]) -> Indices:
-    """Groups of the stacked rows that have the same bytes, unless those are of a blank picture."""
-    hashes = np.concatenate([part["hash"] for part in parts])
-    return merge_equal(np.arange(len(hashes)), np.where(are_flat(survey(store, parts, "thumbnail")), "", hashes))
-
-
 def with_patients(copies: Indices, parts: Sequence[Dataset]) -> Indices:
     """Groups of the stacked rows, from their groups of `copies`."""
-    return merge_equal(copies, np.concatenate([part["group"] for part in parts]))
+    return merge_equal(copies, stacked(parts, "group"))
 
 
 def _patients(parts: Sequence[Dataset]) -> str:
-    patients = np.concatenate([part["group"] for part in parts])
+    patients = stacked(parts, "group")
     unknown = f" ({counted(count, 'image')} of none known)" if (count := int((patients == "").sum())) else ""
     return f"the images of each of {counted(len(set(patients) - {''}), 'patient')}{unknown},"
 

@@ -58,6 +58,10 @@ class Plan:
             digest.update(part.tobytes())
         return digest.hexdigest()[:16]
 
+    @property
+    def has_validation(self) -> bool:
+        return any((fold.roles == Role.VALIDATION).any() for fold in self.folds)
+
     def seen_by(self, network: str) -> Indices:
         """The rows that a network is trained on."""
         return np.arange(len(self.hashes)) if network == ALL else self.folds[int(network)].rows(Role.TRAIN)

@@ -92,7 +92,8 @@ def _note_on_rows(dataset: Dataset, doubts: Doubts, specs: Sequence[Spec]) -> st
     cures = " && ".join(dict.fromkeys(spec.cure(dataset.name) for spec in outdated))
     return (
         f"An older fstore decoded {counted(len(paths), 'file')} of {dataset.name!r} ({examples(paths)}), and may have "
-        f"seen other pixels than this one does. With the images at hand, run: {cures}"
+        f"seen other pixels than this one does. Deep files are now stretched one by one, so add a --range if "
+        f"their brightness matters. With the images at hand, run: {cures}"
     )
 
 

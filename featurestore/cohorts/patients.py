@@ -10,6 +10,7 @@ import numpy as np
 
 from featurestore.arrays import Indices
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.describing import smallest_hashes
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.errors import UsageError
 from featurestore.requests import each_of
@@ -21,7 +22,9 @@ def with_folder_patients(dataset: Dataset) -> Dataset:
     if any(dataset["group"]) or "group_column" in dataset.options:
         return dataset
     patients = folder_patients(dataset["path"].tolist(), dataset["label"].tolist())
-    return replace(dataset, columns={**dataset.columns, "group": np.array(patients, object)})
+    return replace(
+        dataset, columns={**dataset.columns, "group": np.array(smallest_hashes(patients, dataset["hash"]), object)}
+    )
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,7 @@ class CommonIds:
     def require_confirmation(self, parts: Sequence[Dataset], copies: Indices) -> None:
         """Ask the user, unless one source gave the ids, or most copies across the `parts` have one id in both."""
         first, second = parts[0], self.renamed(parts[1])
-        owners = defaultdict(set)
-        for copy, group in zip(copies.tolist(), first["group"], strict=False):
-            owners[copy].add(group)
-        pairs = zip(copies[len(first) :].tolist(), second["group"], strict=True)
-        agree = [group in owners[copy] for copy, group in pairs if group and copy in owners]
+        agree = [agrees for _, agrees in _crossing(first, second, copies)]
         if self.ids and not self.one_source and 2 * sum(agree) <= len(agree):
             raise UsageError(
                 f"{first.name!r} and {second.name!r} have {counted(len(self.ids), 'patient id')} in common "
@@ -67,6 +66,20 @@ class CommonIds:
                 "If they are, leave their test images out of the score with: --patient-ids shared\n"
                 "If each source numbers its own patients: --patient-ids separate"
             )
+
+    def are_written_differently(self, parts: Sequence[Dataset], copies: Indices) -> bool:
+        """Whether a tenth of the second part's patients, and three, have a copy in the first and no id there."""
+        strangers = {group for group, _ in _crossing(parts[0], parts[1], copies)} - set(self.groups.values())
+        return len(strangers) >= max(3, len(set(parts[1]["group"])) / 10)
+
+
+def _crossing(first: Dataset, second: Dataset, copies: Indices) -> list[tuple[str, bool]]:
+    """For each of the second's rows that has a copy in the first: its patient, and whether the copy is theirs too."""
+    owners = defaultdict(set)
+    for copy, group in zip(copies.tolist(), first["group"], strict=False):
+        owners[copy].add(group)
+    pairs = zip(copies[len(first) :].tolist(), second["group"], strict=True)
+    return [(group, group in owners[copy]) for copy, group in pairs if group and copy in owners]
 
 
 def _plain(id: str) -> str:

@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from featurestore.arrays import Array
-from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.errors import MissingFeaturesError
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
@@ -14,7 +12,7 @@ from featurestore.storage.store import Store
 def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
     """One layer of the survey for the stacked rows of `parts`."""
     try:
-        return store.features[SURVEY].read(np.concatenate([part["hash"] for part in parts]), layer)
+        return store.features[SURVEY].read(stacked(parts, "hash"), layer)
     except MissingFeaturesError as error:
         require_survey(parts, set(error.missing))
         raise

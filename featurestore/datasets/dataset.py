@@ -1,6 +1,6 @@
 """One version of a dataset, with a row per file, and how it differs from another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -66,3 +66,8 @@ def _part(dataset: Dataset, other: Dataset) -> tuple[Dataset, Dataset]:
     paths = set(other["path"])
     shared = np.array([path in paths for path in dataset["path"]], bool)
     return dataset.take(shared), dataset.take(~shared)
+
+
+def stacked(parts: Sequence[Dataset], column: str) -> Texts:
+    """One column of several datasets, end to end."""
+    return np.concatenate([part[column] for part in parts])

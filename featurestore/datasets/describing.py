@@ -48,7 +48,7 @@ def describe(files: Dataset, patients: Texts, how: Labelling) -> tuple[Dataset, 
     if "group" not in given:
         columns["group"], remarks = _unnamed_patients(patients, paths, columns["label"], how)
         notes += remarks
-    columns["group"] = _smallest_hashes(columns["group"], files["hash"])
+    columns["group"] = smallest_hashes(columns["group"], files["hash"])
     for name in [name for name in columns if name not in ("group", "split")]:
         apart = _spellings_to_keep(columns[name], paths, how)
         columns[name], replaced = (unify_findings if name == "label" else unify)(columns[name], apart)
@@ -161,11 +161,11 @@ def _on_folder_patients(patients: list[str], labels: list[str], paths: list[str]
         f"Folders such as {examples(list(folders.values())[:2])} are taken for {len(folders):,} patients, "
         "one for each name, and each stays on one side of every split. "
         + (f"That leaves too few for {_FOLDS} folds in: {examples(few)}. " if few else "")
-        + "If they are not patients, add again with: --group-column ''"
+        + "If other folders are the patients, name them with --pattern. If none are, add again with: --group-column ''"
     ]
 
 
-def _smallest_hashes(patients: list[str], hashes: Texts) -> list[str]:
+def smallest_hashes(patients: list[str], hashes: Texts) -> list[str]:
     """Each patient's id replaced by the smallest hash of their images, so that no id reaches the store.
 
     Where that would give two patients one group, as a blank tile can, each takes an image that is theirs alone.

@@ -14,6 +14,9 @@ _Place: TypeAlias = tuple[str, str]
 _MANY = 5
 _DIGITS = re.compile(r"\d+")
 _CALLED_PATIENT = re.compile(r"(patient|subject)[_-]?\d+")
+_OCCASION = re.compile(
+    r"(visit|stud(y|ie)|series|session|ses|scan|exam|day|week)[_-]?\d+|(19|20)\d\d[_.-]?[01]\d[_.-]?[0-3]\d"
+)
 _PACKAGING = re.compile(
     r"(.*[_-])?(part|batch|chunk|shard|fold|split|set|archive|data|dataset|images?|imgs?|version)[_-]?\d*", re.I
 )
@@ -30,7 +33,9 @@ def folder_patients(paths: Sequence[str], labels: Sequence[str]) -> list[str]:
     sizes = Counter(places)
     names = _spare_names(sizes)
     parting = _parting_names(names)
-    patients = _numbered(names, parting) or _worded(names, parting)
+    patients = _numbered(names, parting)
+    if all(map(_OCCASION.fullmatch, patients.values())):  # `smith/2020-01-02`
+        patients = _worded(names, parting) or patients
     images = Counter(patient for place, patient in patients.items() for _ in range(min(sizes[place], 2)))
     if len(images) < 2 or max(images.values()) < 2 or _are_classes(patients, sizes):
         return [""] * len(paths)

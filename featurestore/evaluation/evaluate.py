@@ -81,8 +81,9 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
 
 
 def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
-    """The findings with their verdict. The probes are run on the rows that were scored."""
-    cohort, rows = trial.cohort, np.unique(run.tally.rows)
+    """The findings with their verdict. An external test is probed for shortcuts without its training rows."""
+    cohort = trial.cohort
+    rows = np.unique(run.tally.rows) if trial.request.test_dataset else np.arange(len(cohort))
     probed = winner.beats_baseline and trial.request.groups
     findings = replace(
         run.findings,

@@ -41,7 +41,8 @@ def outcomes_of(store: Store, trial: Trial, scheduler: str | None = None) -> Out
         outcomes = _sweep(store, _settled(trial, rehearsed), scheduler)
         outcomes = list(map(_as_rehearsed, outcomes, rehearsed))
     else:
-        outcomes, folds = _sweep(store, trial, scheduler), inner_folds(trial.cohort, trial.folds[0])
+        outcomes = _sweep(store, trial, scheduler)
+        folds = inner_folds(trial.cohort, trial.folds[0]) if trial.can_calibrate else []
         rehearsal = _rehearsal(_settled(trial, outcomes), trial.cohort, folds, trial.networks * len(folds))
         rehearsed = _sweep(store, rehearsal, scheduler)
     truths = [rehearsal.cohort.labels[fold.test] for fold in rehearsal.folds]

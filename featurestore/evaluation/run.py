@@ -13,7 +13,7 @@ from featurestore.arrays import Array, Texts
 from featurestore.cohorts.folds import Role
 from featurestore.errors import UsageError
 from featurestore.evaluation import summary
-from featurestore.evaluation.results import Findings, Result, Winner
+from featurestore.evaluation.results import Findings, Result, Verdict, Winner
 from featurestore.evaluation.scoring import Tally
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
@@ -38,6 +38,11 @@ class Run(Tabular):
     def results(self) -> list[Result]:
         """Best first."""
         return self.findings.results
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Whether the winner's score should be reported. Runs of the first release have none."""
+        return self.findings.verdict
 
     @property
     def winner(self) -> Winner | None:

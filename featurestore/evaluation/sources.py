@@ -22,8 +22,7 @@ class Source:
     @property
     def name(self) -> str:
         """The name that finds this very group again, whatever is stored later."""
-        spec = self.spec
-        return f"{spec.name}@{spec.size}:{self.layer}#{spec.model[:8]}" if spec.model else spec.full_name(self.layer)
+        return self.spec.group_name(self.layer)
 
     def of_network(self, network: str, specs: Sequence[Spec]) -> "Source":
         """The features that one network of a trained model gave; any other source is the same in every fold."""

@@ -55,6 +55,8 @@ def ranking(findings: Findings, brief: bool = False) -> Table:
     }
     columns = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
     captions = ["= marks what cannot be told apart from the best (paired 95% interval)."] if "tied" in columns else []
+    captions += ["The baseline is that of accuracy."] * (metric != "accuracy")
+    captions += [] if brief else objections(findings)
     if len(features := set(map(str, columns["features"]))) == 1 and len(common := features.pop()) > _LONG:
         del columns["features"]
         captions.append(f"The features are {common}.")
@@ -82,8 +84,15 @@ def verdict(findings: Findings) -> list[str]:
     """What a reader must know beside the table."""
     if findings.verdict or not findings.winner:
         return [findings.grouping, *(findings.verdict.sentences if findings.verdict else ())]
-    unjudged = "This run is from fstore 0.1, which found fewer copies and gave narrower intervals. Evaluate it again."
-    return [findings.grouping, headline(findings, findings.winner), unjudged]
+    return [findings.grouping, headline(findings, findings.winner), *objections(findings)]
+
+
+def objections(findings: Findings) -> list[str]:
+    """What must go wherever the table goes: a sentence, unless the score is endorsed."""
+    if not findings.verdict:
+        return ["This run is from fstore 0.1, which found fewer copies and gave narrower intervals. Evaluate it again."]
+    reasons = "; ".join(findings.verdict.doubts) or "it is not shown to beat the baseline"
+    return [] if findings.verdict.endorsed else [f"Do not report the best score as a finding: {reasons}."]
 
 
 def headline(findings: Findings, winner: Winner) -> str:
@@ -93,12 +102,13 @@ def headline(findings: Findings, winner: Winner) -> str:
     return f"{whose} {TITLES[winner.metric]} is {cell_text(score)} ({cell_text(ends)})."
 
 
-def correction(winner: Winner, best: Result) -> Table:
+def correction(findings: Findings, winner: Winner) -> Table:
     """The verdict as a table, for the formats that hold nothing else."""
-    metric = winner.metric
+    metric, best = winner.metric, findings.results[0]
     scores = figure(metric, best.score(metric)), figure(metric, winner.corrected)
-    columns = "configuration", f"{TITLES[metric]} as picked", "corrected", "95% interval"
-    return Table("Corrected winner", columns, [(best.name, *scores, span(winner.corrected_interval, metric))])
+    columns = "configuration", f"{TITLES[metric]} as picked", "corrected", "95% interval", "verdict"
+    row = best.name, *scores, span(winner.corrected_interval, metric), "doubtful" if objections(findings) else "report"
+    return Table("Corrected winner", columns, [row], " ".join(objections(findings)))
 
 
 def class_table(result: Result) -> Table:
@@ -122,7 +132,7 @@ def breakdown(findings: Findings, result: Result) -> Table:
         )
         for value, each in result.by.items()
     ]
-    column, unit = " and ".join(listed(findings.request.by or ())), f"{findings.request.score_by}s"
+    column, unit = " and ".join(dict.fromkeys(listed(findings.request.by or ()))), f"{findings.request.score_by}s"
     return Table(
         f"By {column}: {result.name}",
         (column, unit, "accuracy", "95% interval", "balanced accuracy", "baseline"),

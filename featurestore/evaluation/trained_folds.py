@@ -6,16 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from featurestore.arrays import Indices, Texts
+from featurestore.arrays import Indices, Mask, Texts
 from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.copies.finding import find_copies
+from featurestore.cohorts.copies.found import identical_files
 from featurestore.cohorts.folds import Fold, Role, fold_of
-from featurestore.cohorts.grouping import identical_files, with_patients
+from featurestore.cohorts.grouping import group_rows, with_patients
 from featurestore.cohorts.models import Plan
 from featurestore.cohorts.patients import with_folder_patients
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import EvaluateRequest, Split
+from featurestore.storage.hashes import packed
 from featurestore.storage.store import Store
 
 
@@ -56,16 +58,41 @@ def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence
     return folds
 
 
-def external_fold(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], split: Split) -> Fold:
-    """Train on the dataset and test on the external one, less what the classifier or any network has seen."""
+def external_fold(
+    store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence[Plan], split: EvaluateRequest
+) -> tuple[Fold, list[str]]:
+    """Train on the dataset and test on the external one, less what the classifier or any network has seen.
+
+    With the fold come the ways in which a network may know the test rows all the same.
+    """
+    unchecked: list[str] = []
     own = np.arange(len(cohort)) < len(cohort.parts[0])
     fold = fold_of(cohort, own, ~own)
     for plan in plans if split.groups else ():
         groups, seen = _links(store, dataset, cohort, plan, split)
         fold.roles[~own & np.isin(groups, seen)] = Role.LEAKED
+        if plan.setup.dataset != dataset.name and any(cohort.parts[1]["group"]):
+            known, doubts = _known_from_elsewhere(store, plan, split, cohort.parts[1])
+            fold.roles[np.flatnonzero(~own)[known]] = Role.LEAKED
+            unchecked += doubts
     if not len(fold.test):
         raise DataError("The network has seen every image of the test set, or its twin, so none can be scored.")
-    return fold
+    return fold, unchecked
+
+
+def _known_from_elsewhere(store: Store, plan: Plan, request: EvaluateRequest, test: Dataset) -> tuple[Mask, list[str]]:
+    """The test rows whose patients are in the third dataset that a network was trained on, and any doubt of that."""
+    doubt = [f"a test patient may be in {plan.setup.dataset!r}, which {plan.setup.name} was trained on"]
+    if plan.setup.dataset not in store.datasets.names():
+        return np.zeros(len(test), bool), doubt
+    wholes = [store.datasets.load(plan.setup.dataset), store.datasets.load(request.test_dataset)]
+    trained, tested = map(with_folder_patients, wholes)
+    rows = trained.take(np.isin(packed(trained["hash"]), packed(plan.hashes)))
+    # The cohort has named those patients who are in its own training rows after them.
+    group_of = dict(zip(tested["path"], tested["group"], strict=True))
+    test = replace(test, columns={**test.columns, "group": np.array([group_of[each] for each in test["path"]], object)})
+    found = group_rows(store, wholes, [rows, test], request, request.patient_ids)
+    return np.isin(found.groups[len(rows) :], found.groups[: len(rows)]), doubt * bool(found.unchecked)
 
 
 def rehearsed_folds(cohort: Cohort, plans: Sequence[Plan]) -> tuple[Cohort, list[Fold]] | None:
@@ -102,8 +129,7 @@ def _links(store: Store, dataset: Dataset, cohort: Cohort, plan: Plan, split: Sp
     rows = [row_of.get(each, -1) for each in plan.hashes]
     columns = {name: np.append(values, "")[rows] for name, values in dataset.columns.items()}
     parts = [*cohort.parts, replace(dataset, columns=columns | {"hash": plan.hashes})]
-    hashes = np.concatenate([part["hash"] for part in parts])
-    copies = find_copies(store, parts).groups(hashes) if split.copies else identical_files(store, parts)
+    copies = find_copies(store, parts).groups if split.copies else identical_files(store, parts)
     groups = with_patients(copies, parts)
     return groups[: len(cohort)], groups[len(cohort) :]
 

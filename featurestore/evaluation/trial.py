@@ -51,6 +51,11 @@ class Trial:
         """Those that test several classes, and so hold pairs for AUC."""
         return [fold for fold in self.folds if np.ptp(self.cohort.labels[fold.test])]
 
+    @property
+    def can_calibrate(self) -> bool:
+        """False where one split's network has seen every row that is not tested."""
+        return len(self.folds) > 1 or self.networks == [ALL] or all(plan.has_validation for plan in self.plans)
+
     def notes(self) -> list[str]:
         """What a reader of the scores must be told."""
         request, notes = self.request, list(self.cohort.notes)
@@ -61,6 +66,10 @@ class Trial:
             notes.append(f"{unused:,} images have no part in --cv {request.cv}.")
         if leaked := self.left_out:
             notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
+        if not self.can_calibrate:
+            notes.append(
+                "With one split and --validation 0, no row can calibrate the scores, so they are all but equal."
+            )
         if starved := self._starved_fold():
             notes.append(starved)
         untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
@@ -134,8 +143,10 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     if any(len(set(cohort.rows[column])) > MAX_SLICES for column in listed(request.by or ())):
         raise UsageError(f"--by takes a column with {MAX_SLICES} values at most, such as a site or a view.")
     _check_argmax(chosen, sources, plans, cohort)
+    _check_choices(chosen, sources, plans)
     if external:
-        folds = [trained_folds.external_fold(store, dataset, cohort, models, request)]
+        fold, unchecked = trained_folds.external_fold(store, dataset, cohort, models, request)
+        folds, cohort = [fold], replace(cohort, unchecked=(*cohort.unchecked, *unchecked))
     elif models:
         folds = trained_folds.stored_folds(store, dataset, cohort, models, request)
     else:
@@ -177,6 +188,16 @@ def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
     if request.per_class is not None and request.per_class < 1:
         raise UsageError("--per-class takes a number of rows from 1 up.")
     return configurations(request)
+
+
+def _check_choices(chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan]) -> None:
+    for each in chosen:
+        for plan in filter(None, (plans.get(sources[group].spec.model) for group in each.groups)):
+            if each.classifier.choices and not plan.has_validation:
+                raise UsageError(
+                    f"{plan.setup.name} was trained with --validation 0, so {each.classifier.name} would choose on "
+                    "rows that it knows. Name one setting, or train it again with validation rows."
+                )
 
 
 def _check_argmax(chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan], cohort: Cohort) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from featurestore.auditing.shortcuts import Shortcut
 from featurestore.errors import DamageError
 from featurestore.evaluation.results import Findings, Result, Verdict, Winner
-from featurestore.evaluation.summary import TITLES, figure, headline
+from featurestore.evaluation.summary import TITLES, figure, headline, span
 from featurestore.storage.records import Record
 from featurestore.storage.store import Store
 from featurestore.tables import cell_text
@@ -22,10 +22,13 @@ def judge(findings: Findings, winner: Winner, doubts: list[str]) -> Verdict:
     """`doubts` are the reasons, known from the rows and folds alone, for which no score of them should be reported."""
     best = findings.results[0]
     rivals = [each for each in findings.shortcuts if _does_as_well(each, best)] if winner.beats_baseline else []
-    doubts = [*doubts, *_too_few(winner), *(f"the {each.cue} alone could explain it" for each in rivals)]
+    doubts = [*doubts, *_too_few(findings, winner), *(f"the {each.cue} alone could explain it" for each in rivals)]
     sentences = [f"{headline(findings, winner)} {_baseline(winner)}"]
     if winner.beats_baseline and findings.request.groups:
-        sentences.append(_shortcuts(findings.shortcuts, rivals, best))
+        if findings.shortcuts:
+            sentences.append(_shortcuts(findings.shortcuts, rivals, best))
+        else:
+            doubts.append("it could not be probed for shortcuts")
     if doubts:
         sentences.append(f"Do not report this figure as it stands: {'; '.join(doubts)}.")
     elif winner.beats_baseline:
@@ -49,13 +52,13 @@ def _baseline(winner: Winner) -> str:
     return f"That {beats} the baseline of {score}, the {TITLES[winner.metric]} of {how}."
 
 
-def _too_few(winner: Winner) -> Iterator[str]:
+def _too_few(findings: Findings, winner: Winner) -> Iterator[str]:
     groups, rarest = winner.groups or 0, winner.rarest_class_groups or 0
     if groups < FEW_GROUPS or rarest < FEW_GROUPS_IN_A_CLASS:
+        bias = ", and a low one may come of cross-validation's own bias, even below chance"
         yield (
-            f"it rests on {counted(groups, 'independent group')}, and the rarest class on {rarest:,}. With so few, "
-            "cross-validation is biased downward, even below chance, so a low score does not show that nothing can be "
-            "learnt, and a high one may not hold for others"
+            f"it rests on {counted(groups, 'independent group')}, and the rarest class on {rarest:,}, so a high score "
+            f"may not hold for others{'' if findings.request.test_dataset else bias}"
         )
 
 
@@ -66,12 +69,14 @@ def _does_as_well(shortcut: Shortcut, best: Result) -> bool:
 
 
 def _shortcuts(shortcuts: list[Shortcut], rivals: list[Shortcut], best: Result) -> str:
-    if not shortcuts:
-        return "There are too few unrelated images to probe for shortcuts."
     strongest = max(shortcuts, key=lambda each: each.skill)
     scores = f"{strongest.balanced_accuracy:.1%} balanced accuracy, against the winner's {best.balanced_accuracy:.1%}"
     if rivals:
-        return f"A probe that sees only the {strongest.cue} does as well, within that interval: {scores}."
+        return (
+            f"A probe that sees only the {strongest.cue} gets {scores} "
+            f"({cell_text(span(best.intervals['balanced_accuracy']))}). The classes may come from different sources, "
+            "or patients that were not named may cross the split."
+        )
     warning = " That is still far above chance, so the classes may differ in source." if strongest.warning else ""
     return f"No shortcut probe does as well. The best sees only the {strongest.cue}, and gets {scores}.{warning}"
 

@@ -106,7 +106,9 @@ def predict(
         raise UsageError("predict takes one classifier.")
     dataset, names = store.datasets.load(request.dataset), list(run.findings.groups.values())
     found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
-    cohort, specs = gather(store, dataset, request), store.features.specs()
+    tested = [name for name in [request.test_dataset] if name and name.partition("@")[0] in store.datasets.names()]
+    cohort = gather(store, dataset, request, beside=list(map(store.datasets.load, tested)))
+    specs = store.features.specs()
     rows, skipped = admit(store, images, [source.of_network(ALL, specs).spec for source in found])
     roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])
     trial = Trial(

@@ -21,8 +21,8 @@ def ranked_results(subject: Subject) -> Iterator[Item]:
     findings = subject.run.findings
     yield " ".join([*summary.verdict(findings), *findings.notes])
     yield summary.ranking(findings)
-    if findings.winner and len(findings.results) > 1:
-        yield summary.correction(findings.winner, findings.results[0])
+    if findings.winner and (len(findings.results) > 1 or summary.objections(findings)):
+        yield summary.correction(findings, findings.winner)
     yield from (f"{failure.configuration} failed: {failure.reason}" for failure in findings.failures)
     if subject.result.by:
         yield summary.breakdown(findings, subject.result)

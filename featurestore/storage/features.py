@@ -88,6 +88,6 @@ def _default(candidates: Sequence[Spec], term: Term) -> Spec:
     plain = [spec for spec in candidates if named.issuperset(spec.custom)]
     newest = [spec for spec in plain if spec.recipe == max(each.recipe for each in plain)]
     if len(newest) != 1:
-        names = "".join(f"\n  {spec.full_name(term.layer)}" for spec in candidates)
+        names = "".join(f"\n  {spec.group_name(term.layer)}" for spec in candidates)
         raise UsageError(f"{term} matches several feature sets. Name one of them in full:{names}")
     return newest[0]

@@ -80,17 +80,21 @@ class Study(Tabular):
 
     @property
     def caveats(self) -> list[str]:
-        """What failed, what was grouped, what was left out and what speaks against a score, each said once."""
-        findings, doubted = [each.run.findings for each in self.steps], defaultdict(list)
+        """What failed, what was grouped and what was left out, each said once."""
+        findings = [each.run.findings for each in self.steps]
+        return [*self.failures, *dict.fromkeys(text for each in findings for text in (each.grouping, *each.notes))]
+
+    @property
+    def objections(self) -> list[str]:
+        """A sentence for each thing that speaks against some step's score."""
+        doubted = defaultdict(list)
         for each in self.steps:
             for clause in each.objections:
                 doubted[clause].append(each.step.name)
-        warnings = [
+        return [
             f"Do not report {'any step' if len(names) == len(self.steps) else '; '.join(names)} as a finding: {clause}."
             for clause, names in doubted.items()
         ]
-        notes = dict.fromkeys(text for each in findings for text in (each.grouping, *each.notes))
-        return [*self.failures, *notes, *warnings]
 
     def table(self) -> Table:
         steps, metrics = self.steps, " or ".join(dict.fromkeys(TITLES[each.metric] for each in self.steps))
@@ -106,7 +110,9 @@ class Study(Tabular):
             caption += " As published: ungrouped folds and the uncorrected winner."
         columns["baseline"] = [Share(each.result.baseline) for each in steps]
         rows = list(zip(*columns.values(), strict=True))
-        return Table(f"{self.pipeline.title}, on {self.dataset}", list(columns), rows, caption)
+        return Table(
+            f"{self.pipeline.title}, on {self.dataset}", list(columns), rows, " ".join([caption, *self.objections])
+        )
 
     def summary(self) -> list[Table | str]:
         lines = [*self.caveats, f"Took {self.seconds:,.1f} s.", *(f"Wrote {path}" for path in self.files)]

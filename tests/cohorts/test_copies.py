@@ -36,6 +36,12 @@ def blacked_out(image):
 
 
 ALTERATIONS = {
+    "slanted": lambda image: image.transform(
+        image.size,
+        Image.Transform.PERSPECTIVE,
+        (1.35, 0.25, -20, 0.05, 1.5, -15, 0.0002, 0.003),
+        Image.Resampling.BILINEAR,
+    ),
     "cropped": lambda image: image.crop((30, 10, 145, 140)),
     "turned": lambda image: image.rotate(23, Image.Resampling.BILINEAR),
     "turned on white": lambda image: image.rotate(-40, Image.Resampling.BILINEAR, fillcolor=255),
@@ -115,6 +121,44 @@ def test_frames_of_one_camera_are_no_copies_unless_they_are_the_same_frame(tmp_p
     audit = fs.audit(stored(tmp_path, images | {"a/mirrored.png": ImageOps.mirror(images["a/0.png"])}))
     assert audit.duplicates == [["a/0.png", "a/mirrored.png"]]
     assert "as a fixed camera's frames" in str(audit)
+
+
+def exposures(sources, count):
+    gains = np.random.default_rng(0).uniform(0.7, 1.1, count)
+    return {
+        f"{'ab'[source % 2]}/{source}-{number}.jpg": scene(source).point(lambda level, gain=gain: level * gain)
+        for source in range(sources)
+        for number, gain in enumerate(gains)
+    }
+
+
+def test_many_copies_of_few_pictures_are_not_taken_for_scenes(tmp_path):
+    run = fs.evaluate(stored(tmp_path, exposures(10, 24)), "pixels", "knn(k=1)")
+    assert len(set(run.arrays["group"])) == 10
+
+
+def test_a_class_of_one_scene_is_scored_but_not_endorsed(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 5, (60, 160, 160))
+    frames = (np.clip(np.asarray(scene(number % 2)) + each, 0, 255) for number, each in enumerate(noise))
+    images = {f"{'ab'[number % 2]}/{number}.png": Image.fromarray(np.uint8(each)) for number, each in enumerate(frames)}
+    run = fs.evaluate(stored(tmp_path, images), "pixels")
+    assert "copies could not be told from other images of the same scene" in run.verdict.doubts
+    assert "near-copies stay" not in run.findings.grouping
+
+
+@pytest.mark.parametrize(("alone", "doubted"), [(0, False), (16, True)])
+def test_an_augmented_set_with_unmatched_images_is_not_endorsed(tmp_path, alone, doubted):
+    others = {f"{'ab'[seed % 2]}/{seed}.png": scene(seed) for seed in range(100, 100 + alone)}
+    run = fs.evaluate(stored(tmp_path, twins(range(28)) | others), "pixels")
+    assert ("some augmented copies were probably missed" in run.verdict.doubts) == doubted
+
+
+def test_identical_files_that_look_blank_stay_together_unless_they_would_join_patients(tmp_path):
+    images = {}
+    for seed in range(12):
+        (dots := np.zeros((512, 512), np.uint8))[tuple(np.random.default_rng(seed).integers(512, size=(2, 9)))] = 200
+        images |= {f"{'ab'[seed % 2]}/{seed}-{again}.png": Image.fromarray(dots) for again in range(2)}
+    assert len(set(fs.evaluate(stored(tmp_path, images), "pixels", copies=False).arrays["group"])) == 12
 
 
 def test_digits_keep_their_score(tmp_path):

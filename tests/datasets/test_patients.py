@@ -54,7 +54,8 @@ def test_folder_patients_are_announced_and_undone_for_good(fstore, folder, tmp_p
     printed = " ".join(fstore("add", root).stdout.split())
     assert "of 4 patients" in printed
     assert (
-        "too few for 5 folds in: a (2), b (2). If they are not patients, add again with: --group-column ''" in printed
+        "too few for 5 folds in: a (2), b (2). If other folders are the patients, name them with --pattern. If none are, add again with: --group-column ''"
+        in printed
     )
     fstore("add", root, "--group-column", "")
     assert "patients" not in fstore("add", root).stdout
@@ -102,3 +103,10 @@ def test_ids_are_read_from_dicom_tags_while_the_files_are_there(tmp_path):
     assert read_patient_ids(dataset) == PatientIds(["ann", "ann", "bob", ""], "DICOM tags")
     shutil.rmtree(root)
     assert read_patient_ids(dataset) is None
+
+
+@pytest.mark.parametrize("occasion", ["visit{}", "2020-01-0{}"])
+def test_people_above_their_visits_are_the_patients(occasion):
+    people = ["ann", "bob", "cy", "dee", "eve", "fay"]
+    paths = [f"{label}/{label}{name}/{occasion.format(n)}/1.png" for label in "xy" for name in people for n in (1, 2)]
+    assert folder_patients(paths, [path[0] for path in paths]) == [path.split("/")[1] for path in paths]

@@ -45,6 +45,12 @@ def test_every_classifier_is_as_confident_as_it_is_right(store, cv, within):
         assert assert_probabilities(own) == pytest.approx((own.predicted == own.label).mean(), abs=within), clf
 
 
+def test_a_rare_class_is_named_with_no_more_confidence_than_its_precision(store):
+    rows = fs.evaluate(store, "pixels", "lda(balanced=true),logreg,kelm", relabel="b=a").predictions().to_pandas()
+    for clf, own in rows[rows.predicted == "c"].groupby("clf"):
+        assert own.score_c.mean() == pytest.approx(max((own.label == "c").mean(), 0.5), abs=0.04), clf
+
+
 def test_predict_gives_probabilities_from_a_classifier_of_margins(store):
     run = fs.evaluate(store, "pixels", "svm")
     rows = fs.predict(store, run, store.datasets.load().root).to_pandas()

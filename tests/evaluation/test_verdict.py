@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -92,7 +93,7 @@ def test_a_study_says_which_steps_not_to_report(tmp_path, make_images):
     )
     (tmp_path / "own.toml").write_text(f'title = "Own"\n{steps}')
     done = fs.run(tmp_path / "store", tmp_path / "own.toml", make_images(tmp_path / "some", count=30))
-    assert "Do not report Blind as a finding: it is not shown to beat the baseline." in done.caveats
+    assert "Do not report Blind as a finding: it is not shown to beat the baseline." in done.table().caption
 
 
 def test_no_copies_keeps_patients_and_identical_files_together(study, tmp_path):
@@ -160,3 +161,73 @@ def test_an_external_test_has_its_own_baseline(study):
     assert fs.evaluate(store, "x", dataset="here", test_dataset="there").winner.baseline == 0.75
     with pytest.raises(UsageError, match="goes with --test-dataset"):
         fs.evaluate(store, "x", dataset="here", patient_ids="shared")
+
+
+def test_patients_who_hold_both_classes_are_probed_too(study):
+    paths = [f"{'ab'[image > 7]}/p{number}-{image}" for number in range(24) for image in range(10)]
+    store = study("slices", paths, border=150, pattern=PATTERN)
+    verdict = fs.evaluate(store, "x", cv="holdout:0.6", rank_by="balanced_accuracy").verdict
+    assert "the image's border alone could explain it" in verdict.doubts
+
+
+def test_a_score_that_could_not_be_probed_is_not_endorsed(study):
+    paths = [f"{label}/p{number}-{image}" for label in "ab" for number in range(8) for image in range(9)]
+    assert (
+        "it could not be probed for shortcuts" in fs.evaluate(study("few", paths, pattern=PATTERN), "x").verdict.doubts
+    )
+
+
+@pytest.mark.parametrize("suffix", ["md", "tex", "csv"])
+def test_every_format_carries_the_doubt(study, tmp_path, suffix):
+    store = study("some", unrelated(20))
+    files = fs.report(store, fs.evaluate(store, "x", groups=False), tmp_path / f"report.{suffix}").files
+    assert ("doubtful" if suffix == "csv" else "lets it leak") in "".join(file.read_text() for file in files)
+
+
+def test_copies_under_other_ids_show_that_ids_cannot_be_compared(study, tmp_path):
+    store = study("here", patients(range(20)), pattern=PATTERN)
+    for number in range(0, 8, 2):
+        (tmp_path / "there/a").mkdir(parents=True, exist_ok=True)
+        shutil.copy(tmp_path / f"here/a/p{number}-0.bmp", tmp_path / f"there/a/p{100 + number}-again.bmp")
+    study("there", patients(range(100, 120)), pattern=PATTERN)
+    doubts = fs.evaluate(store, "x", dataset="here", test_dataset="there").verdict.doubts
+    assert "the two datasets seem to give one patient different ids" in doubts
+
+
+def test_predict_follows_a_run_that_names_a_class_of_its_test_set(make_images, tmp_path):
+    store = fs.Store(tmp_path / "store")
+    for seed, (name, classes) in enumerate({"here": "ab", "there": "abc"}.items()):
+        fs.extract(store, "pixels@8", images=make_images(tmp_path / name, classes, seed=seed))
+    run = fs.evaluate(store, "pixels", dataset="here", test_dataset="there", relabel="c=b")
+    assert fs.predict(store, run, tmp_path / "there").classes == ("a", "b")
+
+
+def test_folder_patients_of_an_old_store_are_separate_if_the_user_says_so(study):
+    paths = [f"{'ab'[slide % 2]}/S{slide}/{tile}" for slide in range(12) for tile in range(3)]
+    for name in "here", "there":
+        rows = (store := study(name, paths)).datasets.load(name)
+        columns = {**rows.columns, "group": np.full(len(rows), "", object)}
+        store.datasets.save(replace(rows, columns=columns, parents=(rows.version,)))
+    findings = fs.evaluate(store, "x", dataset="here", test_dataset="there", patient_ids="separate").findings
+    assert (findings.scored, len(set(fs.load_run(store).arrays["group"]))) == (36, 24)
+
+
+def test_patients_are_compared_with_the_dataset_that_trained_a_network(study):
+    for name, numbers in {"first": range(20), "second": range(100, 120), "third": range(10, 30)}.items():
+        store = study(name, patients(numbers), pattern=PATTERN)
+    fs.train(store, "rescnn", size=8, epochs=1, cv=2, dataset="first")
+    for name in "second", "third":
+        fs.extract(store, "rescnn", dataset=name)
+    ask = {"features": "rescnn", "dataset": "second", "test_dataset": "third"}
+    with pytest.raises(UsageError, match="'first' and 'third' have 10 patient ids in common"):
+        fs.evaluate(store, **ask)
+    assert fs.evaluate(store, **ask, patient_ids="shared").findings.left_out == 20
+
+
+def test_a_network_without_validation_rows_neither_chooses_nor_claims_confidence(study):
+    store = study("some", unrelated(20))
+    fs.train(store, "rescnn", size=8, epochs=3, cv="holdout:0.6", validation=0)
+    with pytest.raises(UsageError, match="would choose on rows that it knows"):
+        fs.evaluate(store, "rescnn", "svm(c=1|2)")
+    run = fs.evaluate(store, "rescnn")
+    assert run.arrays["scores"].max() < 0.55 and "--validation 0" in run.findings.notes[-1]

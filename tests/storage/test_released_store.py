@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -11,8 +12,9 @@ from PIL import Image
 
 import featurestore as fs
 from featurestore import sketches
-from featurestore.cohorts.copies.finding import Copies
+from featurestore.cohorts.copies.found import Copies
 from featurestore.cohorts.links import merge_equal
+from featurestore.datasets.dataset import stacked
 from featurestore.errors import MissingFeaturesError
 from featurestore.expressions import parse_terms
 from featurestore.extraction import jobs, rechecking
@@ -216,12 +218,13 @@ def train(store):
 
 
 def test_an_old_model_is_kept_and_named_as_old_until_it_is_trained_again(store, monkeypatch):
-    def as_the_release_linked(copies, hashes):
+    def as_the_release_linked(search, parts, found=Copies.of):
         """It also took the two drawings that it saw as black for copies, and a model's id follows from its folds."""
-        thumbnails = store.features[SURVEY].read(hashes, "thumbnail")
-        return merge_equal(np.arange(len(hashes)), np.array([each.tobytes() for each in thumbnails], object))
+        thumbnails = store.features[SURVEY].read(stacked(parts, "hash"), "thumbnail")
+        keys = np.array([each.tobytes() for each in thumbnails], object)
+        return replace(found(search, parts), groups=merge_equal(np.arange(len(keys)), keys))
 
-    monkeypatch.setattr(Copies, "groups", as_the_release_linked)
+    monkeypatch.setattr(Copies, "of", as_the_release_linked)
     trained, group = train(store), f"rescnn@8#{EXPECTED['model'][:8]}"
     assert trained.model == EXPECTED["model"]
     assert [network.cached for network in trained.networks] == [True] * 3

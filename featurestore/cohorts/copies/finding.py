@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask, Texts
+from featurestore.cohorts.copies.found import Copies
 from featurestore.cohorts.copies.pairs import accepted, as_pairs
 from featurestore.cohorts.copies.search import Pictures, compare_pictures, group_pictures
-from featurestore.cohorts.links import merge, merge_equal
+from featurestore.cohorts.links import merge
 from featurestore.cohorts.surveys import require_survey
 from featurestore.datasets.dataset import Dataset
 from featurestore.sketches import BYTES
@@ -18,43 +18,6 @@ from featurestore.specs import SKETCH, SURVEY
 from featurestore.storage.hashes import Wanted, packed
 from featurestore.storage.searches import Search
 from featurestore.storage.store import Store
-from featurestore.wording import counted
-
-
-@dataclass(frozen=True, eq=False)
-class Copies:
-    """Answers for any images of the datasets that were searched."""
-
-    search: Search
-
-    def groups(self, hashes: Texts) -> Indices:
-        """Groups (n,) of copies, each named by its first row. A blank image is a copy of nothing, even of itself."""
-        places = self._places(hashes)
-        keys = np.where(self.search.blank[places], 0, self.search.groups[places] + 1)
-        return merge_equal(np.arange(len(hashes)), keys)
-
-    def unsketched(self, hashes: Texts) -> Mask:
-        """The images whose cropped, turned and shifted copies could not be looked for."""
-        return ~self.search.sketched[self._places(hashes)]
-
-    def caveats(self, parts: Sequence[Dataset]) -> list[str]:
-        """Sentences on the copies that these rows may have all the same."""
-        caveats = []
-        for part in parts:
-            if count := self.unsketched(part["hash"]).sum():
-                caveats.append(
-                    f"Cropped, turned and shifted copies of {counted(count, 'image')} of {part.name!r} were not looked "
-                    f"for, as the store has no sketch of them. With the images at hand, run: {SKETCH.cure(part.name)}"
-                )
-            if count := self.search.crowded[self._places(part["hash"])].sum():
-                caveats.append(
-                    f"In {part.name!r}, {counted(count, 'image')} repeat a scene as a fixed camera's frames or a "
-                    "template's forms do. Only all but identical ones among them count as copies."
-                )
-        return caveats
-
-    def _places(self, hashes: Texts) -> Indices:
-        return self.search.hashes.searchsorted(packed(hashes))
 
 
 def find_copies(store: Store, parts: Sequence[Dataset]) -> Copies:
@@ -65,7 +28,7 @@ def find_copies(store: Store, parts: Sequence[Dataset]) -> Copies:
     for (name, version), images in wholes.items():
         images.update(store.datasets.read(name, version)["hash"] if version else ())
     own = [_search(store, images, parts) for images in wholes.values()]
-    return Copies(own[0] if len(own) == 1 else _search(store, set().union(*wholes.values()), parts, own))
+    return Copies.of(own[0] if len(own) == 1 else _search(store, set().union(*wholes.values()), parts, own), parts)
 
 
 def _search(store: Store, images: set[str], parts: Sequence[Dataset], own: Sequence[Search] = ()) -> Search:

@@ -5,6 +5,7 @@ import numpy as np
 
 from featurestore.arrays import Array, Bytes
 from featurestore.cohorts.copies.keypoints import MIRROR
+from featurestore.cohorts.copies.pairs import SURE
 from featurestore.sketches import SIDE, unpack_sketch
 
 _MIDDLE = (SIDE - 1) / 2
@@ -16,36 +17,58 @@ _LEAST_DETAIL = 0.29
 """Smoother sketches, as of digits or tiny pictures, have too little in them to agree by more than chance."""
 _Y, _X = (np.mgrid[:SIDE:2, :SIDE:2].astype(np.float32) - _MIDDLE).reshape(2, -1)
 _PLACES = np.array([_X, _Y, np.ones_like(_X)])
-_DAMPING = np.eye(6, dtype=np.float32)
-_CORNERS = np.array([[0, 0, SIDE, SIDE], [0, SIDE, 0, SIDE], [1, 1, 1, 1]])
+_AFFINE, _PERSPECTIVE = 6, 8
+"""The free numbers of a map."""
+_MATCHES_IN_PERSPECTIVE = 10
+_DAMPING = np.eye(_PERSPECTIVE, dtype=np.float32)
+_TO_CENTRE, _FROM_CENTRE = (np.array([[1, 0, shift], [0, 1, shift], [0, 0, 1]]) for shift in (-_MIDDLE, _MIDDLE))
+_CORNERS = np.array([[[0.0, 0], [0, SIDE], [SIDE, 0], [SIDE, SIDE]]])
 _ANGLES = np.pi / 8 * np.arange(8)
 _ALONG = np.array([np.cos(_ANGLES) ** 2, np.sin(2 * _ANGLES), np.sin(_ANGLES) ** 2])
 
 
 def likeness(sketches: Bytes, keypoints: Array, mirrored: bool) -> float:
     """How well two sketches (2, 4096) agree once they are aligned: near 0.9 for copies, and 0 if they cannot be."""
-    affine = _rough_map(keypoints[0], keypoints[1], mirrored)
-    if affine is None or not 1 / _MOST_ZOOM < (zoom := abs(np.linalg.det(affine[:, :2])) ** 0.5) < _MOST_ZOOM:
+    own, other = _matches(keypoints[0], keypoints[1], mirrored)
+    if (affine := _rough_map(own, other, mirrored)) is None:
+        return 0
+    found = _aligned(sketches, affine, _AFFINE)
+    if found < SURE and (slanted := _slanted_map(own, other)) is not None:
+        return max(found, _aligned(sketches, slanted, _PERSPECTIVE))
+    return found
+
+
+def _aligned(sketches: Bytes, warp: Array, freedom: int) -> float:
+    """The agreement under a map (3, 3) from the first sketch's pixels to the second's, once that is refined."""
+    middle = warp[2] @ (_MIDDLE, _MIDDLE, 1)
+    if not 1 / _MOST_ZOOM < (zoom := abs(np.linalg.det(warp) / (middle**3 or 1e-9)) ** 0.5) < _MOST_ZOOM:
         return 0
     if zoom < 1:
-        sketches, affine, zoom = sketches[::-1], cv2.invertAffineTransform(affine), 1 / zoom
+        sketches, warp, zoom = sketches[::-1], cv2.invert(warp)[1], 1 / zoom
     # The closer view is laid over the wider one, and blurred to match it.
     wide = cv2.GaussianBlur(unpack_sketch(sketches[0]), (3, 3), 0.6)
     close = cv2.GaussianBlur(unpack_sketch(sketches[1]), (5, 5), (zoom**2 - 0.64) ** 0.5)
-    affine = _refined(wide, close, affine)
+    warp = _refined(wide, close, warp, freedom)
     # A moved copy may be half fill. One that lies in place has none, and a shared frame or caption lies there too.
-    in_place = np.abs(affine @ _CORNERS - _CORNERS[:2]).max() < 2
-    return _agreement(wide, _laid(close, affine, np.nan), 0.85 if in_place else 0.55)
+    return _agreement(wide, _laid(close, warp, np.nan), 0.85 if _reach(warp) < 2 else 0.55)
 
 
-def _rough_map(first: Array, second: Array, mirrored: bool) -> Array | None:
-    """The affine map (2, 3) from the first sketch's pixels to the second's, if enough keypoints agree on one."""
+def _matches(first: Array, second: Array, mirrored: bool) -> tuple[Array, Array]:
+    """The keypoints that have a look-alike in the second image, and those."""
     looks = first["look"] * (MIRROR if mirrored else np.float32(1))
     products = looks @ second["look"].T.astype(np.float32)
     matched = np.flatnonzero(products.max(axis=1) > 0.7 * 127**2)
-    if len(matched) < 3:
+    return first[matched], second[products.argmax(axis=1)[matched]]
+
+
+def _pixels(keypoints: Array) -> Array:
+    return np.asarray(keypoints["place"].copy().view(np.float32).reshape(-1, 2) + _MIDDLE)
+
+
+def _rough_map(own: Array, other: Array, mirrored: bool) -> Array | None:
+    """An affine map, if enough matches agree on one."""
+    if len(own) < 3:
         return None
-    own, other = first[matched], second[products.argmax(axis=1)[matched]]
     place, arrow = (own[name].conj() if mirrored else own[name] for name in ("place", "arrow"))
     # Each match proposes a turn and a zoom about itself. The one that most others roughly follow is kept.
     steps = other["place"] - other["place"][:, None]
@@ -55,35 +78,54 @@ def _rough_map(first: Array, second: Array, mirrored: bool) -> Array | None:
     chosen = follows[follows.sum(axis=1).argmax()]
     if chosen.sum() < 4:
         return None
-    source, target = (each["place"][chosen].view(np.float32).reshape(-1, 2) + _MIDDLE for each in (own, other))
+    source, target = _pixels(own[chosen]), _pixels(other[chosen])
     affine, inliers = cv2.estimateAffine2D(source, target, ransacReprojThreshold=2, maxIters=40, refineIters=1)
-    return affine if affine is not None and inliers.sum() >= 4 else None
+    return np.vstack([affine, (0, 0, 1)]) if affine is not None and inliers.sum() >= 4 else None
 
 
-def _laid(image: Array, affine: Array, outside: float = 0) -> Array:
-    """The image's values at the places that `affine` gives for each pixel."""
+def _slanted_map(own: Array, other: Array) -> Array | None:
+    """A map in perspective. It fits almost anything, so it takes many matches."""
+    if len(own) < _MATCHES_IN_PERSPECTIVE:
+        return None
+    warp, inliers = cv2.findHomography(_pixels(own), _pixels(other), cv2.USAC_FAST, 2.5, maxIters=300)
+    return warp if warp is not None and inliers.sum() >= _MATCHES_IN_PERSPECTIVE else None
+
+
+def _reach(warp: Array) -> float:
+    """How far a map moves a corner, at most."""
+    return float(np.abs(cv2.perspectiveTransform(_CORNERS, warp) - _CORNERS).max())
+
+
+def _laid(image: Array, warp: Array, outside: float = 0) -> Array:
+    """The image's values at the places that `warp` gives for each pixel."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(image, affine, (SIDE, SIDE), flags=flags, borderValue=outside))
+    if warp[2, :2].any():
+        return np.asarray(cv2.warpPerspective(image, warp, (SIDE, SIDE), flags=flags, borderValue=outside))
+    return np.asarray(cv2.warpAffine(image, warp[:2], (SIDE, SIDE), flags=flags, borderValue=outside))
 
 
 def _slopes(image: Array) -> list[Array]:
     return [np.asarray(cv2.Sobel(image, -1, dx, 1 - dx, scale=1 / 8)) for dx in (1, 0)]
 
 
-def _refined(fixed: Array, moving: Array, affine: Array) -> Array:
+def _refined(fixed: Array, moving: Array, warp: Array, freedom: int) -> Array:
     """The map after a few Gauss-Newton steps on every other pixel, in which large differences count little."""
-    jacobian = np.vstack([slope[::2, ::2].ravel() * _PLACES for slope in _slopes(fixed)])
-    wanted = fixed[::2, ::2].ravel()
-    for _ in range(3):
-        laid = _laid(moving, affine)[::2, ::2].ravel()
+    x, y = (slope[::2, ::2].ravel() for slope in _slopes(fixed))
+    slants = [-(x * _X + y * _Y) * _PLACES[:2]] if freedom == _PERSPECTIVE else []
+    jacobian, wanted = np.vstack([x * _PLACES, y * _PLACES, *slants]), fixed[::2, ::2].ravel()
+    for _ in range(3 if freedom == _AFFINE else 6):
+        laid = _laid(moving, warp)[::2, ::2].ravel()
         errors = wanted - laid
         weighted = jacobian * ((laid != 0) / (1 + 2 * errors * errors))
-        step = cv2.solve(weighted @ jacobian.T + _DAMPING, weighted @ errors[:, None])[1].reshape(2, 3)
-        step[:, 2] -= _MIDDLE * step[:, :2].sum(axis=1)
-        affine = affine + affine[:, :2] @ step
-        if np.abs(step @ _CORNERS).max() < 0.5:
+        step = np.eye(3)
+        step.flat[:freedom] += cv2.solve(
+            weighted @ jacobian.T + _DAMPING[:freedom, :freedom], weighted @ errors[:, None]
+        )[1].ravel()
+        step = _FROM_CENTRE @ step @ _TO_CENTRE
+        warp = warp @ step
+        if _reach(step) < 0.5:
             break
-    return affine
+    return warp
 
 
 def _agreement(first: Array, second: Array, share: float) -> float:
