@@ -152,9 +152,10 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
         return None
     made = [spec for spec in store.features.specs() if spec.name == term.stem]
     had = {key for spec in made for key in spec.settings} | {"range", "mean", "std", "crop"}
-    settings = {key: (value,) for key, value in choices.settings.items() if key in had} | dict(term.settings)
+    settings = {key: (value,) for key, value in choices.settings.items() if key in had}
+    wanted = replace(term, settings=settings | dict(term.settings))
     try:
-        spec = _main_spec(store, replace(term, settings=settings), made)
+        spec = _main_spec(store, wanted, made)
     except MissingFeaturesError:
         if term.digest:
             raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
@@ -168,7 +169,7 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
         return spec
     from featurestore.cohorts.models import ALL
 
-    for other in store.features.family(term):
+    for other in store.features.family(wanted):
         if other.network == ALL:
             return other
     raise term.error(f"{term.name} has no network that was trained on all rows. Run its fstore train again.")

@@ -17,6 +17,11 @@ FOLDERS = {
     "a patient named as a class": {"0": "0 0", "1": "0 1", "2": "1 2", "3": "1 3"},
     "among other levels": {"v1/a/cyst/A-1/40X": "a a-1", "v1/a/cyst/A-1/100X": "a a-1", "v1/a/wart/B-2/40X": "a b-2"},
     "unpacked twice": {"91/0": "0 91", "92/0": "0 92", "idx5/91/0": "0 91", "idx5/92/0": "0 92"},
+    "years above patients": {
+        "a/2019/patient1": "a patient1",
+        "a/2020/patient1": "a patient1",
+        "a/2020/patient2": "a patient2",
+    },
     "loose images": {"a/p1": "a p1", "a/p2": "a p2", "b": "b "},
     "people": {f"a/{name}": f"a {name}" for name in PEOPLE},
     "times of day": {"a/day": "a ", "a/night": "a ", "b/day": "b ", "b/night": "b "},
@@ -35,6 +40,11 @@ def test_folders_that_part_a_class_are_patients_unless_plainly_something_else(la
     assert folder_patients(paths, labels) == list(patients)
 
 
+def test_class_folders_whose_labels_a_table_corrects_are_no_patients():
+    paths = [f"{folder}/{number}.png" for folder in ("n01", "n02") for number in range(3)]
+    assert folder_patients(paths, list("aabbba")) == [""] * 6
+
+
 def test_a_folder_for_each_image_is_no_patient():
     assert folder_patients(["a/1/x.png", "a/2/x.png"], ["a", "a"]) == ["", ""]
 
@@ -44,7 +54,8 @@ def test_folder_patients_are_announced_and_undone_for_good(fstore, folder, tmp_p
     printed = " ".join(fstore("add", root).stdout.split())
     assert "of 4 patients" in printed
     assert (
-        "too few for 5 folds in: a (2), b (2). If they are not patients, add again with: --group-column ''" in printed
+        "too few for 5 folds in: a (2), b (2). If other folders are the patients, name them with --pattern. If none are, add again with: --group-column ''"
+        in printed
     )
     fstore("add", root, "--group-column", "")
     assert "patients" not in fstore("add", root).stdout
@@ -92,3 +103,10 @@ def test_ids_are_read_from_dicom_tags_while_the_files_are_there(tmp_path):
     assert read_patient_ids(dataset) == PatientIds(["ann", "ann", "bob", ""], "DICOM tags")
     shutil.rmtree(root)
     assert read_patient_ids(dataset) is None
+
+
+@pytest.mark.parametrize("occasion", ["visit{}", "2020-01-0{}"])
+def test_people_above_their_visits_are_the_patients(occasion):
+    people = ["ann", "bob", "cy", "dee", "eve", "fay"]
+    paths = [f"{label}/{label}{name}/{occasion.format(n)}/1.png" for label in "xy" for name in people for n in (1, 2)]
+    assert folder_patients(paths, [path[0] for path in paths]) == [path.split("/")[1] for path in paths]
