@@ -57,9 +57,10 @@ def demo(as_json: bool, **given: Any) -> None:
 @options.store
 @options.as_json
 def add(as_json: bool, **given: Any) -> None:
-    """Record a folder of images as a dataset, or as a new version of one.
+    """Record images as a dataset, or as a new version of one.
 
-    IMAGES is a folder, with a subfolder for each class or with a label table.
+    IMAGES is a folder, a .zip or s3://bucket/prefix, with a subfolder for each class or with a label table. It may
+    also be a table with a column of paths.
     """
     _present(fs.add(**given), as_json)
 
@@ -70,7 +71,7 @@ def add(as_json: bool, **given: Any) -> None:
 def extract(as_json: bool, **given: Any) -> None:
     """Compute and store the features that a dataset lacks.
 
-    IMAGES is a folder to add first. Leave it out for a stored dataset.
+    IMAGES are added first, as by add. Leave them out for a stored dataset.
     """
     _present(fs.extract(**given), as_json)
 
@@ -173,7 +174,7 @@ def run(overrides: list[str], report: str | None, as_json: bool, **given: Any) -
 def predict(as_json: bool, **given: Any) -> None:
     """Label new images with a run's winner, refitted on all its rows.
 
-    RUN is a run's id, the start of one, or last. IMAGES is an image or a folder.
+    RUN is a run's id, the start of one, or last. IMAGES is an image, or anything that add takes.
     """
     _present(fs.predict(**given), as_json)
 

@@ -11,6 +11,7 @@ from featurestore.requests import (
     AddRequest,
     EvaluateRequest,
     ExtractRequest,
+    Images,
     RunRequest,
     Several,
     Tables,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 def add(
     store: StoreLike,
-    images: str | Path,
+    images: Images,
     *,
     dataset: str | None = None,
     labels: Tables = None,
@@ -41,7 +42,7 @@ def add(
     exclude: Several = (),
     spellings: str | None = None,
 ) -> "Added":
-    r"""Record a folder of images as a dataset, or as a new version of one.
+    r"""Record images as a dataset, or as a new version of one.
 
     A dataset remembers its label options. Leave one out to keep it, or give an empty text to forget it.
 
@@ -50,7 +51,8 @@ def add(
     store
         A `Store`, or its folder or `s3://bucket/prefix`. The first write creates it.
     images
-        A folder, or one file. Without a table or a pattern, the names of its subfolders are the classes.
+        A folder, a zip, `s3://bucket/prefix` or one file; a list of paths; or a table file or DataFrame with a column
+        of paths, whose other columns serve as a label table. Without a table or a pattern, folders name the classes.
     dataset
         What to call the dataset; by default after the folder.
     labels
@@ -93,7 +95,7 @@ def extract(
     store: StoreLike,
     backbone: Several,
     *,
-    images: str | Path | None = None,
+    images: Images | None = None,
     dataset: str | None = None,
     size: int | Sequence[int] | Several = (),
     weights: str | Path | None = None,
@@ -123,7 +125,7 @@ def extract(
     backbone
         The feature groups, as a list or with commas: a timm name such as `"resnet50"`, or `"lbp(points=8)@128"`.
     images
-        A folder to `add` first. Without it, the stored dataset is used.
+        Images to `add` first. Without them, the stored dataset is used.
     dataset
         The dataset's name, which is needed where the store has several.
     size
@@ -333,7 +335,7 @@ def evaluate(
 def run(
     store: StoreLike,
     pipeline: str | Path,
-    images: str | Path | None = None,
+    images: Images | None = None,
     *,
     dataset: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -358,7 +360,7 @@ def run(
     pipeline
         `"recommended"`, `"ensemble"`, `"concatenation"`, `"res-kelm"`, `"shufflenet"`, or the path of a TOML file.
     images
-        A folder to `add` first. Without it, the stored dataset is used.
+        Images to `add` first. Without them, the stored dataset is used.
     dataset
         The dataset's name, which is needed where the store has several.
     settings

@@ -20,6 +20,10 @@ class UnreadableImageError(DataError):
     """One file gives no picture. The message is the reason alone, without the path."""
 
 
+class UnopenableFileError(FstoreError, OSError):
+    """A source has a file but cannot give its bytes. The message is the reason alone, without the path."""
+
+
 class MissingFeaturesError(FstoreError):
     """Some images have no sound stored vector. `missing` has their hashes, where the store raises this."""
 

@@ -3,7 +3,7 @@
 A field with a `Flag` is an option of its command. Those of `evaluate` and `train` are keys of pipeline files too.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
@@ -11,6 +11,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 Several: TypeAlias = str | Sequence[str]
 """One text, a comma list, or a sequence of either."""
 Tables: TypeAlias = str | Path | Sequence[str | Path] | None
+Images: TypeAlias = str | Path | Iterable[str | Path]
+"""The location of a folder, zip, S3 prefix, image or table of paths; a list of paths; or a DataFrame of them."""
 
 _Request = TypeVar("_Request")
 _LABELS, _SPLIT = "Labels", "Rows and folds"
@@ -57,7 +59,7 @@ class Labelling:
 
 @dataclass(frozen=True)
 class AddRequest(Labelling):
-    images: Annotated[str | Path, ARGUMENT]
+    images: Annotated[Images, ARGUMENT]
     _: KW_ONLY
     dataset: _DatasetName = None
 
@@ -68,7 +70,7 @@ class ExtractRequest(Labelling):
         Several, Flag("A timm name, alexnet, xception, shufflenet, lbp, hog or pixels: NAME[@SIZE].", "GROUP")
     ]
     _: KW_ONLY
-    images: Annotated[str | Path | None, ARGUMENT] = None
+    images: Annotated[Images | None, ARGUMENT] = None
     dataset: _DatasetName = None
     size: Annotated[int | Sequence[int] | Several, Flag("For the groups that name no size.", "N")] = ()
     weights: Annotated[str | Path | None, Flag("Your own weights; needs --name.", "FILE|random")] = None
@@ -134,7 +136,7 @@ class EvaluateRequest(Split):
 @dataclass(frozen=True)
 class RunRequest(Labelling):
     pipeline: Annotated[str | Path, ARGUMENT]
-    images: Annotated[str | Path | None, ARGUMENT] = None
+    images: Annotated[Images | None, ARGUMENT] = None
     _: KW_ONLY
     dataset: _DatasetName = None
     settings: Mapping[str, Any] | None = None

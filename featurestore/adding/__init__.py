@@ -1,1 +1,1 @@
-"""`add`: a folder and its labels, recorded in the store."""
+"""`add`: images and their labels, recorded in the store."""

@@ -1,4 +1,4 @@
-"""`add`: record a folder of images as a dataset, or as a new version of one."""
+"""`add`: record images as a dataset, or as a new version of one."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from typing import Any
 from featurestore.adding import remembered
 from featurestore.datasets.dataset import Dataset, changes_between, has_same_rows
 from featurestore.datasets.describing import check_options, describe
-from featurestore.datasets.layout import name_after
-from featurestore.datasets.scanning import root_of, scan
+from featurestore.datasets.scanning import scan
+from featurestore.datasets.selection import LISTING, name_of_table, select_images
 from featurestore.errors import UsageError
 from featurestore.requests import AddRequest
 from featurestore.storage.store import Store
@@ -109,26 +109,34 @@ def _counts(dataset: Dataset, column: str) -> dict[str, int]:
 
 def add(store: Store, request: AddRequest) -> Added:
     """Options that the request leaves out are those of the last `add`. Unchanged rows make no new version."""
-    root = root_of(request.images)
-    name = request.dataset or name_after(root)
+    selection = select_images(request.images, _path_column(store, request))
+    name = request.dataset or selection.name
     heads = store.datasets.heads(name)
-    how = remembered.recall(request, root, heads)
+    how = remembered.recall(request, selection, heads)
     check_options(how)
-    found = scan(request.images, how.exclude)
+    found = scan(selection, how.exclude)
     if heads and not request.dataset:
         _refuse_if_unrelated(found.dataset, heads)
-    if lost := remembered.lost_table(request, how):
+    if lost := remembered.lost_table(request, how, selection):
         dataset = remembered.carry_over(found.dataset, request, lost, heads)
         notes = [f"The label table is no longer at {lost}, so the images keep the labels they had."]
     else:
-        dataset, notes = describe(found.dataset, found.patients, how)
-    dataset = replace(dataset, name=name, options=remembered.to_remember(how, root))
+        dataset, notes = describe(found.dataset, found.patients, how, selection)
+    dataset = replace(dataset, name=name, options=remembered.to_remember(how, selection))
 
     if len(heads) == 1 and has_same_rows(heads[0], dataset):
         return Added(_refresh(store, heads[0], dataset), False, {}, found.left_out, found.damaged, notes)
     dataset = store.datasets.save(replace(dataset, parents=tuple(head.version for head in heads)))
     changes = changes_between(heads[0], dataset) if heads else {}
     return Added(dataset, True, changes, found.left_out, found.damaged, notes)
+
+
+def _path_column(store: Store, request: AddRequest) -> str | None:
+    """A table of paths cannot be read without it, so it is recalled before the other options."""
+    if request.path_column is not None or not (name := request.dataset or name_of_table(request.images)):
+        return request.path_column
+    listed = (head.options for head in store.datasets.heads(name) if LISTING in head.options)
+    return next((str(options["path_column"]) for options in listed if "path_column" in options), None)
 
 
 def _refuse_if_unrelated(files: Dataset, heads: Sequence[Dataset]) -> None:

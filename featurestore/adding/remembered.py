@@ -1,41 +1,49 @@
 """The options that a dataset remembers, so that adding again drops no label or patient unasked."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.selection import FRAME, LISTING, Selection
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, Several, each_of, listed, option_name
+from featurestore.sources.kinds import file_at
+from featurestore.sources.locations import absolute, beneath, seen_from
 from featurestore.wording import examples
 
 _LISTS = ("keep_column", "exclude")
 _OPTIONS = [option.name for option in fields(Labelling)]
 
 
-def recall(asked: Labelling, root: Path, heads: Sequence[Dataset]) -> Labelling:
+def recall(asked: Labelling, selection: Selection, heads: Sequence[Dataset]) -> Labelling:
     """The options asked for, and the remembered ones for the rest. An empty text forgets an option."""
     given = _given(asked)
-    if "labels" in given and not each_of(given["labels"]):
+    if "labels" in given:
+        given["labels"] = [_find_given(table, selection) for table in each_of(given["labels"])]
+    if "labels" in given and not given["labels"]:
         given["labels"] = ""
         heads = [replace(head, options=_without_table(head)) for head in heads]
     remembered: dict[str, Any] = {}
     for head in heads:
         for name, value in head.options.items():
-            found = [_find_table(table, root, head) for table in each_of(value)] if name == "labels" else value
+            found = _tables_of(head, selection) if name == "labels" else value
             if name in _OPTIONS and name not in given and remembered.setdefault(name, found) != found:
                 option = option_name(name)
                 raise UsageError(f"Two versions of {head.name!r} were added with different {option}. Pass it.")
-    return Labelling(**remembered | given)
+    how = Labelling(**remembered | given)
+    if not (own := _own_table(selection)):
+        return how
+    return replace(how, labels=[own, *(table for table in each_of(how.labels) if table != own)])
 
 
-def to_remember(how: Labelling, root: Path) -> dict[str, str | list[str]]:
+def to_remember(how: Labelling, selection: Selection) -> dict[str, str | list[str]]:
     """A table's place is kept relative to the images, as the two usually travel together."""
-    given = _given(how)
+    given, root = _given(how), selection.source.root
     if "labels" in given:
-        given["labels"] = [os.path.relpath(Path(table).expanduser().resolve(), root) for table in each_of(how.labels)]
+        given["labels"] = [seen_from(root, absolute(table)) for table in each_of(how.labels)]
+    if selection.is_listed:
+        given[LISTING] = selection.location and seen_from(root, absolute(selection.location))
     return {name: listed(value) if name in _LISTS else _text_or_list(value) for name, value in given.items()}
 
 
@@ -44,10 +52,10 @@ def _text_or_list(value: Several) -> str | list[str]:
     return texts if len(texts) > 1 else "".join(texts)
 
 
-def lost_table(asked: Labelling, how: Labelling) -> str:
+def lost_table(asked: Labelling, how: Labelling, selection: Selection) -> str:
     """The place of a remembered table that is no longer there; an empty text if there is none."""
-    remembered = [] if asked.labels else each_of(how.labels)
-    return next((table for table in remembered if not Path(table).is_file()), "")
+    remembered = [] if asked.labels or _own_table(selection) else each_of(how.labels)
+    return next((table for table in remembered if not file_at(table).exists()), "")
 
 
 def carry_over(files: Dataset, asked: Labelling, table: str, heads: Sequence[Dataset]) -> Dataset:
@@ -76,7 +84,27 @@ def _without_table(head: Dataset) -> dict[str, str | list[str]]:
     return {name: value for name, value in head.options.items() if name in ("pattern", "exclude", "spellings")}
 
 
-def _find_table(relative: str, root: Path, head: Dataset) -> str:
-    """Beside the images as it was before, or else where it was itself."""
-    moved, original = (os.path.normpath(Path(folder, relative)) for folder in (root, head.root))
-    return moved if Path(moved).is_file() else original
+def _own_table(selection: Selection) -> str:
+    """The location of the table that listed the files, if it is a label table too."""
+    if selection.table and selection.table.has_labels:
+        return selection.location or beneath(selection.source.root, FRAME)
+    return ""
+
+
+def _tables_of(head: Dataset, selection: Selection) -> list[str]:
+    """A table that lists the files takes the place of the one that listed them before."""
+    replaced = (FRAME, head.options.get(LISTING)) if _own_table(selection) else ()
+    tables = [table for table in each_of(head.options["labels"]) if table not in replaced]
+    # Beside the images as it was before, or else where it was itself.
+    return [_first_there(beneath(selection.source.root, table), beneath(head.root, table)) for table in tables]
+
+
+def _find_given(table: str, selection: Selection) -> str:
+    """Where it was said to be, or else among the images, as inside their zip."""
+    if file_at(table).exists():
+        return str(file_at(table))
+    return _first_there(beneath(selection.source.root, table), table)
+
+
+def _first_there(location: str, otherwise: str) -> str:
+    return location if file_at(location).exists() else otherwise

@@ -13,6 +13,7 @@ from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.cohorts.surveys import survey
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.selection import Selection
 from featurestore.requests import Split
 from featurestore.storage.store import Store
 from featurestore.wording import counted
@@ -94,7 +95,8 @@ def _patients(parts: Sequence[Dataset]) -> str:
 def _folders_note(dataset: Dataset) -> str:
     if any(dataset["group"]) or not (patients := set(with_folder_patients(dataset)["group"]) - {""}):
         return ""
+    images = Selection.of(dataset).argument
     return (
         f"The folders within the classes of {dataset.name!r} are taken for {counted(len(patients), 'patient')}. "
-        f"If they are not, run: fstore add {quote(dataset.root)} --dataset {quote(dataset.name)} --group-column ''"
+        f"If they are not, run: fstore add {images} --dataset {quote(dataset.name)} --group-column ''"
     )

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.errors import UsageError
 from featurestore.requests import each_of
+from featurestore.sources.locations import absolute, beneath
 from featurestore.wording import counted, examples
 
 
@@ -74,5 +74,5 @@ def _plain(id: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", id)
 
 
-def _tables(dataset: Dataset) -> set[Path]:
-    return {Path(dataset.root, table).resolve() for table in each_of(dataset.options.get("labels"))}
+def _tables(dataset: Dataset) -> set[str]:
+    return {absolute(beneath(dataset.root, table)) for table in each_of(dataset.options.get("labels"))}

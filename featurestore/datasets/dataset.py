@@ -23,7 +23,7 @@ class Dataset:
     name: str
     columns: Mapping[str, Texts]
     root: str = ""
-    """Where the images were when they were added: a hint, no part of the version."""
+    """The source that the images were in when they were added: a hint, no part of the version."""
     options: Mapping[str, str | list[str]] = field(default_factory=dict)
     """The labelling options that `add` remembers."""
     parents: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ from featurestore.datasets.findings import NO_FINDING, SEPARATOR, unify_findings
 from featurestore.datasets.layout import Layout, read_layout, split_named
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.readings import check_reading
+from featurestore.datasets.selection import Selection
 from featurestore.datasets.spelling import tidy, unify, word_key
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
@@ -33,11 +34,13 @@ def check_options(how: Labelling) -> None:
         raise UsageError("Columns come from a label table. Pass it with --labels TABLE.")
 
 
-def describe(files: Dataset, patients: Texts, how: Labelling) -> tuple[Dataset, list[str]]:
+def describe(
+    files: Dataset, patients: Texts, how: Labelling, selection: Selection | None = None
+) -> tuple[Dataset, list[str]]:
     """The files with all their columns, and notes on them. `patients` are those of the files' DICOM tags."""
     paths = files["path"].tolist()
     layout = read_layout(paths)
-    given, notes = _given_columns(files, layout, how)
+    given, notes = _given_columns(files, layout, how, selection)
     if "label" not in given:
         notes += check_reading(paths, layout, how.pattern or "")
     columns = {"label": layout.labels, "group": patients.tolist(), "split": layout.splits} | given
@@ -57,7 +60,9 @@ def describe(files: Dataset, patients: Texts, how: Labelling) -> tuple[Dataset, 
     return replace(files, columns={**files.columns, **texts}), notes + _on_findings(columns["label"])
 
 
-def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict[str, list[str]], list[str]]:
+def _given_columns(
+    files: Dataset, layout: Layout, how: Labelling, selection: Selection | None
+) -> tuple[dict[str, list[str]], list[str]]:
     columns: dict[str, list[str]] = {}
     paths, notes = files["path"].tolist(), []
     if how.pattern:
@@ -69,7 +74,8 @@ def _given_columns(files: Dataset, layout: Layout, how: Labelling) -> tuple[dict
     from featurestore.datasets.joining import join_tables
 
     # A remembered choice of no classes gives way to a later table.
-    joined = join_tables(files, how, filled=[name for name, own in columns.items() if name != "label" or any(own)])
+    taken = [name for name, own in columns.items() if name != "label" or any(own)]
+    joined = join_tables(files, how, taken, selection)
     columns, notes, unlisted = columns | joined.columns, notes + joined.notes, joined.unlisted
     if "label" in joined.columns and (filled := _left_to_folders(columns["label"], unlisted, layout)):
         columns["label"] = [layout.labels[file] if file in filled else own for file, own in enumerate(columns["label"])]

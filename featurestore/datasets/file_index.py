@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import PurePath
 from urllib.parse import unquote
 
 from featurestore.datasets.layout import last_split, own_names
@@ -18,7 +18,7 @@ _AROUND_LINKED_PATH = re.compile(r".*\?d=|\?.*|.*/upload/(\d+/)?[0-9a-f]{8}-")
 class FileIndex:
     """Finds files by relative path, any tail of it, or a longer path; with or without their extension."""
 
-    def __init__(self, root: Path, paths: Sequence[str]) -> None:
+    def __init__(self, root: PurePath, paths: Sequence[str]) -> None:
         self.root, self.paths = root, paths
         self._root_name = path_key(root.name)
         self._keys: dict[str, str] = {}

@@ -1,22 +1,27 @@
 """The SHA-256 of files, and what else one read tells of them. An unchanged file is read once per user."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from enum import IntEnum
 from hashlib import blake2b, sha256
+from itertools import islice
 
 import numpy as np
 
 from featurestore.arrays import Array, Bytes, Texts
 from featurestore.datasets import file_cache
+from featurestore.errors import UnopenableFileError
 from featurestore.feedback import progress
 from featurestore.images.formats import format_of, is_cut_short, is_named_as_image
+from featurestore.sources.image_source import ImageSource, SourceFile
+from featurestore.sources.local import LocalFolder
 
-_BLOCK = 2**20
 _BATCH_BYTES = 2**25
-_LARGE_FILE = 2**15
+_END_BYTES = 2**15
+_TAG_BLOCKS = 16
+"""The start of a DICOM file that its tags are looked for in."""
 
 
 class Verdict(IntEnum):
@@ -37,73 +42,88 @@ class Inspection:
     patients: Texts
     """A token for a DICOM file's patient id. It must never reach a store."""
     verdicts: Bytes
+    troubles: dict[str, str]
+    """Why a file is unread, by its path, where the source could say."""
 
 
 def hash_files(paths: Sequence[str]) -> list[str]:
-    """The SHA-256 of each file in hexadecimal; an empty text for one that cannot be read."""
-    return list(inspect_files(paths, images_only=False).hashes)
+    """The SHA-256 of each file of this machine in hexadecimal; an empty text for one that cannot be read."""
+    return list(inspect_files(LocalFolder(""), paths, images_only=False).hashes)
 
 
-def inspect_files(paths: Sequence[str], *, images_only: bool) -> Inspection:
+def inspect_files(source: ImageSource, paths: Sequence[str], *, images_only: bool) -> Inspection:
     """With `images_only`, an archive or a video beside the images is not read to its end."""
-    stamps = file_cache.stamp(paths)
-    findings = file_cache.look_up(stamps)
+    keys, sizes = source.stamps(paths)
+    findings, reader = file_cache.look_up(keys), _Reader(source, images_only)
     unread = findings["verdict"] == Verdict.UNREAD
     for row in np.flatnonzero(findings["verdict"] == Verdict.PASSED_OVER).tolist():
         unread[row] = not images_only or is_named_as_image(paths[row])
     if len(rows := np.flatnonzero(unread)):
-        settled = file_cache.settle(stamps[rows])
-        findings[rows] = _read_all([paths[row] for row in rows.tolist()], stamps["size"][rows], images_only)
-        file_cache.remember(stamps[rows[settled]], findings[rows[settled]])
-    return Inspection(_texts(findings["hash"]), _texts(findings["patient"]), findings["verdict"])
+        settled = source.settle(keys[rows])
+        findings[rows] = reader.read_all([paths[row] for row in rows.tolist()], float(sizes[rows].mean()))
+        file_cache.remember(keys[rows[settled]], findings[rows[settled]])
+    return Inspection(_texts(findings["hash"]), _texts(findings["patient"]), findings["verdict"], reader.troubles)
 
 
-def _read_all(paths: list[str], sizes: Array, images_only: bool) -> Array:
-    def read_batch(batch: slice) -> list[bytes]:
-        return [_read(path, images_only) for path in paths[batch]]
+@dataclass(frozen=True)
+class _Reader:
+    source: ImageSource
+    images_only: bool
+    troubles: dict[str, str] = field(default_factory=dict)
 
-    step = int(np.clip(_BATCH_BYTES // (sizes.mean() + 1), 1, 256))
-    batches = [slice(start, start + step) for start in range(0, len(paths), step)]
-    records: list[bytes] = []
-    # Threads gain only where hashing, which frees the interpreter's lock, outweighs the fight for that lock.
-    with (
-        ThreadPoolExecutor(8 if sizes.mean() > _LARGE_FILE else 1) as pool,
-        progress("Hashing", len(paths), "files") as bar,
-    ):
-        for done in pool.map(read_batch, batches):
-            records += done
-            bar.update(len(done))
-    return np.frombuffer(b"".join(records), file_cache.FINDING)
+    def read_all(self, paths: list[str], file_size: float) -> Array:
+        threads = self.source.readers(file_size)
+        step = int(np.clip(min(_BATCH_BYTES // (file_size + 1), len(paths) // threads), 1, 256))
+        batches = [paths[start : start + step] for start in range(0, len(paths), step)]
+        records: list[bytes] = []
+        with ThreadPoolExecutor(threads) as pool, progress("Hashing", len(paths), "files") as bar:
+            for done in pool.map(lambda batch: list(map(self._read, batch)), batches):
+                records += done
+                bar.update(len(done))
+        return np.frombuffer(b"".join(records), file_cache.FINDING)
 
-
-def _read(path: str, images_only: bool) -> bytes:
-    """One file's finding, packed."""
-    try:
-        file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    def _read(self, path: str) -> bytes:
+        """One file's finding, packed."""
         try:
-            block = os.read(file, _BLOCK)
-            kind = format_of(block)
-            if images_only and not kind and not is_named_as_image(path):
-                return bytes(48) + bytes([Verdict.PASSED_OVER])
-            digest, end = sha256(block), block
-            while block := os.read(file, _BLOCK):
-                digest.update(block)
-                end = end[-_LARGE_FILE:] + block
-        finally:
-            os.close(file)
-    except OSError:
+            with closing(self.source.blocks(path)) as blocks:
+                return _finding(blocks, is_wanted=not self.images_only or is_named_as_image(path))
+        except UnopenableFileError as error:
+            self.troubles[path] = str(error)
+        except FileNotFoundError:
+            self.troubles[path] = "not found"
+        except OSError:
+            pass
         return bytes(file_cache.FINDING.itemsize)
+
+
+def _finding(blocks: Iterator[bytes], *, is_wanted: bool) -> bytes:
+    start = next(blocks, b"")
+    if not (kind := format_of(start)) and not is_wanted:
+        return bytes(48) + bytes([Verdict.PASSED_OVER])
+    if kind == "DICOM":
+        start += b"".join(islice(blocks, _TAG_BLOCKS - 1))
+    digest, end = sha256(start), start
+    for block in blocks:
+        digest.update(block)
+        end = end[-_END_BYTES:] + block
     if kind:
         verdict = Verdict.CUT_SHORT if is_cut_short(kind, end) else Verdict.IMAGE
     else:
         verdict = Verdict.OTHER if end else Verdict.EMPTY
-    return digest.digest() + (_patient_token(path) if kind == "DICOM" else bytes(16)) + bytes([verdict])
+    return digest.digest() + (_patient_token(start) if kind == "DICOM" else bytes(16)) + bytes([verdict])
 
 
-def _patient_token(path: str) -> bytes:
+def tagged_patient(file: SourceFile) -> str:
+    """The id behind a DICOM file's token."""
     from featurestore.images.dicom import patient_of
 
-    patient = patient_of(path)
+    return patient_of(file.head(_TAG_BLOCKS))
+
+
+def _patient_token(start: bytes) -> bytes:
+    from featurestore.images.dicom import patient_of
+
+    patient = patient_of(start)
     return blake2b(patient.encode(errors="replace"), digest_size=16).digest() if patient else bytes(16)
 
 

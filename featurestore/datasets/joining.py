@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from shlex import quote
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
@@ -19,10 +18,12 @@ from featurestore.datasets.label_table import (
     title_key,
 )
 from featurestore.datasets.matching import guess_path_column, rows_of_files
+from featurestore.datasets.selection import Selection
 from featurestore.datasets.spelling import word_key
 from featurestore.datasets.ticks import holds_ticks, is_one_hot, ticked_labels
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
+from featurestore.sources.kinds import file_at, source_at
 from featurestore.wording import counted, examples
 
 
@@ -62,12 +63,17 @@ class _Match:
         return [column for column in range(len(table.header)) if column not in used and any(table.cells(column))]
 
 
-def join_tables(files: Dataset, how: Labelling, filled: Collection[str]) -> Joined:
-    """The columns that `how` names. Labels and patients are guessed, unless they are `filled` already."""
-    index, named = FileIndex(Path(files.root), files["path"].tolist()), _named_columns(how, filled)
+def join_tables(files: Dataset, how: Labelling, filled: Collection[str], selection: Selection | None = None) -> Joined:
+    """The columns that `how` names. Labels and patients are guessed, unless they are `filled` already.
+
+    If the `selection` of the files came from a table, that is the first of the label tables.
+    """
+    index, named = FileIndex(source_at(files.root).place, files["path"].tolist()), _named_columns(how, filled)
     titles = [how.path_column or "", *(name for names, _ in named.values() for name in names)]
-    tables = [read_label_table(Path(file).expanduser(), titles, index) for file in dict.fromkeys(each_of(how.labels))]
-    matches = [_match(table, index, files, how.path_column) for table in tables]
+    matches = _own_match(selection, index)
+    others = list(dict.fromkeys(each_of(how.labels)))[len(matches) :]
+    tables = [read_label_table(file_at(file), titles, index) for file in others]
+    matches += [_match(table, index, files, how.path_column) for table in tables]
     for column, (names, option) in named.items():
         _take_named(matches, column, names, option)
     if "group" not in {*named, *filled} and how.group_column is None:
@@ -99,11 +105,24 @@ def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[l
     return given
 
 
+def _own_match(selection: Selection | None, index: FileIndex) -> list[_Match]:
+    """The table that listed the files, if it says more of them. Each row names its own file and no other."""
+    if not (selection and (own := selection.table) and own.has_labels):
+        return []
+    file_of = {path: file for file, path in enumerate(index.paths)}
+    rows: dict[int, list[int]] = {}
+    for row, path in enumerate(selection.paths or ()):
+        if path in file_of:
+            rows.setdefault(file_of[path], []).append(row)
+    blank = [f"blank (row {number})" for number, file in zip(own.table.numbers, own.locations, strict=True) if not file]
+    return [_Match(own.table, own.key, rows, blank)]
+
+
 def _match(table: LabelTable, index: FileIndex, files: Dataset, path_column: str | None) -> _Match:
     key = table.find(path_column) if path_column else guess_path_column(table, index)
     if key is None:
         raise table.ask(f"has no column {path_column!r}", "--path-column")
-    return _Match(table, key, *rows_of_files(table, key, index, files["hash"], is_guess=not path_column))
+    return _Match(table, key, *rows_of_files(table, key, index, files, is_guess=not path_column))
 
 
 def _lacking(matches: list[_Match], column: str) -> list[_Match]:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.sheets import Sheet, read_sheets
 from featurestore.datasets.spelling import tidy
 from featurestore.errors import DataError, UsageError
 from featurestore.images.formats import is_named_as_image
+from featurestore.sources.image_source import SourceFile
 from featurestore.wording import counted, examples
 
 LABEL_NAMES = re.compile(r"(class|finding)?labels?|class(name)?|category|findings?|diagnosis|dx|target")
@@ -26,7 +26,7 @@ _HEADER_ROWS = 100
 
 @dataclass(frozen=True)
 class LabelTable:
-    file: Path
+    file: SourceFile
     name: str
     header: list[str]
     rows: list[list[str]]
@@ -64,7 +64,7 @@ class LabelTable:
         return UsageError(f"{self.name} {trouble}. Pass {option} with one of: {examples(titles, 60)}.{also}")
 
 
-def read_label_table(file: Path, named: Sequence[str], index: FileIndex) -> LabelTable:
+def read_label_table(file: SourceFile, named: Sequence[str], index: FileIndex) -> LabelTable:
     """The one sheet that names images, from its header down. The header should have the `named` columns."""
     sheets = [sheet for sheet in read_sheets(file, index) if any(map(_is_filled, sheet.rows))]
     if not sheets:
@@ -96,7 +96,7 @@ def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int | N
     return max(above, key=likeness)
 
 
-def _below_header(file: Path, sheet: Sheet, top: int | None) -> LabelTable:
+def _below_header(file: SourceFile, sheet: Sheet, top: int | None) -> LabelTable:
     if top is None:
         titles, start = [""] * Counter(map(len, filter(_is_filled, sheet.rows))).most_common(1)[0][0], 0
     else:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from pathlib import PurePath
 from typing import TypeAlias
 from unicodedata import normalize
 
@@ -219,7 +219,7 @@ def _depths(parent: str, names: _Names) -> list[int]:
     return depths[1:]
 
 
-def own_names(folder: Path) -> list[str]:
+def own_names(folder: PurePath) -> list[str]:
     """The folder's name, after its parents' as long as they are generic."""
     names: list[str] = []
     for name in reversed(folder.parts[1:][-3:]):
@@ -234,6 +234,6 @@ def _is_plain_split(name: str) -> bool:
     return bool(split_named(name)) and not has_number(name) and "validate" not in name.lower()
 
 
-def name_after(folder: Path) -> str:
+def name_after(folder: PurePath) -> str:
     """The folder's name, with its parents' before a generic one: `cohen-images`, `raikote-640-train`."""
     return re.sub(r"[^\w.-]+", "-", normalize("NFC", "-".join(own_names(folder))))[:60].strip("._-") or "images"

@@ -1,17 +1,20 @@
 """Which rows of a label table speak of which files."""
 
-import filecmp
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
 from featurestore.arrays import Texts
+from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.file_index import FileIndex
+from featurestore.datasets.hashing import inspect_files
 from featurestore.datasets.label_table import GROUP_NAMES, SPLIT_NAMES, LabelTable
 from featurestore.datasets.layout import IMAGES_FOLDER, split_named
 from featurestore.errors import DataError, UsageError
 from featurestore.images.formats import is_named_as_image
+from featurestore.sources.kinds import file_at, source_at
+from featurestore.sources.locations import beneath
 from featurestore.wording import examples
 
 _FILE_NAMES = re.compile(r"(image|img)?(file|path)(name|path)?|(image|img)(name|id)?")
@@ -75,16 +78,16 @@ def _may_name_other_files(names: list[str], counts: list[str], index: FileIndex,
 
 
 def rows_of_files(
-    table: LabelTable, key: int, index: FileIndex, hashes: Texts, *, is_guess: bool
+    table: LabelTable, key: int, index: FileIndex, images: Dataset, *, is_guess: bool
 ) -> tuple[dict[int, list[int]], list[str]]:
     """The rows of each file that has any, and a word on each row that names none. Exact copies share their rows."""
-    cells, home = table.cells(key), table.file.parent.resolve()
+    cells, hashes, home = table.cells(key), images["hash"], table.file.place.parent
     folder = home.relative_to(index.root).as_posix() if index.root in home.parents else ""
     if not (found := index.find(cells, folder)):
         raise _no_match(f"column {table.header[key]!r} of {table.name}", index, cells)
     splits, named = _splits_of_rows(table, index), [found.get(cell, []) for cell in cells]
     if is_guess:
-        _refuse_namesakes(table, key, index, min(found.items()))
+        _refuse_namesakes(table, key, min(found), images, found[min(found)][0])
         _refuse_another_split(table, key, index, named, splits)
     if any(splits) and _recur_in_splits(named, splits, hashes):
         named = [index.in_split(split, files) for files, split in zip(named, splits, strict=True)]
@@ -103,7 +106,7 @@ def rows_of_files(
 
 def _splits_of_rows(table: LabelTable, index: FileIndex) -> list[str]:
     """The split that each row speaks of: by its own cell, or else by the table's name or folder."""
-    home = table.file.parent.resolve()
+    home = table.file.place.parent
     in_name = set(map(split_named, re.split(r"[\W_]+", table.file.name))) - {""}
     of_folder = "" if in_name or index.root.is_relative_to(home) else split_named(home.name)
     of_table = in_name.pop() if len(in_name) == 1 else of_folder
@@ -119,16 +122,17 @@ def _recur_in_splits(named: list[list[int]], splits: list[str], hashes: Texts) -
     return len(claims) > len(dict(claims)) or any(len(set(hashes[files])) > 1 for files in named if len(files) > 1)
 
 
-def _refuse_namesakes(table: LabelTable, key: int, index: FileIndex, match: tuple[str, list[int]]) -> None:
+def _refuse_namesakes(table: LabelTable, key: int, cell: str, images: Dataset, file: int) -> None:
     """Refuse rows that name other files, which exist, and that fit these only by name."""
-    cell, files = match
-    named, own = Path(cell.replace("\\", "/")), index.root / index.paths[files[0]]
+    root, path, image = images.root, images["path"][file], images["hash"][file]
+    named, own = Path(cell.replace("\\", "/")), source_at(root).place / path
     folder = named.parent.name.casefold()
     if not folder or IMAGES_FOLDER.fullmatch(folder) or folder in map(str.casefold, own.parts):
         return
-    for other in table.file.parent / named, index.root.parent / named:
-        if other.is_file() and not filecmp.cmp(other, own, shallow=False):
-            raise _other_images(table, key, f"names {cell}, which is another file than {own}")
+    for folder in table.file.source.root, beneath(root, ".."):
+        other = file_at(beneath(folder, named.as_posix()))
+        if other.exists() and inspect_files(other.source, [other.path], images_only=False).hashes[0] != image:
+            raise _other_images(table, key, f"names {cell}, which is another file than {beneath(root, path)}")
 
 
 def _refuse_another_split(
@@ -164,7 +168,7 @@ def _no_match(where: str, index: FileIndex, cells: Sequence[str] = ()) -> DataEr
     if splits := sorted(filter(split_named, folders)):
         return DataError(
             f"The rows in {where} name images of another split, in {examples(splits)}, such as {cells[0]}. "
-            f"Those in {index.root} only share their names. Add the folder that the table describes, "
+            f"Those in {index.root.name} only share their names. Add the folder that the table describes, "
             "or pass this one's own table."
         )
     held = f" It holds {examples(cells)}." if cells else ""

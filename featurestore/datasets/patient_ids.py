@@ -1,20 +1,21 @@
 """A stored dataset's patient ids, read again from where they came. The store never holds them."""
 
-import os
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.describing import pattern_columns
-from featurestore.datasets.hashing import inspect_files
+from featurestore.datasets.hashing import inspect_files, tagged_patient
 from featurestore.datasets.joining import join_tables
 from featurestore.datasets.label_table import GROUP_NAMES, title_key
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.spelling import word_key
 from featurestore.errors import FstoreError
 from featurestore.requests import Labelling, each_of
+from featurestore.sources.image_source import SourceFile
+from featurestore.sources.kinds import source_at
+from featurestore.sources.locations import beneath
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def _from_kept_column(dataset: Dataset) -> list[str]:
 
 
 def _from_table(dataset: Dataset) -> list[str]:
-    tables = [os.path.normpath(Path(dataset.root, table)) for table in each_of(dataset.options.get("labels"))]
+    tables = [beneath(dataset.root, table) for table in each_of(dataset.options.get("labels"))]
     path, group = _option(dataset, "path_column"), _option(dataset, "group_column")
     how = Labelling(labels=tables, path_column=path, group_column=group)
     return join_tables(dataset, how, filled=["label"]).columns.get("group", []) if tables else []
@@ -70,13 +71,12 @@ def _from_table(dataset: Dataset) -> list[str]:
 
 def _from_tags(dataset: Dataset) -> list[str]:
     """The cached tokens tell which files share an id, so one file is opened for each patient."""
-    files = [str(Path(dataset.root, path)) for path in dataset["path"]]
-    if not inspect_files([files[(dataset["group"] != "").argmax()]], images_only=True).patients[0]:
+    source, paths = source_at(dataset.root), dataset["path"].tolist()
+    if not inspect_files(source, [paths[(dataset["group"] != "").argmax()]], images_only=True).patients[0]:
         return []
-    from featurestore.images.dicom import patient_of
-
-    tokens = inspect_files(files, images_only=True).patients.tolist()
-    ids = {token: token and patient_of(file) for token, file in dict(zip(tokens, files, strict=True)).items()}
+    tokens = inspect_files(source, paths, images_only=True).patients.tolist()
+    files = {token: SourceFile(source, path) for token, path in zip(tokens, paths, strict=True) if token}
+    ids = {"": ""} | dict(zip(files, source.map(tagged_patient, files.values()), strict=True))
     return [ids[token] for token in tokens]
 
 

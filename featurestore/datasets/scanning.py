@@ -1,21 +1,22 @@
-"""A folder or one image file to a dataset that is not saved yet."""
+"""The images that a user gave to a dataset that is not saved yet."""
 
-import os
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.hashing import Inspection, Verdict, inspect_files
-from featurestore.datasets.layout import name_after
-from featurestore.datasets.walking import Walk, walk_folder
+from featurestore.datasets.selection import Selection, select_images
+from featurestore.datasets.walking import walk_selection
 from featurestore.errors import DataError
-from featurestore.requests import Several, listed
-from featurestore.wording import examples
+from featurestore.feedback import note
+from featurestore.requests import Images, Several, listed
+from featurestore.wording import counted, examples
 
-_LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: "not an image"}
+_NO_IMAGE = "not an image"
+_LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: _NO_IMAGE}
 _DAMAGED = {
     Verdict.EMPTY: "empty",
     Verdict.OTHER: "content is not a supported image",
@@ -34,35 +35,37 @@ class Scan:
     """For each row, the token of its DICOM patient id."""
 
 
-def scan_images(images: str | Path) -> Dataset:
-    """The rows of a folder, or the one row of a file. No label is read, so no layout is refused."""
-    files = scan(images, ()).dataset
-    return replace(files, columns={name: np.full(len(files), "", object) for name in CORE_COLUMNS} | {**files.columns})
+def scan_images(images: Images) -> Dataset:
+    """The rows of images that are no dataset. No label is read, so no layout is refused."""
+    found = scan(images)
+    note_left_out({reason: paths for reason, paths in found.left_out.items() if reason != _NO_IMAGE})
+    blank = {name: np.full(len(found.dataset), "", object) for name in CORE_COLUMNS}
+    return replace(found.dataset, columns=blank | {**found.dataset.columns})
 
 
-def root_of(images: str | Path) -> Path:
-    """The folder itself, or the one that a single file lies in."""
-    path = Path(images).expanduser()
-    if not (path.is_dir() or path.is_file()):
-        raise DataError(f"There is no folder or file at {images}. Check the path.")
-    return (path if path.is_dir() else path.parent).resolve()
+def note_left_out(left_out: dict[str, list[str]]) -> None:
+    for reason, paths in left_out.items():
+        note(f"Left out {counted(len(paths), 'file')} ({reason}): {examples(paths)}.")
 
 
-def scan(images: str | Path, exclude: Several) -> Scan:
+def scan(images: Images | Selection, exclude: Several = ()) -> Scan:
     """The image files, as a dataset that has only the columns `hash` and `path`."""
-    root, path = root_of(images), Path(images).expanduser()
-    walk = walk_folder(root, listed(exclude)) if path.is_dir() else Walk([path.name])
-    prefix = os.path.join(root, "")  # noqa: PTH118
-    inspection = inspect_files([prefix + path for path in walk.paths], images_only=True)
+    selection = images if isinstance(images, Selection) else select_images(images)
+    walk = walk_selection(selection, listed(exclude))
+    inspection = inspect_files(selection.source, walk.paths, images_only=True)
     damaged = _paths_by_reason(walk.paths, inspection, _DAMAGED)
+    dropped = defaultdict(list)
     for reason, paths in _paths_by_reason(walk.paths, inspection, _LEFT_OUT).items():
+        for path in paths:
+            dropped[inspection.troubles.get(path, reason)].append(path)
+    for reason, paths in dropped.items():
         walk.drop(paths, reason)
     left_out = {reason: paths for reason, paths in walk.left_out.items() if paths}
     if not walk.paths:
-        raise _no_images(images, left_out)
+        raise _no_images(selection, left_out)
     kept = ~np.isin(inspection.verdicts, list(_LEFT_OUT))
     columns = {"hash": inspection.hashes[kept], "path": np.array(walk.paths, object)}
-    return Scan(Dataset(name_after(root), columns, str(root)), left_out, damaged, inspection.patients[kept])
+    return Scan(Dataset(selection.name, columns, selection.source.root), left_out, damaged, inspection.patients[kept])
 
 
 def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[Verdict, str]) -> dict[str, list[str]]:
@@ -70,6 +73,6 @@ def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[Ver
     return {reason: [paths[row] for row in own] for reason, own in rows.items() if len(own)}
 
 
-def _no_images(images: str | Path, left_out: dict[str, list[str]]) -> DataError:
+def _no_images(selection: Selection, left_out: dict[str, list[str]]) -> DataError:
     reasons = "".join(f"\n{reason}: {examples(paths)}" for reason, paths in left_out.items())
-    return DataError(f"No images were found at {images}. Pass the folder that holds them, unpacked.{reasons}")
+    return DataError(f"No images were found at {selection}. Pass the folder or zip that holds them.{reasons}")

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO, StringIO
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from featurestore.datasets.file_index import FileIndex
-from featurestore.errors import DataError
+from featurestore.errors import DataError, UnopenableFileError
 from featurestore.images.formats import is_named_as_image
+from featurestore.sources.image_source import SourceFile
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -42,9 +42,9 @@ class Sheet:
     """Whether spaces separate the cells, so that an empty one leaves no trace."""
 
 
-def read_sheets(file: Path, index: FileIndex) -> list[Sheet]:
+def read_sheets(file: SourceFile, index: FileIndex) -> list[Sheet]:
     """The format is told by content, and `index` has the files that it names. Only a workbook has several sheets."""
-    if not file.is_file():
+    if not file.exists():
         raise DataError(f"There is no label table at {file}. Check the path given to --labels.")
     data = _content(file)
     if data.startswith(b"PAR1"):
@@ -54,19 +54,21 @@ def read_sheets(file: Path, index: FileIndex) -> list[Sheet]:
     return [_text_sheet(data, file, index)] if data else []
 
 
-def _content(file: Path) -> bytes:
+def _content(file: SourceFile) -> bytes:
     try:
-        with file.open("rb") as stream:
-            is_packed = stream.peek(2).startswith(b"\x1f\x8b")
-            data = (gzip.GzipFile(fileobj=stream) if is_packed else stream).read(MAX_BYTES + 1)
+        data = file.read(MAX_BYTES)
+        if data and data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_BYTES + 1)
+    except UnopenableFileError as error:
+        raise DataError(f"Cannot read {file}: {error}.") from error
     except (OSError, EOFError, zlib.error) as error:
         raise _unreadable(file, error) from error
-    if len(data) > MAX_BYTES:
+    if data is None or len(data) > MAX_BYTES:
         raise DataError(f"{file} is past the limit of {MAX_BYTES >> 20} MB. Save only the columns you need.")
     return data
 
 
-def _text_sheet(data: bytes, file: Path, index: FileIndex) -> Sheet:
+def _text_sheet(data: bytes, file: SourceFile, index: FileIndex) -> Sheet:
     import chardet
 
     encoding = str(chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"])
@@ -74,14 +76,14 @@ def _text_sheet(data: bytes, file: Path, index: FileIndex) -> Sheet:
         text = data.decode(encoding)
     except (UnicodeError, LookupError) as error:
         raise _unreadable(file, "it is not text in a known encoding") from error
-    if _JSON_START.match(text) or file.suffix.lower() in (".json", ".jsonl"):
+    if _JSON_START.match(text) or file.place.suffix.lower() in (".json", ".jsonl"):
         return Sheet(file.name, _json_rows(text, file), encoding)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     delimiter = _delimiter(text[:_SAMPLE], index)
     return Sheet(file.name, _text_rows(text, delimiter, file), encoding, is_spaced=delimiter == " ")
 
 
-def _json_rows(text: str, file: Path) -> list[list[str]]:
+def _json_rows(text: str, file: SourceFile) -> list[list[str]]:
     """A header and a row for each record: of a list, or of a line."""
     lines = [text] if text.lstrip().startswith("[") else StringIO(text, newline=None)
     records = []
@@ -96,7 +98,7 @@ def _json_rows(text: str, file: Path) -> list[list[str]]:
     if not all(map(_is_record, records)) or (len(records) == 1 and _holds_records(records[0])):
         raise _unreadable(file, "it is not JSON with one flat record for each image")
     header = list(dict.fromkeys(key for record in records for key in record))
-    return [header, *([_cell_text(record.get(key)) for key in header] for record in records)]
+    return [header, *([cell_text(record.get(key)) for key in header] for record in records)]
 
 
 def _is_record(value: object) -> bool:
@@ -108,7 +110,7 @@ def _holds_records(record: dict[str, object]) -> bool:
     return any(isinstance(each, dict) for value in record.values() if isinstance(value, list) for each in value)
 
 
-def _text_rows(text: str, delimiter: str, file: Path) -> list[list[str]]:
+def _text_rows(text: str, delimiter: str, file: SourceFile) -> list[list[str]]:
     rows = []
     try:
         for row in _reader(text, delimiter, strict=True):
@@ -142,7 +144,7 @@ def _regular(rows: list[list[str]]) -> int:
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
-def _workbook_sheets(data: bytes, file: Path) -> list[Sheet]:
+def _workbook_sheets(data: bytes, file: SourceFile) -> list[Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -154,7 +156,7 @@ def _workbook_sheets(data: bytes, file: Path) -> list[Sheet]:
 
 
 def _sheet_rows(sheet: "CalamineSheet") -> list[list[str]]:
-    rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    rows = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     # A cell that is merged downwards speaks for all of its rows, but is stored in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
@@ -162,7 +164,7 @@ def _sheet_rows(sheet: "CalamineSheet") -> list[list[str]]:
     return rows
 
 
-def _parquet_rows(data: bytes, file: Path) -> list[list[str]]:
+def _parquet_rows(data: bytes, file: SourceFile) -> list[list[str]]:
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
@@ -170,11 +172,11 @@ def _parquet_rows(data: bytes, file: Path) -> list[list[str]]:
         table = ParquetFile(pa.BufferReader(data)).read()
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(file, error) from error
-    columns = [map(_cell_text, column.to_pylist()) for column in table.columns]
+    columns = [map(cell_text, column.to_pylist()) for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
-def _cell_text(value: object) -> str:
+def cell_text(value: object) -> str:
     """A typed cell as its owner sees it: a spreadsheet holds 7 as 7.0."""
     if value is None or value != value:
         return ""
@@ -183,5 +185,5 @@ def _cell_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _unreadable(file: Path, cause: object) -> DataError:
+def _unreadable(file: SourceFile, cause: object) -> DataError:
     return DataError(f"Cannot read {file} as a table: {cause}. Save it again as CSV UTF-8 or as .xlsx.")

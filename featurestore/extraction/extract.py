@@ -1,12 +1,12 @@
 """`extract`: store feature groups for a dataset, never computing a vector twice."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from featurestore.adding.add import add
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.scanning import note_left_out
 from featurestore.errors import DataError, UsageError
 from featurestore.extraction.gaps import Skipped, check_folder, complete, skipped_files
 from featurestore.extraction.kits import requested_kits
@@ -14,11 +14,11 @@ from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.network import check_device
 from featurestore.extractors.networks.weights import RANDOM
 from featurestore.feedback import note
-from featurestore.requests import AddRequest, ExtractRequest, Labelling, request_from
+from featurestore.requests import AddRequest, ExtractRequest, Images, Labelling, request_from
 from featurestore.specs import SKETCH, SURVEY, Spec
 from featurestore.storage.store import Store
 from featurestore.tables import Table, Tabular
-from featurestore.wording import counted, examples
+from featurestore.wording import counted
 
 _MOST_SKIPPED = 20
 
@@ -82,12 +82,11 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
     return Extracted(dataset.name, images, skipped, groups)
 
 
-def dataset_for(store: Store, name: str | None, images: str | Path | None, **labelling: Any) -> Dataset:
+def dataset_for(store: Store, name: str | None, images: Images | None, **labelling: Any) -> Dataset:
     """The dataset after adding `images`; without them the stored one, which is held against its folder."""
     if images is not None:
         added = add(store, AddRequest(images, dataset=name, **labelling))
-        for reason, paths in added.left_out.items():
-            note(f"Left out {counted(len(paths), 'file')} ({reason}): {examples(paths)}.")
+        note_left_out(added.left_out)
         for text in added.notes:
             note(text)
         return added.dataset

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from shlex import quote
 
 import numpy as np
 
 from featurestore.datasets.dataset import Dataset, changes_between
 from featurestore.datasets.scanning import scan, scan_images
+from featurestore.datasets.selection import Selection
 from featurestore.errors import DataError
 from featurestore.extraction.jobs import Harvest, Job, cut_into_lots, missing_jobs
 from featurestore.extraction.kits import with_weights
@@ -19,6 +19,8 @@ from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Kit
 from featurestore.feedback import note, progress
 from featurestore.machine import cores
+from featurestore.requests import Images
+from featurestore.sources.kinds import source_at
 from featurestore.specs import SKETCH, SURVEY, SURVEYS, Spec
 from featurestore.storage.store import Store
 from featurestore.wording import counted, examples
@@ -45,7 +47,7 @@ def complete(store: Store, dataset: Dataset, kits: Sequence[Kit], device: str, s
     harvest.computed[SURVEY] = recheck(store, dataset)
     jobs = _without_failures(store, missing_jobs(store, dataset, list(kit_of)), harvest)
     optional = {job.hash for job in jobs if list(job.specs) == [SKETCH]}
-    if len(optional) == len(jobs) and not Path(dataset.root).is_dir():
+    if jobs and len(optional) == len(jobs) and not jobs[0].source.is_at_hand():
         harvest.lost |= optional
     elif jobs:
         require_folder(dataset)
@@ -90,12 +92,12 @@ def skipped_files(dataset: Dataset, harvest: Harvest) -> list[Skipped]:
     return [Skipped(path, harvest.unreadable[image]) for image, path in files if image in harvest.unreadable]
 
 
-def admit(store: Store, images: str | Path, specs: Iterable[Spec]) -> tuple[Dataset, list[Skipped]]:
-    """The readable images of any file or folder, once the store has their features; and the others."""
+def admit(store: Store, images: Images, specs: Iterable[Spec]) -> tuple[Dataset, list[Skipped]]:
+    """The readable images of any source, once the store has their features; and the others."""
     rows = scan_images(images)
     skipped = fill(store, rows, list(dict.fromkeys(specs)))
     if len(skipped) == len(rows):
-        raise DataError(f"No image in {images} can be read. {skipped[0].path}: {skipped[0].reason}")
+        raise DataError(f"No image in {rows.root} can be read. {skipped[0].path}: {skipped[0].reason}")
     for each in skipped:
         note(f"Skipped {each.path}: {each.reason}")
     unread = {each.path for each in skipped}
@@ -105,7 +107,7 @@ def admit(store: Store, images: str | Path, specs: Iterable[Spec]) -> tuple[Data
 def check_folder(dataset: Dataset) -> None:
     """Refuse an edited file, as its path would keep the old vector, and mention other changes."""
     try:
-        found = scan(_source(dataset), dataset.options.get("exclude", ())).dataset
+        found = scan(Selection.of(dataset), dataset.options.get("exclude", ())).dataset
     except DataError:  # a teammate needs no images while nothing is missing
         return
     changes = changes_between(replace(dataset, columns={name: dataset[name] for name in found.columns}), found)
@@ -118,7 +120,7 @@ def check_folder(dataset: Dataset) -> None:
 
 
 def require_folder(dataset: Dataset) -> None:
-    if not Path(dataset.root).is_dir():
+    if not source_at(dataset.root).exists():
         raise DataError(
             f"The images of {dataset.name!r} are not at {dataset.root}.\n"
             f"Say where they are, then run this again: fstore add IMAGES --dataset {quote(dataset.name)}"
@@ -132,12 +134,6 @@ def lost_files(dataset: Dataset, hashes: set[str]) -> DataError:
     )
 
 
-def _source(dataset: Dataset) -> str:
-    """What was added: the folder, or one file whose neighbours were never asked for."""
-    is_one_file = len(dataset) == 1 and "/" not in dataset["path"][0]
-    return str(Path(dataset.root, dataset["path"][0])) if is_one_file else dataset.root
-
-
 def _cure(dataset: Dataset) -> str:
-    command = f"fstore add {quote(_source(dataset))} --dataset {quote(dataset.name)}"
-    return f"Take the folder as it is now, then run this again: {command}"
+    command = f"fstore add {Selection.of(dataset).argument} --dataset {quote(dataset.name)}"
+    return f"Take the files as they are now, then run this again: {command}"

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,8 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.pictures import read_picture
 from featurestore.errors import UnreadableImageError
 from featurestore.images.picture import Picture
+from featurestore.sources.image_source import ImageSource, SourceFile
+from featurestore.sources.kinds import source_at
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
 
@@ -25,7 +26,7 @@ class Job:
     """One image, every file that should hold it, and the feature sets that lack it."""
 
     hash: str
-    root: str
+    source: ImageSource
     paths: Sequence[str]
     specs: Sequence[Spec]
     outdated: Sequence[Spec] = ()
@@ -66,7 +67,7 @@ class Harvest:
         """The picture in the first of the job's files that still has it; else None, and the cause is kept here."""
         for path in job.paths:
             try:
-                if picture := read_picture(Path(job.root, path), job.hash):
+                if picture := read_picture(SourceFile(job.source, path), job.hash):
                     return picture
             except UnreadableImageError as error:
                 self.unreadable[job.hash] = str(error)
@@ -86,13 +87,13 @@ def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[
     hashes = sorted(paths)
     held, doubts = np.column_stack([store.features[spec].holds(hashes) for spec in specs]), Doubts.of(store, hashes)
     outdated = held & np.column_stack([doubts.outdated(spec) for spec in specs])
-    for row in np.flatnonzero(outdated.any(axis=1)):
-        outdated[row] &= any(Path(dataset.root, path).is_file() for path in paths[hashes[row]])
+    source = source_at(dataset.root)
+    if len(old := np.flatnonzero(outdated.any(axis=1))):
+        there = source.present([path for row in old for path in paths[hashes[row]]])
+        outdated[old] &= np.array([[not there.isdisjoint(paths[hashes[row]])] for row in old])
     lacks = ~held | outdated
     return [
-        Job(
-            hashes[row], dataset.root, paths[hashes[row]], *(list(compress(specs, of[row])) for of in (lacks, outdated))
-        )
+        Job(hashes[row], source, paths[hashes[row]], *(list(compress(specs, of[row])) for of in (lacks, outdated)))
         for row in np.flatnonzero(lacks.any(axis=1))
     ]
 

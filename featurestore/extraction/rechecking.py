@@ -3,7 +3,6 @@
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +18,8 @@ from featurestore.images.pillow_formats import is_plain_png
 from featurestore.images.preparing import NORMALISATIONS, normalised
 from featurestore.images.revisions import REVISION
 from featurestore.machine import cores, in_parallel
+from featurestore.sources.image_source import SourceFile
+from featurestore.sources.kinds import source_at
 from featurestore.specs import SURVEY
 from featurestore.storage.hashes import packed
 from featurestore.storage.segments import Decoding
@@ -29,16 +30,16 @@ _IMAGES_PER_TASK = 512
 
 def recheck(store: Store, dataset: Dataset) -> int:
     """Survey again each image that is in doubt and at hand, and record whether it looks as it did. Count the others."""
-    if not Path(dataset.root).is_dir():
-        return 0
     paths = dict(zip(dataset["hash"], dataset["path"], strict=True))
     doubts = Doubts.of(store, list(paths))
     disguised = doubts.disguised()
     rows = np.flatnonzero(disguised | doubts.made_before(SURVEY, doubts.suspect))
+    if not len(rows) or not (source := source_at(dataset.root)).is_at_hand():
+        return 0
     changed: list[str] = []
 
     def check(part: Indices) -> None:
-        jobs = [Job(image, dataset.root, [paths[image]], ()) for image in doubts.hashes[part]]
+        jobs = [Job(image, source, [paths[image]], ()) for image in doubts.hashes[part]]
         with suppress(MissingFeaturesError):  # damaged rows are computed again anyway
             changed.extend(_check(store, jobs, disguised[part]))
         bar.update(len(part))
@@ -56,7 +57,7 @@ def _check(store: Store, jobs: list[Job], disguised: Mask) -> list[str]:
     stored = zip(*survey.read_layers([job.hash for job in jobs]).values(), strict=True)
     found: dict[tuple[str, ...], dict[str, list[Array]]] = defaultdict(dict)
     for job, is_disguised, old in zip(jobs, disguised, stored, strict=True):
-        if is_disguised and is_plain_png(Path(job.root, job.paths[0])):
+        if is_disguised and _is_plain(SourceFile(job.source, job.paths[0])):
             found[tuple(NORMALISATIONS)][job.hash] = list(old)
         elif picture := Harvest().open(job):
             new = [layer[0] for layer in surveyor.compute([surveyor.prepare(picture, "")])]
@@ -65,6 +66,12 @@ def _check(store: Store, jobs: list[Job], disguised: Mask) -> list[str]:
         layers = dict(zip(SURVEY.layers, map(np.array, zip(*rows.values(), strict=True)), strict=True))
         survey.commit(packed(list(rows)), layers, (surveyor.name,), decoding=Decoding(REVISION, unchanged))
     return list(found[()])
+
+
+def _is_plain(file: SourceFile) -> bool:
+    with suppress(OSError):
+        return is_plain_png(file.head())
+    return False
 
 
 def _unchanged(picture: Picture, old: tuple[Array, ...], new: list[Array]) -> tuple[str, ...]:

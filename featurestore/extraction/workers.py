@@ -80,8 +80,9 @@ class _Streams:
 
     def _rows(self, batch: Sequence[Job]) -> dict[Spec, Vectors]:
         inputs: dict[Spec, dict[str, Any]] = defaultdict(dict)
-        for job in batch:
-            if not self._stop.is_set() and (picture := self.harvest.open(job)):
+        pictures = batch[0].source.map(lambda job: None if self._stop.is_set() else self.harvest.open(job), batch)
+        for job, picture in zip(batch, pictures, strict=True):
+            if picture:
                 ranges = {str(spec.settings.get("range", "")) for spec in job.specs if spec.settings} or {""}
                 if any(picture.goes_flat(parse_range(each) if each else None) for each in ranges):
                     self.harvest.flat.add(job.hash)

@@ -4,12 +4,11 @@ import zlib
 from dataclasses import replace
 from io import BytesIO
 from math import prod
-from pathlib import Path
 from typing import BinaryIO, cast
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
@@ -56,12 +55,12 @@ def read_dicom(data: bytes) -> tuple[Samples, str]:
     return samples, f"{photometric};{bits}"
 
 
-def patient_of(path: str) -> str:
-    """The file's patient id; empty if it has none, or is damaged, which decoding will report."""
+def patient_of(start: bytes) -> str:
+    """The patient id in the start of a file; empty if it has none, or is damaged, which decoding will report."""
     try:
-        with quietly(), Path(path).open("rb") as stream:
-            if (file := _deflated_header(stream)) is None:
-                file = dcmread(path, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
+        with quietly():
+            if (file := _deflated_header(BytesIO(start))) is None:
+                file = read_partial(BytesIO(start), stop_when=lambda tag, *_: tag.group > 0x10, force=True)
             return str(file.get("PatientID") or "").strip()
     except Exception:
         return ""

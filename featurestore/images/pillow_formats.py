@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
@@ -46,9 +45,9 @@ def _converted(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def is_plain_png(file: Path) -> bool:
-    """Whether its header shows 8 bits at most, and no colour that stands for transparency."""
-    with suppress(OSError, ValueError), quietly(), Image.open(file, formats=["PNG"]) as image:
+def is_plain_png(start: bytes) -> bool:
+    """Whether the header in a file's start shows 8 bits at most, and no colour that stands for transparency."""
+    with suppress(OSError, ValueError), quietly(), Image.open(BytesIO(start), formats=["PNG"]) as image:
         return _mode_of(image) == image.mode
     return False
 

@@ -21,6 +21,7 @@ from featurestore.expressions import parse_terms
 from featurestore.extraction.gaps import Skipped, admit
 from featurestore.feedback import note
 from featurestore.reporting.outputs import ROW_FORMATS, suffix_of, write_rows
+from featurestore.requests import Images
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
 
@@ -58,7 +59,7 @@ class Predicted(Tabular):
 def predict(
     store: StoreLike,
     run: str | Run,
-    images: str | Path,
+    images: Images,
     *,
     config: int = 1,
     clf: Any = None,
@@ -75,7 +76,7 @@ def predict(
     run
         A `Run`, its id or the start of it, or `"last"` for your latest.
     images
-        An image file or a folder.
+        One image file, or any images that `add` takes.
     config
         The configuration's number in the run's table; by default the winner.
     clf

@@ -8,6 +8,7 @@ import numpy as np
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.models import ALL
 from featurestore.cohorts.outdated import outdated_notes
+from featurestore.datasets.selection import select_images
 from featurestore.errors import UsageError
 from featurestore.evaluation.sources import find
 from featurestore.expressions import parse_sum
@@ -69,7 +70,7 @@ def similar(
     'covid/person1-0.png'
     """
     store = Store.of(store)
-    if Path(image).is_dir() or top < 1:
+    if top < 1 or len(select_images(image).paths or ()) != 1:
         raise UsageError("similar takes one image file, and a --top of 1 or more.")
     rows, specs = readable(store, store.datasets.load(dataset), []), store.features.specs()
     sources = [source.of_network(ALL, specs) for source in find(store, parse_sum(features), rows)]

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -20,6 +19,8 @@ from featurestore.learning.statistics import Block, Design, Target, side_by_side
 from featurestore.reporting import plots
 from featurestore.reporting.document import Gallery, Item
 from featurestore.reporting.subject import Subject
+from featurestore.sources.image_source import SourceFile
+from featurestore.sources.kinds import source_at
 from featurestore.tables import Share, Table
 
 _MOST_POINTS, _MOST_COLUMNS, _MOST_PANELS, _MOST_MISTAKES = 1500, 100, 6, 12
@@ -97,21 +98,22 @@ def mistakes(subject: Subject) -> Iterator[Item]:
         caption,
     )
     if subject.pictures:
-        root = subject.images or Path((subject.external or subject.dataset).root)
+        source = subject.images or source_at((subject.external or subject.dataset).root)
+        there = source.present([path for path, *_ in worst.values()])
         found = [
             (picture, f"{path}: {label}, taken for {guess}")
             for row, (path, label, guess, _) in worst.items()
-            if (picture := _picture(root / path, hashes[row]))
+            if path in there and (picture := _picture(SourceFile(source, path), hashes[row]))
         ]
         yield Gallery(found)
         if len(found) < len(worst):
             yield f"{len(worst) - len(found)} of these images are not at hand. Give their folder with --images."
 
 
-def _picture(path: Path, digest: str) -> bytes | None:
+def _picture(file: SourceFile, digest: str) -> bytes | None:
     """A small JPEG of the file, if it is still the one that was scored."""
     with suppress(UnreadableImageError):
-        if picture := read_picture(path, digest):
+        if picture := read_picture(file, digest):
             picture.image.thumbnail((256, 256))
             # A new image carries none of the file's comments or profiles.
             Image.fromarray(np.asarray(picture.image)).save(jpeg := BytesIO(), "JPEG", quality=85)

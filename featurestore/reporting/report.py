@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
+from featurestore.datasets.selection import select_images
 from featurestore.errors import FstoreError, UsageError
 from featurestore.evaluation.run import Run, load_run
 from featurestore.evaluation.summary import protocol
@@ -78,7 +79,7 @@ def report(
     pictures
         Whether the page shows the mistaken images themselves.
     images
-        The dataset's folder, if it has moved since it was added.
+        The dataset's folder, zip or S3 prefix, if it has moved since it was added.
 
     Returns
     -------
@@ -93,7 +94,8 @@ def report(
     """
     store = Store.of(store)
     suffix_of(out, REPORT_FORMATS)
-    subject = Subject(store, load_run(store, run), pictures=pictures, images=Path(images) if images else None)
+    source = select_images(images).source if images else None
+    subject = Subject(store, load_run(store, run), pictures=pictures, images=source)
     return write(Document(protocol(subject.run.findings), list(sections(subject))), out)
 
 

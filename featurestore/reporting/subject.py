@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from featurestore.arrays import Indices, Matrix
 from featurestore.cohorts.models import ALL
@@ -11,6 +10,7 @@ from featurestore.evaluation.results import Result
 from featurestore.evaluation.run import Run
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import parse_chains, parse_terms
+from featurestore.sources.image_source import ImageSource
 from featurestore.storage.store import Store
 
 
@@ -21,7 +21,7 @@ class Subject:
     rank: int = 1
     """The configuration that the sections on a single one describe."""
     pictures: bool = False
-    images: Path | None = None
+    images: ImageSource | None = None
 
     @property
     def result(self) -> Result:

@@ -9,6 +9,8 @@ import pytest
 
 from featurestore.datasets import file_cache
 from featurestore.datasets.hashing import hash_files, inspect_files
+from featurestore.sources.image_source import KEY
+from featurestore.sources.local import STAMP, LocalFolder
 
 
 @pytest.fixture(autouse=True)
@@ -57,14 +59,14 @@ def test_an_edit_is_seen_at_once_though_it_keeps_the_size_and_mtime(tmp_path):
 
 
 def test_a_fresh_file_on_a_coarse_clock_is_not_trusted(tmp_path):
-    stamps = file_cache.stamp([str(tmp_path)] * 3).copy()
+    stamps = np.ones(3, STAMP)
     stamps["ctime"] = (int(time.time()) + np.array([-5, 0, 60])) * 10**9
-    assert file_cache.settle(stamps).tolist() == [True, False, False]
+    assert LocalFolder(str(tmp_path)).settle(stamps.view(KEY)).tolist() == [True, False, False]
 
 
 def test_a_file_that_was_passed_over_is_hashed_once_it_is_wanted(tmp_path):
     paths, expected = write(tmp_path, [50])
-    assert inspect_files(paths, images_only=True).hashes.tolist() == [""]
+    assert inspect_files(LocalFolder(""), paths, images_only=True).hashes.tolist() == [""]
     assert hash_files(paths) == expected
 
 

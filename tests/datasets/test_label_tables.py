@@ -19,6 +19,7 @@ from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.scanning import scan
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling
+from featurestore.sources.kinds import file_at
 
 CLEAN = "file,label,patient\na/1.jpg,NA,007\na/2.jpg,None,7\nb/é.jpg,Pneumonía,007\n"
 SAVED = {
@@ -104,7 +105,7 @@ def test_a_code_page_gives_the_clean_labels_and_is_named_as_a_guess(encoding, la
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_one_accent_at_the_end_of_a_long_table_is_read(encoding, tmp_path):
     (tmp_path / "t.csv").write_text("file,label\n" + "1.jpg,ER+PR-\n" * 30_000 + "2.jpg,Pneumonía", encoding)
-    (sheet,) = sheets.read_sheets(tmp_path / "t.csv", FileIndex(tmp_path, ["1.jpg"]))
+    (sheet,) = sheets.read_sheets(file_at(tmp_path / "t.csv"), FileIndex(tmp_path, ["1.jpg"]))
     assert sheet.rows[-2:] == [["1.jpg", "ER+PR-"], ["2.jpg", "Pneumonía"]]
 
 
@@ -118,7 +119,7 @@ def test_any_cell_survives_any_delimiter_and_unicode_encoding(tmp_path_factory, 
     csv.writer(text := StringIO(), delimiter=delimiter).writerows(rows)
     file = tmp_path_factory.getbasetemp() / "any.csv"
     file.write_bytes(text.getvalue().encode(encoding))
-    assert sheets.read_sheets(file, FileIndex(file.parent, ["0.png"]))[0].rows == rows
+    assert sheets.read_sheets(file_at(file), FileIndex(file.parent, ["0.png"]))[0].rows == rows
 
 
 def test_a_workbook_gives_whole_numbers_merged_cells_and_the_sheet_that_names_images(labelled, tmp_path):

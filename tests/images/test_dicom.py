@@ -127,13 +127,12 @@ def test_frames_are_refused_even_where_the_header_hides_them(as_dicom):
     ("tags", "reason"),
     [({}, "limit of 80,000,000"), ({"Rows": 9, "NumberOfFrames": 1000}, "1,000 frames"), ({"Rows": 9}, "far more")],
 )
-def test_a_deflated_file_past_a_limit_is_never_inflated_whole(tags, reason, as_dicom, tmp_path):
+def test_a_deflated_file_past_a_limit_is_never_inflated_whole(tags, reason, as_dicom):
     pixels = np.zeros((9000, 9000), np.uint16)
     data = as_dicom(pixels, syntax=uid.DeflatedExplicitVRLittleEndian, PatientID="p7", **tags)
-    (tmp_path / "scan").write_bytes(data)
     tracemalloc.start()
     try:
-        assert patient_of(str(tmp_path / "scan")) == "p7"
+        assert patient_of(data) == "p7"
         with pytest.raises(UnreadableImageError, match=reason):
             decode(data)
         assert tracemalloc.get_traced_memory()[1] < pixels.nbytes / 2

@@ -1,0 +1,1 @@
+"""Where images can be: a folder, a zip or an S3 prefix, behind one interface."""
