@@ -9,7 +9,7 @@ from benchmarks.harness import Bench
 from featurestore.tables import as_text
 
 MODULES = (
-    *("adding", "decoding", "extraction", "store", "evaluation", "commands"),
+    *("adding", "sources", "decoding", "extraction", "store", "evaluation", "commands"),
     *("honesty", "copies", "intervals", "studies"),
 )
 

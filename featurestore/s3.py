@@ -61,6 +61,8 @@ def _as_os_error(error: Exception) -> OSError:
     if status in ("401", "403"):
         keys = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         return PermissionError(errno.EACCES, f"access was refused ({code}) with the keys in {keys}")
+    if not status and "invalid path" in text.lower():
+        return OSError("a key there has an empty name, a name of dots or a control character. Rename or remove it")
     if status == "507":
         return OSError(errno.ENOSPC, "the server is full")
     cause = f"the server answered {code}" if status else "no server gave a usable answer"

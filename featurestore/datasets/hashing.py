@@ -89,8 +89,6 @@ class _Reader:
                 return _finding(blocks, is_wanted=not self.images_only or is_named_as_image(path))
         except UnopenableFileError as error:
             self.troubles[path] = str(error)
-        except FileNotFoundError:
-            self.troubles[path] = "not found"
         except OSError:
             pass
         return bytes(file_cache.FINDING.itemsize)

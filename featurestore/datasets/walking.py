@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import translate
+from itertools import compress
 
 from featurestore.datasets.masks import find_masks
 from featurestore.datasets.selection import Selection
@@ -17,6 +18,7 @@ def walk_selection(selection: Selection, exclude: Sequence[str] = ()) -> Walk:
     elif selection.is_listed:
         walk = Walk(list(set(selection.paths) - {""}))
         walk.drop(sorted(path for path in walk.paths if any(map(is_clutter, path.split("/")))), "hidden")
+        walk.drop(sorted(compress(walk.paths, selection.source.stamps(walk.paths).keys == b"")), "no such file")
     else:
         return Walk(list(selection.paths))
     walk.paths.sort()

@@ -5,11 +5,12 @@ import re
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
 from stat import S_ISLNK
+from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipExtFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -24,6 +25,7 @@ from featurestore.sources.walk import SPECIAL, Walk
 _SUFFIX = re.compile(r"\.zip(?=[/\\]|$)", re.IGNORECASE)
 _OUTSIDE = re.compile(r"^/|^[A-Za-z]:/|(^|/)\.\.(/|$)")
 _ENCRYPTED = 0x1
+_AT_ONCE = 32 * BLOCK
 _HEADER = struct.Struct("<26xHH")
 """What precedes a member's name and extra field, ending in their lengths."""
 
@@ -85,13 +87,10 @@ class ZipArchive(ImageSource):
             raise FileNotFoundError(f"{self.root} has no {path}")
         _check_member(member)
         try:
-            with open(self._zip, "rb", buffering=0) as file:  # noqa: PTH123
+            with Path(self._zip).open("rb") as file:
                 file.seek(member.header_offset)
                 file.seek(sum(_HEADER.unpack(file.read(_HEADER.size))), os.SEEK_CUR)
-                # It stops at the declared size, whatever the stream would inflate to, and then checks the CRC.
-                with ZipExtFile(file, "r", member) as stream:
-                    while block := stream.read(BLOCK):
-                        yield block
+                yield from _unpacked(file, member)
         except (BadZipFile, EOFError, struct.error, zlib.error, OverflowError) as error:
             raise UnopenableFileError("damaged in the zip; download it again") from error
 
@@ -146,6 +145,23 @@ def _entries(file: str) -> list[ZipInfo]:
         raise DataError(f"Cannot read {file} as a zip: {error}. If its download broke off, fetch it again.") from error
     with archive:
         return archive.infolist()
+
+
+def _unpacked(file: BinaryIO, member: ZipInfo) -> Iterator[bytes]:
+    """No more than the declared size, whatever the stream would inflate to. The CRC is checked at the end."""
+    if member.compress_type == ZIP_STORED or max(member.compress_size, member.file_size) > _AT_ONCE:
+        with ZipExtFile(file, "r", member) as stream:
+            yield from iter(lambda: stream.read(BLOCK), b"")
+        return
+    from imagecodecs import DeflateError, deflate_crc32, deflate_decode  # twice as fast as zlib, but cannot stream
+
+    try:
+        data = bytes(deflate_decode(file.read(member.compress_size), raw=True, out=member.file_size))
+    except DeflateError as error:
+        raise BadZipFile from error
+    if deflate_crc32(data) != member.CRC:
+        raise BadZipFile
+    yield data
 
 
 def _check_member(member: ZipInfo) -> None:

@@ -68,7 +68,7 @@ class ImageSource(ABC):
 
     @abstractmethod
     def blocks(self, path: str) -> Generator[bytes, None, None]:
-        """A file's bytes, about a `BLOCK` at a time."""
+        """A file's bytes, in parts that fit in memory. All but the last are at least a `BLOCK` long."""
 
     def settle(self, keys: Array) -> Mask:
         """Which files, if read from now on, cannot change again without getting another key."""

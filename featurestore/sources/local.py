@@ -5,7 +5,7 @@ import struct
 import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from stat import S_ISDIR
+from stat import S_ISREG
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class LocalFolder(ImageSource):
             try:
                 state = os.stat(self._prefix + path)  # noqa: PTH116
                 stamp = pack(state.st_dev, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
-                packed.append(nothing if S_ISDIR(state.st_mode) else stamp)
+                packed.append(stamp if S_ISREG(state.st_mode) else nothing)
             except (OSError, ValueError, struct.error):
                 packed.append(nothing)
         stamps = np.frombuffer(b"".join(packed), STAMP)

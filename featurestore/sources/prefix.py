@@ -51,9 +51,10 @@ class S3Prefix(ImageSource):
     def stamps(self, paths: Sequence[str]) -> Stamps:
         """After a walk no request is needed. Without one, only the files that are named are asked for."""
         unlisted = [path for path in paths if path not in self._listed]
-        files = self._listed | dict(zip(unlisted, self.map(self._ask_for, unlisted), strict=True))
+        found = zip(unlisted, self.map(self._ask_for, unlisted), strict=True)
+        self._listed |= {path: file for path, file in found if file}
         address = f"{endpoint()} {self.root}"
-        return Stamps.of([_state(f"{address}/{path}", files[path]) for path in paths])
+        return Stamps.of([_state(f"{address}/{path}", self._listed.get(path)) for path in paths])
 
     def blocks(self, path: str) -> Generator[bytes, None, None]:
         with self._asking(for_file=True):

@@ -24,8 +24,8 @@ def in_folder(tmp_path):
 
 @pytest.fixture
 def in_zip(tmp_path):
-    def put(files, top=""):
-        with ZipFile(tmp_path / "xrays.zip", "w", ZIP_DEFLATED) as archive:
+    def put(files, top="", method=ZIP_DEFLATED):
+        with ZipFile(tmp_path / "xrays.zip", "w", method) as archive:
             for path, data in files.items():
                 archive.writestr(top + path, data)
         return str(tmp_path / "xrays.zip")

@@ -1,5 +1,6 @@
 """Images that a table, a DataFrame or a list names."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -36,22 +37,23 @@ def test_a_list_of_a_folders_files_is_that_folders_version(root, form):
     assert (listed.name, listed.version) == (whole.name, whole.version)
 
 
-def test_the_neighbours_of_listed_files_are_never_taken_for_changes(root, capsys):
+def test_the_neighbours_of_listed_files_are_never_taken_for_changes(root, caplog):
     files = sorted(root.glob("*/*"))[::2]
     fs.add("store", files)
     assert fs.extract("store", "hog@32").images == 10
-    assert "changed" not in capsys.readouterr().err
+    assert "changed" not in caplog.text
     files[0].write_bytes(files[1].read_bytes())
     with pytest.raises(DataError, match="1 edited"):
         fs.extract("store", "hog@32")
 
 
-def test_listed_files_that_are_missing_are_reported(root, capsys):
-    files = [*root.glob("*/*"), root / "a" / "gone.png"]
-    assert fs.add("store", files).left_out == {"not found": ["a/gone.png"]}
+def test_listed_files_that_are_missing_are_reported(root, caplog):
+    os.mkfifo(root / "pipe.png")
+    files = [*root.glob("*/*"), root / "a" / "gone.png", root / "pipe.png", root / "b"]
+    assert fs.add("store", files).left_out == {"no such file": ["a/gone.png", "b", "pipe.png"]}
     fs.extract("store", "hog@32")
     assert len(fs.predict("store", fs.evaluate("store", "hog", cv=2), files).rows) == 20
-    assert "Left out 1 file (not found): a/gone.png" in capsys.readouterr().err
+    assert "Left out 3 files (no such file): a/gone.png" in caplog.text
 
 
 @pytest.mark.parametrize("form", ["frame", "indexed", "arrow", "csv", "xlsx", "parquet"])
@@ -131,7 +133,7 @@ def test_a_table_may_lie_in_the_zip_whose_files_it_names(in_zip, pictures, tmp_p
         ([], "list of images is empty"),
         ([b"1.png"], "by their paths, not as bytes"),
         (7, "by their paths, not as int"),
-        (["gone.png"], "not found: gone.png"),
+        (["gone.png"], "no such file: gone.png"),
         (["a\0.png"], "No images were found"),
         (["1.png", "s3://team/1.png"], "not in one bucket"),
         (["s3://one/1.png", "s3://two/1.png"], "not in one bucket"),

@@ -2,7 +2,7 @@ import struct
 import tracemalloc
 import warnings
 from pathlib import Path
-from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile, ZipInfo
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import pytest
 
@@ -10,6 +10,7 @@ import featurestore as fs
 from featurestore.datasets.scanning import scan
 from featurestore.errors import DataError
 from featurestore.sources import archive
+from featurestore.sources.kinds import source_at
 
 FLAGS, PACKED_SIZE, SIZE = (8, "<H"), (20, "<I"), (24, "<I")
 
@@ -20,6 +21,19 @@ def rewrite(location, field, value):
     struct.pack_into(field[1], data, data.index(b"PK\x01\x02") + field[0], value)
     Path(location).write_bytes(data)
     return location
+
+
+@pytest.fixture(params=["at once", "streamed"])
+def either_way(request, monkeypatch):
+    if request.param == "streamed":
+        monkeypatch.setattr(archive, "_AT_ONCE", 0)
+
+
+@pytest.mark.parametrize("method", [ZIP_STORED, ZIP_DEFLATED])
+def test_members_are_read_as_zipfile_reads_them(in_zip, pictures, method, either_way):
+    source = source_at(location := in_zip(pictures | {"empty": b"", "long": b"abc" * 2**20}, method=method))
+    with ZipFile(location) as file:
+        assert all(source.read(name, 2**22) == file.read(name) for name in file.namelist())
 
 
 def test_no_name_leads_outside(in_zip, pictures, tmp_path):
@@ -61,7 +75,7 @@ def test_an_encrypted_member_says_so(in_zip, pictures):
         scan(rewrite(in_zip({"1.png": b"x"}), FLAGS, 1))
 
 
-def test_a_damaged_member_says_so_and_is_not_held_against_its_image(in_zip, pictures, tmp_path):
+def test_a_damaged_member_says_so_and_is_not_held_against_its_image(in_zip, pictures, tmp_path, either_way):
     file, store = Path(in_zip(pictures)), fs.Store(tmp_path / "store")
     fs.add(store, file)
     file.write_bytes(file.read_bytes()[:200] + b"damage" + file.read_bytes()[206:])
@@ -78,10 +92,11 @@ def test_a_zip_that_is_cut_short_says_so(in_zip, pictures):
         scan(file)
 
 
-def test_inflation_is_limited_whatever_a_member_declares(in_zip, pictures, monkeypatch):
+def test_inflation_is_limited_whatever_a_member_declares(in_zip, pictures, monkeypatch, either_way):
     files = {"a/bomb.png": b"\x89PNG" + bytes(2**26)} | pictures
     monkeypatch.setattr(archive, "MAX_BYTES", 2**20)
-    assert scan(location := in_zip(files)).left_out == {"inflates past the limit of 1 MB": ["a/bomb.png"]}
+    location = in_zip(files)
+    assert scan(location).left_out == {"inflates past the limit of 1 MB": ["a/bomb.png"]}
     rewrite(location, SIZE, 1000)
     tracemalloc.start()
     try:
