@@ -11,7 +11,7 @@ import numpy as np
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.findings import NO_FINDING, SEPARATOR, unify_findings
-from featurestore.datasets.layout import Layout, read_layout, split_named
+from featurestore.datasets.layout import FolderLayout, read_layout, split_named
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.readings import check_reading
 from featurestore.datasets.selection import Selection
@@ -61,7 +61,7 @@ def describe(
 
 
 def _given_columns(
-    files: Dataset, layout: Layout, how: Labelling, selection: Selection | None
+    files: Dataset, layout: FolderLayout, how: Labelling, selection: Selection | None
 ) -> tuple[dict[str, list[str]], list[str]]:
     columns: dict[str, list[str]] = {}
     paths, notes = files["path"].tolist(), []
@@ -86,7 +86,7 @@ def _given_columns(
     return columns, notes
 
 
-def _left_to_folders(labels: list[str], unlisted: list[int], layout: Layout) -> set[int]:
+def _left_to_folders(labels: list[str], unlisted: list[int], layout: FolderLayout) -> set[int]:
     """The unlisted files in class folders, if the tables label only images outside those, and by the same classes.
 
     A table that reaches into class folders overrules them, and may have left an image out on purpose.

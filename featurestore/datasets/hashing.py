@@ -24,7 +24,7 @@ _TAG_BLOCKS = 16
 """The start of a DICOM file that its tags are looked for in."""
 
 
-class Verdict(IntEnum):
+class FileState(IntEnum):
     UNREAD = 0
     IMAGE = 1
     CUT_SHORT = 2
@@ -55,8 +55,8 @@ def inspect_files(source: ImageSource, paths: Sequence[str], *, images_only: boo
     """With `images_only`, an archive or a video beside the images is not read to its end."""
     keys, sizes = source.stamps(paths)
     findings, reader = file_cache.look_up(keys), _Reader(source, images_only)
-    unread = findings["verdict"] == Verdict.UNREAD
-    for row in np.flatnonzero(findings["verdict"] == Verdict.PASSED_OVER).tolist():
+    unread = findings["verdict"] == FileState.UNREAD
+    for row in np.flatnonzero(findings["verdict"] == FileState.PASSED_OVER).tolist():
         unread[row] = not images_only or is_named_as_image(paths[row])
     if len(rows := np.flatnonzero(unread)):
         settled = source.settle(keys[rows])
@@ -97,7 +97,7 @@ class _Reader:
 def _finding(blocks: Iterator[bytes], *, is_wanted: bool) -> bytes:
     start = next(blocks, b"")
     if not (kind := format_of(start)) and not is_wanted:
-        return bytes(48) + bytes([Verdict.PASSED_OVER])
+        return bytes(48) + bytes([FileState.PASSED_OVER])
     if kind == "DICOM":
         start += b"".join(islice(blocks, _TAG_BLOCKS - 1))
     digest, end = sha256(start), start
@@ -105,9 +105,9 @@ def _finding(blocks: Iterator[bytes], *, is_wanted: bool) -> bytes:
         digest.update(block)
         end = end[-_END_BYTES:] + block
     if kind:
-        verdict = Verdict.CUT_SHORT if is_cut_short(kind, end) else Verdict.IMAGE
+        verdict = FileState.CUT_SHORT if is_cut_short(kind, end) else FileState.IMAGE
     else:
-        verdict = Verdict.OTHER if end else Verdict.EMPTY
+        verdict = FileState.OTHER if end else FileState.EMPTY
     return digest.digest() + (_patient_token(start) if kind == "DICOM" else bytes(16)) + bytes([verdict])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from featurestore.arrays import Texts
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
-from featurestore.datasets.hashing import Inspection, Verdict, inspect_files
+from featurestore.datasets.hashing import FileState, Inspection, inspect_files
 from featurestore.datasets.selection import Selection, select_images
 from featurestore.datasets.walking import walk_selection
 from featurestore.errors import DataError
@@ -16,11 +16,11 @@ from featurestore.requests import Images, Several, listed
 from featurestore.wording import counted, examples
 
 _NO_IMAGE = "not an image"
-_LEFT_OUT = {Verdict.UNREAD: "cannot be opened", Verdict.PASSED_OVER: _NO_IMAGE}
+_LEFT_OUT = {FileState.UNREAD: "cannot be opened", FileState.PASSED_OVER: _NO_IMAGE}
 _DAMAGED = {
-    Verdict.EMPTY: "empty",
-    Verdict.OTHER: "content is not a supported image",
-    Verdict.CUT_SHORT: "seems cut short",
+    FileState.EMPTY: "empty",
+    FileState.OTHER: "content is not a supported image",
+    FileState.CUT_SHORT: "seems cut short",
 }
 
 
@@ -68,7 +68,7 @@ def scan(images: Images | Selection, exclude: Several = ()) -> Scan:
     return Scan(Dataset(selection.name, columns, selection.source.root), left_out, damaged, inspection.patients[kept])
 
 
-def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[Verdict, str]) -> dict[str, list[str]]:
+def _paths_by_reason(paths: list[str], inspection: Inspection, reasons: dict[FileState, str]) -> dict[str, list[str]]:
     rows = {reason: np.flatnonzero(inspection.verdicts == verdict) for verdict, reason in reasons.items()}
     return {reason: [paths[row] for row in own] for reason, own in rows.items() if len(own)}
 
