@@ -85,17 +85,20 @@ def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[
     for image, path in zip(dataset["hash"], dataset["path"], strict=True):
         paths.setdefault(image, []).append(path)
     hashes = sorted(paths)
-    held, doubts = np.column_stack([store.features[spec].holds(hashes) for spec in specs]), Doubts.of(store, hashes)
+    held = np.column_stack([store.features[spec].holds(hashes) for spec in specs])
+    doubts = Doubts.of(store, hashes)
     outdated = held & np.column_stack([doubts.outdated(spec) for spec in specs])
     source = source_at(dataset.root)
     if len(old := np.flatnonzero(outdated.any(axis=1))):
         there = source.present([path for row in old for path in paths[hashes[row]]])
         outdated[old] &= np.array([[not there.isdisjoint(paths[hashes[row]])] for row in old])
     lacks = ~held | outdated
-    return [
-        Job(hashes[row], source, paths[hashes[row]], *(list(compress(specs, of[row])) for of in (lacks, outdated)))
-        for row in np.flatnonzero(lacks.any(axis=1))
-    ]
+
+    def job(row: int) -> Job:
+        missing, old = list(compress(specs, lacks[row])), list(compress(specs, outdated[row]))
+        return Job(hashes[row], source, paths[hashes[row]], missing, old)
+
+    return [job(row) for row in np.flatnonzero(lacks.any(axis=1)).tolist()]
 
 
 def cut_into_lots(jobs: Sequence[Job], specs: Sequence[Spec], files: int) -> list[Lot]:
