@@ -1,9 +1,11 @@
 """The objects under `s3://bucket/prefix`. A file's key is its address, its ETag and its size."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 from featurestore.errors import DataError, UnopenableFileError
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from obstore import ObjectMeta
     from obstore.store import S3Store
 
-_REQUESTS = 16
+_REQUESTS, _AHEAD = 16, 8
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
@@ -51,8 +53,9 @@ class S3Prefix(ImageSource):
     def stamps(self, paths: Sequence[str]) -> Stamps:
         """After a walk no request is needed. Without one, only the files that are named are asked for."""
         unlisted = [path for path in paths if path not in self._listed]
-        found = zip(unlisted, self.map(self._ask_for, unlisted), strict=True)
-        self._listed |= {path: file for path, file in found if file}
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            found = zip(unlisted, pool.map(self._ask_for, unlisted), strict=True)
+            self._listed |= {path: file for path, file in found if file}
         address = f"{endpoint()} {self.root}"
         return Stamps.of([_state(f"{address}/{path}", self._listed.get(path)) for path in paths])
 
@@ -68,8 +71,13 @@ class S3Prefix(ImageSource):
         return _REQUESTS
 
     def map(self, read: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R]:
-        with ThreadPoolExecutor(_REQUESTS) as pool:
-            yield from pool.map(read, items)
+        """Only a few calls ahead of the caller, as each result may be a large picture."""
+        with ThreadPoolExecutor(_AHEAD) as pool:
+            calls = (pool.submit(read, item) for item in items)
+            running = deque(islice(calls, _AHEAD - 1))
+            while running:
+                running.extend(islice(calls, 1))
+                yield running.popleft().result()
 
     def _ask_for(self, path: str) -> "ObjectMeta | None":
         try:

@@ -75,7 +75,7 @@ def test_many_threads_read_at_once(source):
     paths = list(FILES) * 8
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda path: source.read(path, 4 * BLOCK), paths)) == [FILES[path] for path in paths]
-    assert list(source.map(lambda path: source.read(path, 4 * BLOCK), FILES)) == list(FILES.values())
+    assert list(source.map(lambda path: source.read(path, 4 * BLOCK), paths)) == [FILES[path] for path in paths]
 
 
 def test_an_unchanged_file_is_read_once_and_an_edited_one_again(put, pictures, monkeypatch):
