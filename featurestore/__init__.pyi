@@ -16,6 +16,7 @@ from .errors import FstoreError as FstoreError
 from .errors import MissingFeaturesError as MissingFeaturesError
 from .errors import StoreError as StoreError
 from .errors import TooLargeError as TooLargeError
+from .errors import UnopenableFileError as UnopenableFileError
 from .errors import UnreadableImageError as UnreadableImageError
 from .errors import UsageError as UsageError
 from .errors import WeightsError as WeightsError

@@ -8,7 +8,8 @@ from typing import Any
 
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.label_table import LabelTable, read_label_table
-from featurestore.datasets.sheets import cell_text
+from featurestore.datasets.row_files import FILE_NAMES
+from featurestore.datasets.sheets import text_of_cell
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
 from featurestore.sources.image_source import SourceFile
@@ -17,7 +18,6 @@ from featurestore.sources.locations import beneath
 from featurestore.wording import examples
 
 _TABLE_NAME = re.compile(r".*\.(csv|tsv|txt|jsonl?|parquet|xls[xmb]?|ods)(\.gz)?", re.IGNORECASE | re.DOTALL)
-_PATH_NAMES = re.compile(r"(image|img)?(file|path)(name|path)?|image|img|location|ur[il]")
 _PROBES = 20
 
 
@@ -66,7 +66,7 @@ def table_of_frame(frame: Any, file: SourceFile, path_column: str | None) -> Pat
         import pyarrow as pa
 
         columns = list(pa.table(frame).to_pydict().items())
-    rows = [list(map(cell_text, row)) for row in zip(*(values for _, values in columns), strict=True)]
+    rows = [list(map(text_of_cell, row)) for row in zip(*(values for _, values in columns), strict=True)]
     header = [str(name) for name, _ in columns]
     table = LabelTable(file, "The DataFrame", header, rows, list(range(len(rows))), "utf-8", has_header=True)
     return _with_paths(table, path_column, [file.source.root])
@@ -95,7 +95,7 @@ def _candidates(table: LabelTable, path_column: str | None) -> list[int]:
         return [named]
     every, looks = range(len(table.header)), _AnyImage()
     fitting = {column for column in every if any(map(looks.knows, _sample(_paths(table, column))))}
-    if not (columns := sorted(fitting.union(table.columns_called(_PATH_NAMES)))):
+    if not (columns := sorted(fitting.union(table.columns_called(FILE_NAMES)))):
         raise table.ask("has no column that clearly holds the images' paths", "--path-column")
     return columns
 

@@ -17,7 +17,7 @@ from featurestore.sources.kinds import file_at, source_at
 from featurestore.sources.locations import beneath
 from featurestore.wording import examples
 
-_FILE_NAMES = re.compile(r"(image|img)?(file|path)(name|path)?|(image|img)(name|id)?")
+FILE_NAMES = re.compile(r"(image|img)?(file|path)(name|path)?|(image|img)(name|id)?")
 _PLAIN_NUMBER = re.compile(r"0|[1-9]\d*")
 _NUMBERED_NAME = re.compile(r"(?=.{,255}$)(?=\D).*?(?<!\d)0*(?P<number>\d+)(\.[a-z]+)?", re.I)
 _COUNTER_NAMES = re.compile(r"column1|unnamed:0|row|#")
@@ -52,7 +52,7 @@ def _agree(table: LabelTable, columns: list[int], index: FileIndex) -> bool:
 
 def _refuse_a_counter(table: LabelTable, fitting: list[int], index: FileIndex) -> None:
     """Numbers that count the rows fit numbered files by chance, so they serve only if nothing else could."""
-    key, called = fitting[0], table.columns_called(_FILE_NAMES)
+    key, called = fitting[0], table.columns_called(FILE_NAMES)
     if key in called:
         return
     title, cells = table.header[key], table.cells(key)

@@ -98,7 +98,7 @@ def _json_rows(text: str, file: SourceFile) -> list[list[str]]:
     if not all(map(_is_record, records)) or (len(records) == 1 and _holds_records(records[0])):
         raise _unreadable(file, "it is not JSON with one flat record for each image")
     header = list(dict.fromkeys(key for record in records for key in record))
-    return [header, *([cell_text(record.get(key)) for key in header] for record in records)]
+    return [header, *([text_of_cell(record.get(key)) for key in header] for record in records)]
 
 
 def _is_record(value: object) -> bool:
@@ -156,7 +156,7 @@ def _workbook_sheets(data: bytes, file: SourceFile) -> list[Sheet]:
 
 
 def _sheet_rows(sheet: "CalamineSheet") -> list[list[str]]:
-    rows = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    rows = [list(map(text_of_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
     # A cell that is merged downwards speaks for all of its rows, but is stored in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
@@ -172,11 +172,11 @@ def _parquet_rows(data: bytes, file: SourceFile) -> list[list[str]]:
         table = ParquetFile(pa.BufferReader(data)).read()
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(file, error) from error
-    columns = [map(cell_text, column.to_pylist()) for column in table.columns]
+    columns = [map(text_of_cell, column.to_pylist()) for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
-def cell_text(value: object) -> str:
+def text_of_cell(value: object) -> str:
     """A typed cell as its owner sees it: a spreadsheet holds 7 as 7.0."""
     if value is None or value != value:
         return ""
