@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, field
 from enum import IntEnum
 from hashlib import blake2b, sha256
@@ -84,20 +83,22 @@ class _Reader:
 
     def _read(self, path: str) -> bytes:
         """One file's finding, packed."""
+        blocks = self.source.blocks(path)
         try:
-            with closing(self.source.blocks(path)) as blocks:
-                return _finding(blocks, is_wanted=not self.images_only or is_named_as_image(path))
+            start = next(blocks, b"")
+            if not (kind := format_of(start)) and self.images_only and not is_named_as_image(path):
+                return bytes(48) + bytes([FileState.PASSED_OVER])
+            return _finding(kind, start, blocks)
         except UnopenableFileError as error:
             self.troubles[path] = str(error)
         except OSError:
             pass
+        finally:
+            blocks.close()
         return bytes(file_cache.FINDING.itemsize)
 
 
-def _finding(blocks: Iterator[bytes], *, is_wanted: bool) -> bytes:
-    start = next(blocks, b"")
-    if not (kind := format_of(start)) and not is_wanted:
-        return bytes(48) + bytes([FileState.PASSED_OVER])
+def _finding(kind: str, start: bytes, blocks: Iterator[bytes]) -> bytes:
     if kind == "DICOM":
         start += b"".join(islice(blocks, _TAG_BLOCKS - 1))
     digest, end = sha256(start), start
