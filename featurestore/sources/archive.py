@@ -87,7 +87,7 @@ class ZipArchive(ImageSource):
             raise FileNotFoundError(f"{self.root} has no {path}")
         _check_member(member)
         try:
-            with Path(self._zip).open("rb") as file:
+            with open(self._zip, "rb", buffering=0) as file:  # noqa: PTH123
                 file.seek(member.header_offset)
                 file.seek(sum(_HEADER.unpack(file.read(_HEADER.size))), os.SEEK_CUR)
                 yield from _unpacked(file, member)
