@@ -106,9 +106,12 @@ def admit(store: Store, images: Images, specs: Iterable[Spec]) -> tuple[Dataset,
 
 def check_folder(dataset: Dataset) -> None:
     """Refuse an edited file, as its path would keep the old vector, and mention other changes."""
+    selection = Selection.of(dataset)
+    if not selection.source.is_at_hand():  # a teammate needs no images while nothing is missing
+        return
     try:
-        found = scan(Selection.of(dataset), dataset.options.get("exclude", ())).dataset
-    except DataError:  # a teammate needs no images while nothing is missing
+        found = scan(selection, dataset.options.get("exclude", ())).dataset
+    except DataError:  # emptied, or closed to this user
         return
     changes = changes_between(replace(dataset, columns={name: dataset[name] for name in found.columns}), found)
     kinds = "; ".join(f"{len(paths):,} {kind} ({examples(paths)})" for kind, paths in changes.items())
