@@ -9,7 +9,7 @@ from benchmarks.harness import Bench
 from featurestore.tables import as_text
 
 MODULES = (
-    *("adding", "decoding", "extraction", "store", "evaluation", "commands"),
+    *("adding", "decoding", "extraction", "store", "evaluation", "commands", "importing"),
     *("honesty", "copies", "intervals", "studies"),
 )
 

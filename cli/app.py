@@ -136,13 +136,30 @@ def report(as_json: bool, **given: Any) -> None:
 
 @app.command()
 @options.feature_sum
-@option("--out", required=True, metavar="FILE", help=".npz, .parquet, .csv or .mat.")
+@option("--out", required=True, metavar="FILE", help=".npz, .parquet, .csv, .h5 or .mat.")
+@option("--where", multiple=True, metavar="C=V|C!=V", help="Write matching rows only.")
 @options.store
 @options.dataset
 @options.as_json
 def export(as_json: bool, **given: Any) -> None:
     """Write a dataset's features to a file, one row per image file."""
     _present(fs.export(**given), as_json)
+
+
+@app.command("import")
+@argument("file")
+@option("--name", required=True, metavar="NAME", help="What to call the features.")
+@option("--paths", metavar="FILE", help="A list or table of the rows' images, if FILE names none.")
+@option("--vectors", multiple=True, metavar="NAME|GLOB", help="The array or columns to take, if that is in doubt.")
+@options.store
+@options.dataset
+@options.as_json
+def import_features(file: str, as_json: bool, **given: Any) -> None:
+    """Store vectors that were made elsewhere.
+
+    FILE is .npz, .npy, .parquet, .csv, .h5 or .mat. A --dataset that does not exist yet is made, with no images.
+    """
+    _present(fs.import_features(X=file, **given), as_json)
 
 
 @app.command(params=options.parameters_of(RunRequest))

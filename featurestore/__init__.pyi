@@ -28,6 +28,8 @@ from .evaluation.run import load_run as load_run
 from .exporting.export import Exported as Exported
 from .exporting.export import export as export
 from .extraction.extract import Extracted as Extracted
+from .importing.import_features import Imported as Imported
+from .importing.import_features import import_features as import_features
 from .prediction.predict import Predicted as Predicted
 from .prediction.predict import predict as predict
 from .prediction.similar import Similar as Similar

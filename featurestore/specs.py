@@ -76,7 +76,8 @@ class Spec:
     def short_name(self) -> str:
         """`name(settings)@size`, with the settings that are not the defaults."""
         chosen = [f"{key}={self.settings[key]}" for key in self.custom if key in self.settings]
-        return f"{self.name}{'(' + ','.join(chosen) + ')' if chosen else ''}@{self.size}"
+        size = f"@{self.size}" if self.size else ""  # imported vectors have none
+        return f"{self.name}{'(' + ','.join(chosen) + ')' if chosen else ''}{size}"
 
     def full_name(self, layer: str | None = None) -> str:
         """`name@size:layer#hash`, which names one feature group and no other."""
@@ -84,6 +85,8 @@ class Spec:
 
     def cure(self, dataset: str) -> str:
         """The command that computes this set's missing rows."""
+        if self.extractor == IMPORTED:
+            return shlex.join(["fstore", "import", "FILE", "--name", self.name, "--dataset", dataset])
         if self.model and self.network != "all":
             return f"the `fstore train` that made {self.name}, which resumes"
         # A hash finds a set that was made with other weights; a plain name is clearer where it will do.

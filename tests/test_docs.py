@@ -26,7 +26,7 @@ def test_every_command_in_the_docs_parses_and_every_link_leads_somewhere(page):
 
 def test_every_command_has_a_python_twin_and_a_row_in_the_reference():
     for name in COMMANDS:
-        assert callable(getattr(fs, name))
+        assert callable(getattr(fs, "import_features" if name == "import" else name))
         assert f"`{name}" in PAGES[ROOT / "docs" / "commands.md"]
 
 

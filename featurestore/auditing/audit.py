@@ -10,6 +10,7 @@ from featurestore.arrays import Indices
 from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.copies.finding import Copies, find_copies
+from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.grouping import with_patients
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
@@ -55,6 +56,7 @@ class Audit(Summarised):
     """How many ids the other dataset uses too; None where they cannot be compared."""
     caveats: list[str]
     """What the search for copies could not look for."""
+    has_images: bool = True
 
     def summary(self) -> list[Table | str]:
         return [f"Audit of {self.dataset}: {self.images:,} images.", *self.findings()]
@@ -94,7 +96,9 @@ class Audit(Summarised):
         elif self.against:
             yield f"Of the patient ids, {self.common_patient_ids:,} are used in {self.against} too."
         yield from map(_shortcut_sentence, self.shortcuts)
-        if not self.shortcuts:
+        if not self.has_images:
+            yield "The shortcut probes need the images, and did not run."
+        elif not self.shortcuts:
             yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
 
     def _none(self, finding: str) -> list[str]:
@@ -183,11 +187,12 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
         duplicates=paths(_members(copies)),
         conflicts=paths(_members(copies), "label"),
         leaks=paths(_members(groups), "split"),
-        shortcuts=probe(store, rows.take(labelled), groups[labelled]),
+        shortcuts=[] if lack_images(rows) else probe(store, rows.take(labelled), groups[labelled]),
         against=other.name if other else None,
         overlap=_overlap(across, rows, other) if other else [],
         common_patient_ids=len(common.ids) if common else None,
         caveats=across.caveats(parts),
+        has_images=not lack_images(rows),
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from featurestore.arrays import Indices
 from featurestore.cohorts.copies.finding import find_copies
+from featurestore.cohorts.copies.known import NOT_SEARCHED, lack_images
 from featurestore.cohorts.copies.thumbnails import are_flat
 from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
@@ -49,6 +50,8 @@ def group_rows(
     else:
         copies = identical_files(store, parts)
         kept, unchecked = ["identical files"], ["--no-copies lets near-copies cross the split"]
+    if lack_images(*parts):
+        kept, unchecked = ["the known copies"] if split.copies else kept, [NOT_SEARCHED]
     remark = ""
     if not any(any(part["group"]) for part in parts):
         remark = "No patients were given."
@@ -77,7 +80,8 @@ def group_rows(
 def identical_files(store: Store, parts: Sequence[Dataset]) -> Indices:
     """Groups of the stacked rows that have the same bytes, unless those are of a blank picture."""
     hashes = np.concatenate([part["hash"] for part in parts])
-    return merge_equal(np.arange(len(hashes)), np.where(are_flat(survey(store, parts, "thumbnail")), "", hashes))
+    blank = False if lack_images(*parts) else are_flat(survey(store, parts, "thumbnail"))
+    return merge_equal(np.arange(len(hashes)), np.where(blank, "", hashes))
 
 
 def with_patients(copies: Indices, parts: Sequence[Dataset]) -> Indices:

@@ -27,7 +27,9 @@ def require_survey(parts: Sequence[Dataset], missing: set[str]) -> None:
             raise not_extracted("The survey", part, own, SURVEY.cure(part.name))
 
 
-def not_extracted(what: str, dataset: Dataset, missing: Collection[str], cure: str) -> MissingFeaturesError:
+def not_extracted(
+    what: str, dataset: Dataset, missing: Collection[str], cure: str, verb: str = "extracted"
+) -> MissingFeaturesError:
     total = len(set(dataset["hash"]))
     counts = f"{total - len(set(missing))} of {total} images"
-    return MissingFeaturesError(f"{what} has not been extracted for {dataset.name!r} ({counts}).\nRun: {cure}")
+    return MissingFeaturesError(f"{what} has not been {verb} for {dataset.name!r} ({counts}).\nRun: {cure}")

@@ -14,6 +14,7 @@ import numpy as np
 from featurestore import __version__
 from featurestore.arrays import Array
 from featurestore.auditing.shortcuts import probe
+from featurestore.cohorts.copies.known import lack_images
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
@@ -83,7 +84,7 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
 def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     """The findings with their verdict. The probes are run on the rows that were scored."""
     cohort, rows = trial.cohort, np.unique(run.tally.rows)
-    probed = winner.beats_baseline and trial.request.groups
+    probed = winner.beats_baseline and trial.request.groups and not lack_images(*cohort.parts)
     findings = replace(
         run.findings,
         trained=len(np.unique(np.concatenate([fold.train for fold in trial.folds]))),

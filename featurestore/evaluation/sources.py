@@ -10,7 +10,7 @@ from featurestore.cohorts.surveys import not_extracted
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.specs import SURVEYS, Spec, extract_command
+from featurestore.specs import IMPORTED, SURVEYS, Spec, extract_command
 from featurestore.storage.store import Store
 
 
@@ -40,6 +40,11 @@ class Source:
         if (layout := store.features[self.spec].layout(self.layer)) is None:
             raise _missing(self.spec, dataset, dataset["hash"])
         return layout.width
+
+    def require(self, store: Store, dataset: Dataset) -> None:
+        """Refuse rows that have no vector, without reading any."""
+        if not (held := store.features[self.spec].holds(dataset["hash"], check=False)).all():
+            raise _missing(self.spec, dataset, dataset["hash"][~held])
 
     def read(self, store: Store, parts: Sequence[Dataset], views: Sequence[str] = ()) -> Matrix:
         """The rows of each part in turn, then the first part's again in each view."""
@@ -81,4 +86,5 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
 
 def _missing(spec: Spec, dataset: Dataset, hashes: Collection[str]) -> MissingFeaturesError:
     what = f"The {spec.view} view of {spec.short_name}" if spec.view else spec.short_name
-    return not_extracted(what, dataset, hashes, spec.cure(dataset.name))
+    verb = "imported" if spec.extractor == IMPORTED else "extracted"
+    return not_extracted(what, dataset, hashes, spec.cure(dataset.name), verb)

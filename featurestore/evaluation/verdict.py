@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from featurestore.auditing.shortcuts import Shortcut
+from featurestore.cohorts.copies.known import NOT_SEARCHED
 from featurestore.errors import DamageError
 from featurestore.evaluation.results import Findings, Result, Verdict, Winner
 from featurestore.evaluation.summary import TITLES, figure, headline
@@ -24,7 +25,7 @@ def judge(findings: Findings, winner: Winner, doubts: list[str]) -> Verdict:
     rivals = [each for each in findings.shortcuts if _does_as_well(each, best)] if winner.beats_baseline else []
     doubts = [*doubts, *_too_few(winner), *(f"the {each.cue} alone could explain it" for each in rivals)]
     sentences = [f"{headline(findings, winner)} {_baseline(winner)}"]
-    if winner.beats_baseline and findings.request.groups:
+    if winner.beats_baseline and findings.request.groups and NOT_SEARCHED not in doubts:
         sentences.append(_shortcuts(findings.shortcuts, rivals, best))
     if doubts:
         sentences.append(f"Do not report this figure as it stands: {'; '.join(doubts)}.")

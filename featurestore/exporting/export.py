@@ -1,50 +1,66 @@
-"""`export`: a dataset's features as one matrix, in memory or in a file."""
+"""`export`: a dataset's features as one matrix, for other libraries or in a file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from featurestore.arrays import Matrix
+from featurestore.arrays import Indices, Matrix, Texts, Vector
+from featurestore.cohorts.choosing import choose
 from featurestore.cohorts.cohort import readable
+from featurestore.cohorts.copies.known import copy_column
 from featurestore.cohorts.models import ALL
 from featurestore.cohorts.outdated import outdated_notes
+from featurestore.cohorts.patients import with_folder_patients
 from featurestore.datasets.dataset import Dataset
-from featurestore.errors import UsageError
+from featurestore.errors import DataError, MissingFeaturesError
 from featurestore.evaluation.sources import find
+from featurestore.exporting.lazy_matrix import LazyMatrix
+from featurestore.exporting.writers import WRITERS, Contents
 from featurestore.expressions import group_names, parse_sum
 from featurestore.feedback import note
-from featurestore.learning.statistics import side_by_side
-from featurestore.reporting.outputs import ROW_FORMATS, suffix_of, write_rows, writing
+from featurestore.reporting.outputs import suffix_of, writing
+from featurestore.requests import Several
 from featurestore.storage.store import Store, StoreLike
-from featurestore.storage.versions import text_column
 from featurestore.tables import Summarised, Table
-
-FORMATS = (".npz", ".mat", *ROW_FORMATS)
-_LARGEST_MAT, _BAND = 2**31 - 1024, 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exported(Summarised):
-    """One row per readable file, in path order."""
+    """One row per readable file, in path order. An item is a row's vector and the place of its label in `classes`."""
 
-    X: Matrix
     rows: Dataset
     """Columns such as `rows["label"]` and `rows["path"]`."""
     widths: dict[str, int]
     """Each feature group's columns, in order."""
+    classes: list[str]
+    """The labels of the whole dataset, so that a class has one number whichever rows are chosen."""
+    _matrix: LazyMatrix
+
+    @property
+    def X(self) -> Matrix:
+        """The whole matrix, which is read on first use and then kept."""
+        return self._matrix.whole
+
+    @cached_property
+    def y(self) -> Indices:
+        """Each row's place in `classes`, or -1 where it has no label."""
+        places = {label: place for place, label in enumerate(self.classes)}
+        return np.array([places.get(label, -1) for label in self.rows["label"]])
 
     def summary(self) -> list[Table | str]:
-        title = f"{self.rows.name}: {len(self.X):,} rows of {self.X.shape[1]:,} columns"
+        title = f"{self.rows.name}: {len(self):,} rows of {sum(self.widths.values()):,} columns"
         return [Table(title, ("features", "columns"), list(self.widths.items()))]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "dataset": self.rows.name,
-            "rows": len(self.X),
-            "columns": self.X.shape[1],
+            "rows": len(self),
+            "columns": sum(self.widths.values()),
             "features": self.widths,
         }
 
@@ -52,38 +68,62 @@ class Exported(Summarised):
         return self.X
 
     def to_arrow(self) -> pa.Table:
-        columns = np.empty(self.X.shape[::-1], np.float32)
-        for start in range(0, len(self.X), _BAND):  # a transposition is fast only within the cache
-            columns[:, start : start + _BAND] = self.X[start : start + _BAND].T
-        numbers = [pa.Array.from_buffers(pa.float32(), len(each), [None, pa.py_buffer(each)]) for each in columns]
-        names = [f"{group}.{column}" for group, width in self.widths.items() for column in range(width)]
-        texts = self._texts()
-        return pa.Table.from_arrays([*map(text_column, texts.values()), *numbers], [*texts, *names])
+        return Contents(self._matrix, self._titles(), self._texts()).table(slice(None), self.X)
 
     def to_pandas(self) -> Any:
         return self.to_arrow().to_pandas()
 
+    def to_dask(self) -> Any:
+        """A lazy array in blocks of rows, each of which reads from the store, also on a cluster."""
+        return self._matrix.to_dask()
+
+    def to_xarray(self) -> Any:
+        """A lazy `DataArray` of `image` by `feature`, with the rows' columns as coordinates, if xarray is installed."""
+        import xarray
+
+        dimensions = [f"{name}_" if name in self.rows.columns else name for name in ("image", "feature")]
+        coordinates: dict[str, Any] = {name: (dimensions[0], cells) for name, cells in self._texts().items()}
+        coordinates |= dict(zip(dimensions, (self.rows["path"], self._titles()), strict=True))
+        return xarray.DataArray(self.to_dask(), coordinates, dimensions, "+".join(self.widths))
+
     def save(self, path: str | Path) -> None:
-        kind = suffix_of(path, FORMATS)
-        if kind in ROW_FORMATS:
-            return write_rows(self.to_arrow(), path)
-        if kind == ".mat" and self.X.nbytes > _LARGEST_MAT:
-            raise UsageError("A .mat file holds a matrix of 2 GB at most. Export to .parquet, which MATLAB reads too.")
+        """Write the file that the extension asks for. It also tells of the near-copies, which no vector would show."""
+        write = WRITERS[suffix_of(path, WRITERS)]
         with writing(path) as draft:
-            if kind == ".npz":
-                np.savez(draft, X=self.X, **{name: values.astype(str) for name, values in self._texts().items()})
-            else:
-                from scipy.io import savemat
+            write(Contents(self._matrix, self._titles(), self._texts() | self._copies()), draft)
 
-                savemat(draft, {"X": self.X, **self._texts()}, oned_as="column")
-        return None
+    def __len__(self) -> int:
+        return len(self.rows)
 
-    def _texts(self) -> dict[str, Any]:
-        return {name: self.rows[name] for name in ("path", "hash", "label", "group", "split")}
+    def __getitem__(self, index: int) -> tuple[Vector, int]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Vector, int]]:
+        places = np.array([range(len(self))[index] for index in indices], np.intp)
+        return list(zip(self._matrix.take(places), self.y[places].tolist(), strict=True))
+
+    def _titles(self) -> list[str]:
+        return [f"{group}.{column}" for group, width in self.widths.items() for column in range(width)]
+
+    def _texts(self) -> dict[str, Texts]:
+        return {name: self.rows[name] for name in ("path", "hash", "label", "group", "split", *self.rows.columns)}
+
+    def _copies(self) -> dict[str, Texts]:
+        from featurestore.cohorts.copies.finding import find_copies
+
+        try:
+            return copy_column(find_copies(self._matrix.store, [self.rows]).search, self.rows["hash"])
+        except MissingFeaturesError as error:
+            note(f"The file does not say which images are near-copies. {error}")
+            return {}
 
 
-def export(store: StoreLike, features: str, out: str | Path | None = None, dataset: str | None = None) -> Exported:
+def export(
+    store: StoreLike, features: str, out: str | Path | None = None, dataset: str | None = None, *, where: Several = ()
+) -> Exported:
     """Read a dataset's features as one matrix, with a row for each readable file in path order.
+
+    No vector is read until it is asked for, and each is then checked against its digest.
 
     Parameters
     ----------
@@ -92,14 +132,17 @@ def export(store: StoreLike, features: str, out: str | Path | None = None, datas
     features
         Stored feature groups, where `+` concatenates: `"resnet50+lbp"`.
     out
-        A file to write as well: `.npz`, `.mat`, `.parquet` or `.csv`.
+        A file to write as well: `.npz`, `.parquet`, `.csv`, `.h5` or `.mat`.
     dataset
         `NAME` or `NAME@VERSION`, which is needed where the store has several datasets.
+    where
+        Conditions that choose rows, such as `"split=train"` or `"label!=todo"`.
 
     Returns
     -------
     Exported
-        The matrix `X`, and its `rows` with their paths, labels and patients.
+        The matrix `X`, and its `rows` with their paths, labels, patients and kept columns. It converts with
+        `to_pandas()`, `to_dask()` and `to_xarray()`, and a torch `DataLoader` takes it as it is.
 
     Examples
     --------
@@ -107,21 +150,28 @@ def export(store: StoreLike, features: str, out: str | Path | None = None, datas
     >>> features = fs.export("store", "lbp")
     >>> features.X.shape, features.rows["label"].shape
     ((40, 243), (40,))
+    >>> fs.export("store", "lbp", where="label=covid").to_dask().mean(axis=0).compute().shape
+    (243,)
     """
     store = Store.of(store)
     if out is not None:
-        suffix_of(out, FORMATS)
+        suffix_of(out, WRITERS)
     terms, notes, specs = parse_sum(features), list[str](), store.features.specs()
-    rows = readable(store, store.datasets.load(dataset), notes)
+    whole = with_folder_patients(store.datasets.load(dataset))
+    rows = readable(store, choose([whole], where)[0], notes)
+    if not len(rows):
+        raise DataError(f"{rows.name!r} has no readable image among the chosen rows. Loosen --where.")
     sources = [source.of_network(ALL, specs) for source in find(store, terms, rows)]
-    matrices = [source.read(store, [rows]) for source in sources]
+    for source in sources:
+        source.require(store, rows)
     fitted = [
         f"{s.spec.name} was trained on these labels: do not cross-validate on it." for s in sources if s.spec.model
     ]
     for text in notes + fitted + outdated_notes(store, [rows], (source.spec for source in sources)):
         note(text)
-    widths = {name: matrix.shape[1] for name, matrix in zip(group_names(terms), matrices, strict=True)}
-    exported = Exported(side_by_side(matrices), rows, widths)
+    widths = {name: source.width(store, rows) for name, source in zip(group_names(terms), sources, strict=True)}
+    matrix = LazyMatrix(store, sources, rows, sum(widths.values()))
+    exported = Exported(rows, widths, sorted(set(whole["label"]) - {""}), matrix)
     if out is not None:
         exported.save(out)
     return exported

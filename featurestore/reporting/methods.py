@@ -12,7 +12,7 @@ from featurestore.learning.bootstrap import RESAMPLES, WIDENING
 from featurestore.reporting.document import Command, Item
 from featurestore.reporting.subject import Subject
 from featurestore.requests import as_options, listed
-from featurestore.specs import Spec
+from featurestore.specs import IMPORTED, Spec
 
 
 def methods(subject: Subject) -> Iterator[Item]:
@@ -94,6 +94,8 @@ def command(findings: Findings) -> str:
 
 
 def _making(spec: Spec) -> str:
+    if spec.extractor == IMPORTED:
+        return "computed elsewhere and imported"
     if spec.model:
         return "a network trained anew for each fold"
     weights = "random weights" if spec.weights == "random" else spec.weights and f"weights {spec.weights[:12]}"

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Collection
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,24 +36,37 @@ def writing(path: str | Path) -> AbstractContextManager[Path]:
     return replacing(path)
 
 
-def write_rows(table: "pa.Table", path: str | Path) -> None:
-    """As Parquet or CSV, by the extension."""
+def write_rows(rows: "pa.Table | Iterator[pa.Table]", path: str | Path) -> None:
+    """A table, or its parts one by one, as Parquet or CSV, by the extension."""
     import pyarrow as pa
     from pyarrow import csv, parquet
 
     as_parquet = suffix_of(path, ROW_FORMATS) == ".parquet"
-    texts = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
-    with writing(path) as draft:
-        if as_parquet:  # measured numbers do not repeat, so trying to pack them only takes time
-            parquet.write_table(table, draft, use_dictionary=texts, compression=dict.fromkeys(texts, "snappy"))
-            return
-        columns = [
-            pa.array([text and inert(text) for text in column.to_pylist()]) if name in texts else column
-            for name, column in zip(table.column_names, table.columns, strict=True)
-        ]
-        csv.write_csv(pa.table(columns, [inert(name) for name in table.column_names]), draft)
+    with writing(path) as draft, ExitStack() as stack:
+        writer = None
+        for table in rows if isinstance(rows, Iterator) else [rows]:
+            texts = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
+            table = table if as_parquet else _inert_table(table, texts)
+            # Measured numbers do not repeat, so trying to pack them only takes time.
+            packing = {"use_dictionary": texts, "compression": dict.fromkeys(texts, "snappy")}
+            start = partial(parquet.ParquetWriter, **packing) if as_parquet else csv.CSVWriter
+            writer = writer or stack.enter_context(start(draft, table.schema))
+            writer.write_table(table)
+
+
+def _inert_table(table: "pa.Table", texts: Collection[str]) -> "pa.Table":
+    import pyarrow as pa
+
+    columns = [
+        pa.array([text and inert(text) for text in column.to_pylist()], pa.string()) if name in texts else column
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    return pa.table(columns, [inert(name) for name in table.column_names])
 
 
 def inert(text: str) -> str:
-    """The text behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
-    return f"'{text}" if re.match(r"(?![-+]?[0-9]*\.?[0-9]+\Z|.\Z)\s*[-=+@]", text) else text
+    """The text behind an apostrophe if a spreadsheet would otherwise run it as a formula.
+
+    Such a text that has an apostrophe already gets another, so that taking one off always gives the text back.
+    """
+    return f"'{text}" if re.match(r"(?![-+]?[0-9]*\.?[0-9]+\Z|.\Z)\s*[-=+@]", text.lstrip("'")) else text

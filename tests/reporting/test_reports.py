@@ -145,7 +145,7 @@ def test_every_export_format_holds_the_same_rows(stocked, fstore, tmp_path):
     assert (matlab["X"] == expected).all()
     assert (matlab["path"] == dataset["path"]).all()
     for frame in pd.read_parquet(tmp_path / "out.parquet"), pd.read_csv(tmp_path / "out.csv"):
-        assert (frame.iloc[:, 5:].to_numpy(np.float32) == expected).all()
+        assert (frame.iloc[:, 6:].to_numpy(np.float32) == expected).all()
         assert frame.label.tolist() == dataset["label"].tolist()
 
 

@@ -175,7 +175,7 @@ def test_no_old_row_stands_in_for_a_damaged_new_one(at_hand, lbp):
     fs.extract(at_hand, lbp.short_name)
     at_hand.root.write(f"{at_hand.features[lbp].segments()[0][0].key}/pool/c.0.0", b"spoilt")
     with pytest.raises(MissingFeaturesError, match="20 of 28"):
-        fs.export(at_hand, lbp.short_name)
+        fs.export(at_hand, lbp.short_name).to_numpy()
     assert fs.extract(at_hand, lbp.short_name).features[0].computed == 8
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask, Texts
+from featurestore.cohorts.copies.known import known_copies, lack_images
 from featurestore.cohorts.copies.pairs import accepted, as_pairs
 from featurestore.cohorts.copies.search import Pictures, compare_pictures, group_pictures
 from featurestore.cohorts.links import merge, merge_equal
@@ -39,6 +40,11 @@ class Copies:
 
     def caveats(self, parts: Sequence[Dataset]) -> list[str]:
         """Sentences on the copies that these rows may have all the same."""
+        if imageless := [repr(part.name) for part in parts if lack_images(part)]:
+            return [
+                f"Copies could not be looked for, as there are no images of {' and '.join(imageless)}. Only equal "
+                "hashes, equal vectors and the copies that an imported file named count as copies."
+            ]
         caveats = []
         for part in parts:
             if count := self.unsketched(part["hash"]).sum():
@@ -59,6 +65,8 @@ class Copies:
 
 def find_copies(store: Store, parts: Sequence[Dataset]) -> Copies:
     """The copies within and across the whole datasets that `parts` are rows of, so that no choice of rows matters."""
+    if lack_images(*parts):
+        return Copies(known_copies(parts))
     wholes: dict[tuple[str, str], set[str]] = defaultdict(set)
     for part in parts:
         wholes[part.name, part.version].update(part["hash"])

@@ -1,0 +1,46 @@
+"""The copies of a dataset that has no images to search: those that came with its vectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from featurestore.arrays import Texts
+from featurestore.cohorts.copies.pairs import as_pairs
+from featurestore.cohorts.links import merge
+from featurestore.datasets.dataset import Dataset
+from featurestore.storage.hashes import packed, unpacked
+from featurestore.storage.searches import Search
+
+NO_FOLDER = "(imported with no images)"
+"""The `root` of such a dataset."""
+COPY_OF, BLANK = "copy_of", "blank"
+"""A column with the smallest hash among a row's copies, if any is another file; or the word for a blank picture."""
+NOT_SEARCHED = "with no images, copies and shortcuts could not be looked for"
+
+
+def lack_images(*datasets: Dataset) -> bool:
+    return any(dataset.root == NO_FOLDER for dataset in datasets)
+
+
+def known_copies(parts: Sequence[Dataset]) -> Search:
+    """What a search is known to find, from the rows' hashes and their COPY_OF."""
+    hashes = np.concatenate([part["hash"] for part in parts])
+    told = np.concatenate([part.columns.get(COPY_OF, np.full(len(part), "", object)) for part in parts])
+    linked = (told != "") & (told != BLANK)
+    images, places = np.unique(np.concatenate([hashes, told[linked]]), return_inverse=True)
+    own, twins = places[: len(hashes)], places[len(hashes) :]
+    nothing, blank = np.zeros((2, len(images)), bool)
+    blank[own[told == BLANK]] = True
+    return Search(
+        packed(images), nothing, blank, nothing, merge(np.arange(len(images)), own[linked], twins), as_pairs()
+    )
+
+
+def copy_column(search: Search, hashes: Texts) -> dict[str, Texts]:
+    """COPY_OF for some of a search's images, unless it would say no more than their hashes."""
+    places = search.hashes.searchsorted(packed(hashes))
+    groups = search.groups[places]
+    told = np.array(unpacked(search.hashes[groups]), object)
+    told[np.bincount(search.groups)[groups] < 2] = ""
+    told[search.blank[places]] = BLANK
+    return {COPY_OF: told} if any(told) else {}

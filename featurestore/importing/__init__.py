@@ -1,0 +1,1 @@
+"""`import`: vectors that were made elsewhere."""
