@@ -74,7 +74,7 @@ class Exported(Summarised):
         return self.to_arrow().to_pandas()
 
     def to_dask(self) -> Any:
-        """A lazy array in blocks of rows, each of which reads from the store, also on a cluster."""
+        """A lazy array in blocks of rows, which a cluster can compute too."""
         return self._matrix.to_dask()
 
     def to_xarray(self) -> Any:
@@ -170,7 +170,7 @@ def export(
     for text in notes + fitted + outdated_notes(store, [rows], (source.spec for source in sources)):
         note(text)
     widths = {name: source.width(store, rows) for name, source in zip(group_names(terms), sources, strict=True)}
-    matrix = LazyMatrix(store, sources, rows, sum(widths.values()))
+    matrix = LazyMatrix(store, sources, rows, list(widths.values()))
     exported = Exported(rows, widths, sorted(set(whole["label"]) - {""}), matrix)
     if out is not None:
         exported.save(out)

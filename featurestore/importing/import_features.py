@@ -116,7 +116,7 @@ def import_features(
         if stored is None:
             default = name_after(Path("/", Path(X).stem)) if isinstance(X, str | os.PathLike) else name
             rows, hashes = new_dataset(dataset or default, incoming, np.asarray(digests), notes)
-            notes.append(_on_titles(incoming))
+            notes += _on_titles(incoming)
         else:
             rows, hashes = stored, matched_hashes(incoming, stored)
             notes += _on_unused(incoming, hashes, stored)
@@ -203,9 +203,10 @@ def _lacking(features: FeatureSet, incoming: Incoming, hashes: Texts, rows: Indi
     return rows[~held]
 
 
-def _on_titles(incoming: Incoming) -> str:
-    sources = {"label": "the folders"} | {role: repr(title) for role, title in incoming.titles.items()}
-    return f"It takes {', '.join(f'{role} from {source}' for role, source in sorted(sources.items()))}."
+def _on_titles(incoming: Incoming) -> Iterator[str]:
+    sources = [f"{role} from {title!r}" for role, title in incoming.titles.items() if role != title]
+    if sources := sources + ["any labels from the folders"] * ("label" not in incoming.titles):
+        yield f"It takes {', '.join(sources)}."
 
 
 def _on_unused(incoming: Incoming, hashes: Texts, dataset: Dataset) -> Iterator[str]:

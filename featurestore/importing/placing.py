@@ -18,10 +18,12 @@ from featurestore.datasets.label_table import PRIVATE_NAMES, title_key
 from featurestore.datasets.layout import read_layout, split_named
 from featurestore.datasets.spelling import unify, word_key
 from featurestore.errors import DataError
+from featurestore.images.formats import is_named_as_image
 from featurestore.importing.incoming import Incoming
 from featurestore.wording import counted, examples
 
 _HASH = re.compile(r"[0-9a-f]{64}")
+_SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.I)
 _COUNTER = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
 
 
@@ -71,6 +73,8 @@ def new_dataset(name: str, incoming: Incoming, digests: Texts, notes: list[str])
         raise DataError(f"Row {paths.tolist().index('') + 1} has no path. Fill it in, or drop the row.")
     if repeated := [path for path, count in Counter(paths).items() if count > 1 and "path" in given]:
         raise DataError(f"Several rows are of {examples(repeated)}. Give each row a path of its own.")
+    if len(paths) > 1 and _SUMMARY.fullmatch(paths[-1]) and is_named_as_image(paths[0]):
+        raise DataError(f"The last row is called {paths[-1]!r}, and seems to sum up the others. Drop it.")
     order = np.argsort(paths, kind="stable")
     if (hashes := _given_hashes(incoming)) is None:
         hashes = np.empty(len(paths), object)

@@ -3,6 +3,7 @@ import os
 import pickle
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,3 +87,9 @@ def test_a_kept_column_never_takes_the_place_of_the_matrix(tmp_path):
     fs.import_features(tmp_path / "store", np.eye(2), {"path": ["a", "b"], "X": ["left", "right"]}, name="f")
     with pytest.raises(fs.UsageError, match="'X' would take another's name"):
         fs.export(tmp_path / "store", "f", tmp_path / "out.npz")
+
+
+def test_a_copy_of_the_dask_array_needs_only_the_store(stocked, expected, bands):
+    data = cloudpickle.dumps(fs.export(stocked, "pixels+lbp").to_dask())
+    gc.collect()
+    assert (pickle.loads(data).compute() == expected).all()

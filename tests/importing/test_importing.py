@@ -60,7 +60,7 @@ SAVERS = {
     "shuffled.csv": lambda path: frame()[["f2", "filename", "f0", "f1"]].to_csv(path, index=False),
     "german.csv": lambda path: frame().to_csv(path, sep=";", decimal=",", encoding="utf-8-sig", index=False),
     "unicode.txt": lambda path: frame().to_csv(path, sep="\t", encoding="utf-16", lineterminator="\r\n"),
-    "titled.csv": lambda path: path.write_text(f"My features,,,\n\n{frame().to_csv(index=False)},,,\n\n", "utf-8"),
+    "titled.csv": lambda path: path.write_text(f"My features,,,\n\n{frame().to_csv(index=False)},,,\n  \n", "utf-8"),
 }
 
 
@@ -123,6 +123,15 @@ def test_columns_in_doubt_are_asked_for(store, tmp_path):
         fs.import_features(store, tmp_path / "t.csv", name="f")
     fs.import_features(store, tmp_path / "t.csv", name="f", vectors="energy,shape_*")
     assert_holds_the_sample(store)
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"), [("a.png\t1\t2\nTotal\t1\t2", "sum up"), ("a.png\t1,200\t2", "invalid value '1,200'")]
+)
+def test_a_total_or_a_comma_that_may_mark_thousands_is_not_misread(store, tmp_path, rows, words):
+    (tmp_path / "t.tsv").write_text(f"path\tf0\tf1\n{rows}\n")
+    with pytest.raises(fs.DataError, match=words):
+        fs.import_features(store, tmp_path / "t.tsv", name="f")
 
 
 def test_equal_vectors_stay_together_and_names_do_not_move_the_folds(tmp_path):
@@ -210,6 +219,12 @@ def test_nothing_is_unpickled_or_taken_from_other_files(store, tmp_path):
         file.create_dataset("X", X.shape, "f4", external=str(tmp_path / "raw"))
     with pytest.raises(fs.DataError, match="does not hold its own values"):
         fs.import_features(store, tmp_path / "a.h5", PATHS, name="f")
+
+
+def test_a_mat_file_of_one_struct_says_how_to_save_it(store, tmp_path):
+    savemat(tmp_path / "a.mat", {"data": {"X": X}})
+    with pytest.raises(fs.DataError, match="a variable of its own"):
+        fs.import_features(store, tmp_path / "a.mat", PATHS, name="f")
 
 
 def test_an_old_mat_file_past_the_limit_is_refused(store, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from pathlib import Path
 import chardet
 import numpy as np
 import pyarrow as pa
-from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, open_csv
 
 from featurestore.errors import DataError
 from featurestore.importing.readers.pieces import Piece, table_piece
@@ -20,6 +20,8 @@ from featurestore.reporting.outputs import inert
 
 _BLOCK_BYTES, _TOP_LINES = 2**21, 20
 _NUMBER = re.compile(r"\s*[-+]?[0-9]*[.,]?[0-9]+(e[-+]?[0-9]+)?\s*", re.I)
+_THOUSANDS = re.compile(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*")
+"""No evidence of a decimal comma."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,14 @@ def read_csv(file: Path, named: Sequence[str]) -> Iterator[Piece]:
     )
     types = dict.fromkeys(titles, pa.string()) | dict.fromkeys(vectors, pa.float64())
     converting = ConvertOptions(column_types=types, decimal_point=dialect.decimal_point)
-    parsing = ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True)
+    parsing = ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_blank)
     with open_csv(file, reading, parsing, converting) as batches:
         for piece in (table_piece(batch, vectors) for batch in batches if len(batch)):
             yield _as_written(piece)
+
+
+def _skip_if_blank(row: InvalidRow) -> str:
+    return "error" if row.text.strip() else "skip"
 
 
 def _dialect_of(file: Path) -> _Dialect:
@@ -59,23 +65,24 @@ def _dialect_of(file: Path) -> _Dialect:
     encoding = found["encoding"] or "utf-8"
     with file.open(encoding=encoding) as text:
         lines = [line.removeprefix("\ufeff") for line in islice(text, _TOP_LINES)]
-    delimiter = _delimiter_of(max(lines, key=len, default=""))
+    delimiter = _delimiter_of("".join(lines))
     rows = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise DataError(f"{file} is empty.")
     top = next(place for place, count in enumerate(filled) if count >= max(2, max(filled) / 2) or count == max(filled))
-    numbers = [cell for row in rows[top:] for cell in row if _NUMBER.fullmatch(cell)]
-    point = "," if sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers) else "."
+    numbers = [cell for row in rows[top:] for cell in row if _NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)]
+    commas, points = (sum(mark in cell for cell in numbers) for mark in ",.")
+    point = "," if commas > points and delimiter != "," else "."
     titles = [_plain(title.strip()) for title in rows[top]]
     if all(map(_NUMBER.fullmatch, titles)) and not _count_up(titles):
         return _Dialect(encoding, delimiter, point, top, list(map(str, range(len(titles)))))
     return _Dialect(encoding, delimiter, point, top + 1, titles)
 
 
-def _delimiter_of(line: str) -> str:
+def _delimiter_of(text: str) -> str:
     """Commas count for less, as each number may hold one. Spaces separate only where nothing else does."""
-    unquoted = re.sub(r'"[^"]*"', "", line)
+    unquoted = re.sub(r'"[^"]*"', "", text)
     counts = {each: unquoted.count(each) / (2 if each == "," else 1) for each in "\t;|,"}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else " "
 

@@ -36,7 +36,9 @@ def _plain(classes: dict[str, str]) -> list[str]:
     for name in roles_of(classes).values():
         if classes[name] not in _PLAIN:
             raise DataError(f"{name} is a MATLAB {classes[name]}, which only MATLAB reads. {_CURE}")
-    return [name for name, kind in classes.items() if kind in _PLAIN]
+    if not (plain := [name for name, kind in classes.items() if kind in _PLAIN]):
+        raise DataError(f"No variable is a plain array. {_CURE}")
+    return plain
 
 
 def _whole(file: Path) -> dict[str, Stored]:
