@@ -14,8 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from featurestore.arrays import Indices, Texts
+from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.sheets import read_sheets
 from featurestore.errors import DataError, FstoreError, UsageError
+from featurestore.images.formats import is_named_as_image
 from featurestore.importing.readers.numpy_files import open_npy
 from featurestore.importing.readers.pieces import Piece, Reader, Stored, array_pieces, as_cells
 from featurestore.importing.titles import roles_of
@@ -129,11 +131,11 @@ def _path_columns(paths: Any) -> dict[str, list[str]]:
     with _reading(file := _existing(paths)):
         if file.suffix.lower() == ".npy":
             return {"path": as_cells(open_npy(file, file.name).rows(slice(None)))}
-        sheet = next(iter(read_sheets(file)), None)
+        sheet = next(iter(read_sheets(file, FileIndex(file.parent, []))), None)
         if not sheet or not (rows := [row for row in sheet.rows if any(row)]):
             raise DataError(f"{file} is empty.")
         header = [title.strip() for title in rows[0]]
-        has_header = bool(roles_of(header).keys() & {"path", "hash"})
+        has_header = not any(map(is_named_as_image, header)) and bool(roles_of(header).keys() & {"path", "hash"})
         if has_header and (len(header) > 1 or file.suffix.lower() not in (".txt", ".csv")):
             return {title: ["".join(row[at : at + 1]) for row in rows[1:]] for at, title in enumerate(header)}
         # In a plain list, a space or a comma is part of the path.
