@@ -91,7 +91,8 @@ class Spec:
     def short_name(self) -> str:
         """`name(settings)@size`, with the settings that are not the defaults."""
         chosen = [f"{key}={self.settings[key]}" for key in self.custom if key in self.settings]
-        return f"{self.name}{'(' + ','.join(chosen) + ')' if chosen else ''}@{self.size}"
+        size = f"@{self.size}" if self.size else ""  # imported vectors have none
+        return f"{self.name}{'(' + ','.join(chosen) + ')' if chosen else ''}{size}"
 
     @property
     def label(self) -> str:
@@ -112,6 +113,8 @@ class Spec:
 
     def cure(self, dataset: str) -> str:
         """The command that computes this set's missing rows."""
+        if self.extractor == IMPORTED:
+            return shlex.join(["fstore", "import", "FILE", "--name", self.name, "--dataset", dataset])
         if self.model and self.network != "all":
             return f"the `fstore train` that made {self.name}, which resumes"
         if self.extractor in (FUNCTION, MODULE):

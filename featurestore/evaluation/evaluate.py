@@ -14,6 +14,7 @@ import numpy as np
 from featurestore import __version__
 from featurestore.arrays import Array
 from featurestore.auditing.shortcuts import probe
+from featurestore.cohorts.copies.known import lack_images
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
@@ -84,7 +85,7 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     """The findings with their verdict. An external test is probed for shortcuts without its training rows."""
     cohort = trial.cohort
     rows = np.unique(run.tally.rows) if trial.request.test_dataset else np.arange(len(cohort))
-    probed = winner.beats_baseline and trial.request.groups
+    probed = winner.beats_baseline and trial.request.groups and not lack_images(*cohort.parts)
     findings = replace(
         run.findings,
         trained=len(np.unique(np.concatenate([fold.train for fold in trial.folds]))),

@@ -10,6 +10,7 @@ from featurestore.datasets.scanning import note_left_out
 from featurestore.errors import DataError, UsageError
 from featurestore.extraction.gaps import Skipped, check_folder, complete, skipped_files
 from featurestore.extraction.kits import requested_kits
+from featurestore.extraction.spot_check import require_same_code
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.network import check_device
 from featurestore.extractors.networks.weights import RANDOM
@@ -67,6 +68,7 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
         raise UsageError("Label options apply to a folder. Give it too: fstore extract IMAGES ...")
     kits = requested_kits(store, request)
     dataset = dataset_for(store, request.dataset, request.images, **labelling)
+    require_same_code(store, dataset, kits, request.device)
     harvest = complete(store, dataset, kits, request.device, request.scheduler)
     skipped, images = skipped_files(dataset, harvest), len(set(dataset["hash"]))
     readable = images - len(harvest.unreadable)

@@ -7,6 +7,7 @@ from shlex import quote
 
 import numpy as np
 
+from featurestore.cohorts.copies.known import lack_images
 from featurestore.datasets.dataset import Dataset, changes_between
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.datasets.selection import Selection
@@ -124,8 +125,9 @@ def check_folder(dataset: Dataset) -> None:
 
 def require_folder(dataset: Dataset) -> None:
     if not source_at(dataset.root).exists():
+        cause = "were never added" if lack_images(dataset) else f"are not at {dataset.root}"
         raise DataError(
-            f"The images of {dataset.name!r} are not at {dataset.root}.\n"
+            f"The images of {dataset.name!r} {cause}.\n"
             f"Say where they are, then run this again: fstore add IMAGES --dataset {quote(dataset.name)}"
         )
 

@@ -26,11 +26,14 @@ def run():
     """The layers of a feature group for some images, and the name of the engine that computed them."""
 
     def run(group, images, job=1, device="cpu", **choices):
-        kit = backbones.plan(parse_terms(group)[0], backbones.Choices(**choices))
-        engine = backbones.start({kit: job}, device)[kit.spec]
+        term = parse_terms(group)[0]
+        kit = backbones.plan(term, backbones.Choices(choices, choices.pop("weights", None)))
+        engines = backbones.start(dict.fromkeys(backbones.layer_kits(kit, term.layer), job), device)
+        engine = next(iter(engines.values()))
         pictures = [Picture(image, "PNG", image.mode, *image.size, 1) for image in images]
-        layers = engine.compute([engine.prepare(picture, "") for picture in pictures])
-        assert all(layer.dtype in (np.float32, np.uint8) for layer in layers)
-        return dict(zip(kit.spec.layers, layers, strict=True)), engine.name
+        outputs = engine.compute([engine.prepare(picture, "") for picture in pictures])
+        assert all(layer.dtype in (np.float32, np.uint8) for layer in outputs)
+        places = (zip(spec.layers, each.outputs or range(len(outputs)), strict=True) for spec, each in engines.items())
+        return {layer: outputs[place] for own in places for layer, place in own}, engine.name
 
     return run

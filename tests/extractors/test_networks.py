@@ -160,6 +160,8 @@ def test_a_network_that_exports_badly_runs_in_torch(run, photos, monkeypatch, ca
     ours, used = run("test_resnet@32", photos, LARGE_JOB, weights="random")
     assert used.startswith("torch")
     assert "runs in torch" in caplog.text
+    monkeypatch.setattr(modules, "export_graph", None)  # it is not tried again
+    assert run("test_resnet@32", photos, LARGE_JOB, weights="random")[1].startswith("torch")
     assert_close(ours, expected)
 
 

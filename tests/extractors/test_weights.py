@@ -44,11 +44,11 @@ def test_the_remembered_place_of_hub_weights_follows_the_hubs_cache(tmp_path, mo
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / home))
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / home))
         repository = tmp_path / home / f"models--{card.repository.replace('/', '--')}"
-        files = {repository / "snapshots" / revision / card.file: "weights", repository / "refs" / "main": revision}
+        files = {repository / "snapshots" / revision / card.files[0]: "weights", repository / "refs" / "main": revision}
         for file, text in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
-        assert published(card) == published(card) == repository / "snapshots" / revision / card.file
+        assert published(card) == published(card) == repository / "snapshots" / revision / card.files[0]
 
 
 @pytest.mark.parametrize("file", ["absent.pth", "alexnet-00000000.pth"])

@@ -8,6 +8,7 @@ import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask, Texts
 from featurestore.cohorts.copies.found import Copies
+from featurestore.cohorts.copies.known import known_copies, lack_images
 from featurestore.cohorts.copies.pairs import accepted, as_pairs
 from featurestore.cohorts.copies.search import Pictures, compare_pictures, group_pictures
 from featurestore.cohorts.links import merge
@@ -22,6 +23,8 @@ from featurestore.storage.store import Store
 
 def find_copies(store: Store, parts: Sequence[Dataset]) -> Copies:
     """The copies within and across the whole datasets that `parts` are rows of, so that no choice of rows matters."""
+    if lack_images(*parts):
+        return Copies.of(known_copies(parts), parts)
     wholes: dict[tuple[str, str], set[str]] = defaultdict(set)
     for part in parts:
         wholes[part.name, part.version].update(part["hash"])

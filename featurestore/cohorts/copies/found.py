@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Indices, Mask, Texts
+from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.copies.pairs import accepted
 from featurestore.cohorts.copies.thumbnails import are_flat
 from featurestore.cohorts.links import merge, merge_equal
@@ -27,6 +28,7 @@ _MANY_COPIES, _MANY_ALONE = 0.25, 0.1
 class Copies:
     """The copies among the stacked rows of some `parts`."""
 
+    search: Search
     parts: Sequence[Dataset]
     groups: Indices
     """Each named by its first row."""
@@ -43,10 +45,15 @@ class Copies:
         scene = _scenes(crowds, search.crowded[places], labels)
         keys = np.where(search.crowded[places] & ~scene, crowds, -1) + 1
         groups = merge_equal(merge_equal(np.arange(len(places)), keys), search.groups[places] + 1)
-        return cls(parts, _without_blanks(groups, search.blank[places], parts), ~search.sketched[places], scene)
+        return cls(search, parts, _without_blanks(groups, search.blank[places], parts), ~search.sketched[places], scene)
 
     def caveats(self) -> list[str]:
         """Sentences on the copies that these rows may have all the same."""
+        if imageless := [repr(part.name) for part in self.parts if lack_images(part)]:
+            return [
+                f"Copies could not be looked for, as there are no images of {' and '.join(imageless)}. Only equal "
+                "hashes, equal vectors and the copies that an imported file named count as copies."
+            ]
         caveats, ends = [], np.cumsum(list(map(len, self.parts)))
         for part, rows in zip(self.parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True):
             if count := self.unsketched[rows].sum():
@@ -69,6 +76,8 @@ class Copies:
 
     def doubts(self) -> list[str]:
         """The caveats as clauses. Copies of a known patient's image stay with it in any case."""
+        if lack_images(*self.parts):
+            return ["with no images, copies could not be looked for"]
         unnamed = stacked(self.parts, "group") == ""
         groups = np.split(self.groups, np.cumsum(list(map(len, self.parts)))[:-1])
         found = {
@@ -82,7 +91,9 @@ class Copies:
 def identical_files(store: Store, parts: Sequence[Dataset]) -> Indices:
     """Groups of the stacked rows that have the same bytes."""
     groups = merge_equal(np.arange(sum(map(len, parts))), stacked(parts, "hash"))
-    return _without_blanks(groups, are_flat(survey(store, parts, "thumbnail")), parts)
+    return (
+        groups if lack_images(*parts) else _without_blanks(groups, are_flat(survey(store, parts, "thumbnail")), parts)
+    )
 
 
 def _without_blanks(groups: Indices, blank: Mask, parts: Sequence[Dataset]) -> Indices:
