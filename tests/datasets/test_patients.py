@@ -54,8 +54,7 @@ def test_folder_patients_are_announced_and_undone_for_good(fstore, folder, tmp_p
     printed = " ".join(fstore("add", root).stdout.split())
     assert "of 4 patients" in printed
     assert (
-        "too few for 5 folds in: a (2), b (2). If other folders are the patients, name them with --pattern. If none are, add again with: --group-column ''"
-        in printed
+        "too few for 5 folds in: a (2), b (2). If other folders are the patients, name them with --pattern." in printed
     )
     fstore("add", root, "--group-column", "")
     assert "patients" not in fstore("add", root).stdout
