@@ -36,6 +36,22 @@ def three_kinds(bench):
     return found
 
 
+def four_kinds(bench, groups):
+    """Chests, eyes, head slices and tissue, each grouped by patient or slide."""
+    eyes = {"labels": bench.data / "odir-224/labels.csv", "path_column": "filename", "label_column": "labels"}
+    heads = {"labels": bench.data / "ct-224/slices.csv", "label_column": "No_Hemorrhage"}
+    sets = {
+        "kermany-224": {"pattern": PATIENTS},
+        "odir-224": eyes | {"group_column": "ID"},
+        "ct-224": heads | {"group_column": "PatientNumber"},
+        "kather-150": {"pattern": r"(?P<group>HE-\d+)"},
+    }
+    found = {name: fs.Store(bench.scratch / f"layers-{name}") for name in sets}
+    for name, options in sets.items():
+        fs.extract(found[name], groups, images=bench.data / name, **options)
+    return found
+
+
 def made(bench, rows, width, classes):
     """Seeded features named `made`: overlapping classes in 64 hidden dimensions, through a ReLU layer."""
     store = fs.Store(bench.scratch / f"made-{rows}x{width}x{classes}")

@@ -21,6 +21,7 @@ from featurestore.images.formats import is_named_as_image
 from featurestore.importing.readers.numpy_files import open_npy
 from featurestore.importing.readers.pieces import Piece, Reader, Stored, array_pieces, as_cells
 from featurestore.importing.titles import roles_of
+from featurestore.sources.kinds import file_at
 from featurestore.spool import Spool, bands
 from featurestore.wording import examples
 
@@ -131,7 +132,7 @@ def _path_columns(paths: Any) -> dict[str, list[str]]:
     with _reading(file := _existing(paths)):
         if file.suffix.lower() == ".npy":
             return {"path": as_cells(open_npy(file, file.name).rows(slice(None)))}
-        sheet = next(iter(read_sheets(file, FileIndex(file.parent, []))), None)
+        sheet = next(iter(read_sheets(file_at(file), FileIndex(file.parent, []))), None)
         if not sheet or not (rows := [row for row in sheet.rows if any(row)]):
             raise DataError(f"{file} is empty.")
         header = [title.strip() for title in rows[0]]

@@ -1,7 +1,7 @@
 """Which image each incoming vector is of: one of a stored dataset, or one of a new dataset that has no images."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -12,11 +12,12 @@ from featurestore.arrays import Texts
 from featurestore.cohorts.copies.known import BLANK, COPY_OF, NO_FOLDER, copy_column, known_copies, lack_images
 from featurestore.cohorts.patients import with_folder_patients
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
+from featurestore.datasets.describing import smallest_hashes
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.findings import unify_findings
 from featurestore.datasets.label_table import PRIVATE_NAMES, title_key
 from featurestore.datasets.layout import read_layout, split_named
-from featurestore.datasets.spelling import unify, word_key
+from featurestore.datasets.spelling import unify
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
 from featurestore.importing.incoming import Incoming
@@ -97,7 +98,13 @@ def new_dataset(name: str, incoming: Incoming, digests: Texts, notes: list[str])
     dataset = with_folder_patients(dataset)
     if patients := set(dataset["group"]) - {""}:
         notes.append(f"Folders are taken for {counted(len(patients), 'patient')}. A `group` column overrules them.")
-    return replace(dataset, columns={**dataset.columns, "group": _anonymous(dataset["group"], dataset["hash"])}), hashes
+    return replace(
+        dataset,
+        columns={
+            **dataset.columns,
+            "group": np.array(smallest_hashes(list(dataset["group"]), dataset["hash"]), object),
+        },
+    ), hashes
 
 
 def _made_up_hashes(digests: Texts) -> list[str]:
@@ -123,7 +130,7 @@ def _described(incoming: Incoming, hashes: Texts, notes: list[str]) -> dict[str,
             if key not in private
         }
     if "group" in columns and not (is_exported and all(map(_HASH.fullmatch, filter(None, columns["group"])))):
-        columns["group"] = _anonymous(columns["group"], hashes)
+        columns["group"] = np.array(smallest_hashes(list(columns["group"]), hashes), object)
     if "split" in columns:
         splits = {text: split_named(text) for text in set(columns["split"])}
         if odd := sorted(text for text, split in splits.items() if text and not split):
@@ -132,16 +139,6 @@ def _described(incoming: Incoming, hashes: Texts, notes: list[str]) -> dict[str,
     if odd := [text for text in columns.get(COPY_OF, ()) if text not in ("", BLANK) and not _HASH.fullmatch(text)]:
         raise DataError(f"{COPY_OF} holds the hashes of images, not {odd[0]!r}. Give that column another name.")
     return {key: cells for key, cells in columns.items() if not _COUNTER.fullmatch(title_key(key))}
-
-
-def _anonymous(patients: Texts, hashes: Texts) -> Texts:
-    """Each patient as the smallest hash of their images, so that no id reaches the store."""
-    images = defaultdict(list)
-    for patient, image in zip(patients, hashes, strict=True):
-        images[word_key(patient)].append(image)
-    shared = {image for image, count in Counter(hashes).items() if count > 1}
-    smallest = {key: min(set(own) - shared or own) for key, own in images.items() if key}
-    return np.array([smallest.get(word_key(patient), "") for patient in patients], object)
 
 
 def with_equal_vectors(dataset: Dataset, hashes: Texts, digests: Texts) -> Dataset:
@@ -156,4 +153,5 @@ def with_equal_vectors(dataset: Dataset, hashes: Texts, digests: Texts) -> Datas
     if not pairs:
         return dataset
     equal = Dataset(dataset.name, dict(zip(("hash", COPY_OF), np.array(pairs, object).T, strict=True)))
-    return replace(dataset, columns={**dataset.columns, **copy_column(known_copies([dataset, equal]), dataset["hash"])})
+    told_now = copy_column(known_copies([dataset, equal]), dataset["hash"], np.arange(len(dataset)))
+    return replace(dataset, columns={**dataset.columns, **told_now})

@@ -8,7 +8,7 @@ from skimage.feature import hog, local_binary_pattern
 
 from featurestore.errors import UsageError
 from featurestore.expressions import Term, parse_terms
-from featurestore.extractors.backbones import DESCRIPTORS, Choices, plan
+from featurestore.extractors.backbones import DESCRIPTORS, Choices, layer_kits, plan
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_a_vector_does_not_depend_on_its_batch(run, photos, name):
 @pytest.mark.parametrize("name", DESCRIPTORS)
 def test_an_option_is_the_default_of_a_setting(name):
     def spec(group, **choices):
-        return plan(parse_terms(group)[0], Choices(**choices)).spec
+        return plan(parse_terms(group)[0], Choices(choices)).spec
 
     assert spec(name, normalise="minmax") == spec(f"{name}(normalise=minmax)") != spec(name)
     assert spec(f"{name}(normalise=none)", normalise="minmax", precision="int8") == spec(name)
@@ -114,7 +114,7 @@ def test_spelling_out_a_default_names_the_same_set():
 )
 def test_a_wrong_group_is_explained(group, message):
     with pytest.raises(UsageError, match=message):
-        plan(parse_terms(group)[0], Choices())
+        layer_kits(plan(term := parse_terms(group)[0], Choices()), term.layer)
 
 
 @pytest.mark.parametrize("size", [16, 17, 28, 31, 40, 50, 63, 100, 224])

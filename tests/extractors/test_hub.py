@@ -71,7 +71,9 @@ MODELS = {
         lambda model, batch: model.resnet(batch).pooler_output.flatten(1),
     ),
     "two towers": (
-        lambda: transformers.CLIPModel(transformers.CLIPConfig(text_config=SMALL, vision_config=VISION)),
+        lambda: transformers.CLIPModel(
+            transformers.CLIPConfig(text_config=SMALL, vision_config=VISION, projection_dim=8)
+        ),
         lambda model, batch: model.visual_projection(model.vision_model(batch).pooler_output),
     ),
 }
@@ -140,11 +142,13 @@ def test_features_are_called_by_the_model_or_a_name_and_serve_new_images(reposit
 def test_a_repositorys_code_runs_only_when_asked(repository, make_images, tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.syspath_prepend(tmp_path / "modules")
-    publish(repository, MODELS["encoder"][0]())
+    publish(
+        repository, transformers.ResNetModel(transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1]))
+    )
     (repository / "own.py").write_text(
         f"import transformers\nopen({str(tmp_path / 'ran')!r}, 'w').close()\n"
-        "class Config(transformers.Dinov2Config):\n    model_type = 'own'\n"
-        "class Model(transformers.Dinov2Model):\n    config_class = Config\n"
+        "class Config(transformers.ResNetConfig):\n    model_type = 'own'\n"
+        "class Model(transformers.ResNetModel):\n    config_class = Config\n"
     )
     config = json.loads((repository / "config.json").read_text())
     config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}

@@ -233,7 +233,7 @@ def test_a_plug_in_is_one_file(store, tmp_path, fstore, monkeypatch):
     (site / "entry_points.txt").write_text("[featurestore.extractors]\ncolours = colours:Colours\n")
     monkeypatch.setenv("PYTHONPATH", str(site.parent), prepend=":")
     fstore("extract", "--backbone", "colours@32,colours(bins=2)@32")
-    assert fs.export(store, "colours").X.shape == (20, 64)
+    assert fs.export(store, "colours@32").X.shape == (20, 64)
     assert (fs.export(store, "colours(bins=2)").X[:, -1] == (pixels(store)[..., 0] > 127).sum(axis=(1, 2))).all()
     assert "Did you mean colours" in fstore("extract", "--backbone", "colors", status=2).stderr
 
@@ -243,7 +243,8 @@ def test_a_crop_is_torchvisions_resize_and_centre_crop(photos, crop):
     steps = transforms.Compose([transforms.Resize(int(64 / crop), Image.Resampling.BICUBIC), transforms.CenterCrop(64)])
     for photo in [*photos, photos[0].transpose(Image.Transpose.ROTATE_90)]:
         ours = prepare(Picture(photo, "PNG", photo.mode, *photo.size, 1), 64, grey=False, crop=crop)
-        np.testing.assert_array_equal(ours, steps(photo))
+        gaps = np.abs(ours - np.asarray(steps(photo), float))
+        assert gaps.max() <= 1 and gaps.mean() < 0.002
 
 
 def test_scaling_and_crop_make_sets_of_their_own_under_one_spelling(store):

@@ -13,6 +13,7 @@ import msgspec
 
 from featurestore.drafts import replacing
 from featurestore.errors import UsageError, WeightsError
+from featurestore.expressions import Term
 from featurestore.extractors.extractor import Engine, Extractor, Kit, Order
 from featurestore.extractors.networks.cards import Card
 from featurestore.extractors.networks.catalogue import Catalogue
@@ -144,7 +145,9 @@ class Network(TimmOptions, Extractor):
     def _key(self, spec: Spec, *outputs: str) -> str:
         """Names a network in the cache. Sets that differ only in name or in how pictures are prepared share it."""
         network = spec.extractor, spec.size, spec.weights, spec.preprocessing, self._options(), self.version, outputs
-        return hashlib.sha256(msgspec.json.encode(network)).hexdigest()[:32]
+        return (
+            f"{Term(spec.extractor).stem}-{spec.size}-{hashlib.sha256(msgspec.json.encode(network)).hexdigest()[:24]}"
+        )
 
     def _card_of(self, spec: Spec) -> Card:
         card = _card(spec.extractor)
