@@ -31,17 +31,17 @@ _PIXELS, _GRID = np.arange(SIDE, dtype=float), np.arange(1.5, SIDE, 4)
 _DOWN, _LOCAL, _UP = _gaussian(2.7, _GRID, _PIXELS), _gaussian(5.4, _GRID, _PIXELS), _gaussian(2.7, _PIXELS, _GRID)
 
 
-def draw_sketch(grey: Bytes) -> Bytes:
-    """(BYTES,) from a grey square of side DRAWN_FROM: a band of its detail, over that band's local strength."""
-    sums = grey.astype(np.uint16).ravel()
+def draw_sketches(greys: Bytes) -> Bytes:
+    """(n, BYTES) from grey squares of side DRAWN_FROM: a band of their detail, over that band's local strength."""
+    sums = greys.astype(np.uint16).ravel()
     for step in (1, DRAWN_FROM) * 4:
         sums[:-step] = sums[:-step] + sums[step:]
-    band = sums.reshape(grey.shape)[:SIDE, :SIDE] * np.float32(1 / 256)
+    band = sums.reshape(greys.shape)[:, :SIDE, :SIDE] * np.float32(1 / 256)
     band -= _UP @ (_DOWN @ band @ _DOWN.T) @ _UP.T
     band *= _UP @ (_LOCAL @ (band * band) @ _LOCAL.T + _FLOOR**2) ** -0.5 @ _UP.T
     low, middle, high = ((band > step).view(np.uint8) for step in _STEPS)
     # One product gathers the levels of four pixels into a word's top byte.
-    return np.asarray((low + middle + high).view("<u4").ravel() * np.uint32(0x40100401) >> 24, np.uint8)
+    return np.asarray((low + middle + high).view("<u4").reshape(-1, BYTES) * np.uint32(0x40100401) >> 24, np.uint8)
 
 
 def unpack_sketch(sketch: Bytes) -> Matrix:

@@ -11,6 +11,7 @@ from threading import Event, Lock
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from featurestore.arrays import Array
 from featurestore.errors import DataError
@@ -64,7 +65,9 @@ class _Streams:
     def run(self, jobs: Iterator[Job], threads: int) -> None:
         """Do the jobs. On Ctrl-C or an error, finish the images in hand and commit all that was computed."""
         try:
-            in_parallel([lambda: self._stream(jobs)] * threads, threads, self._stop)
+            # Every core has a stream of its own, which the idle threads of BLAS would spin against.
+            with threadpool_limits(1, "blas"):
+                in_parallel([lambda: self._stream(jobs)] * threads, threads, self._stop)
         finally:
             in_parallel([self._pending.commit], 1)
 

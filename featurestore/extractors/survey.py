@@ -8,7 +8,7 @@ from PIL import Image
 from featurestore.arrays import Array, Bytes, Vector
 from featurestore.extractors.extractor import Engine
 from featurestore.images.picture import Picture
-from featurestore.sketches import DRAWN_FROM, draw_sketch
+from featurestore.sketches import DRAWN_FROM, draw_sketches
 from featurestore.specs import SKETCH, SURVEY
 
 _Glance = tuple[Bytes, Bytes, Vector, Bytes]
@@ -38,7 +38,7 @@ def _layers(glances: Sequence[_Glance]) -> list[Array]:
 
 
 def _sketches(glances: Sequence[_Glance]) -> list[Array]:
-    return [np.array([draw_sketch(glance[3]) for glance in glances])]
+    return [draw_sketches(np.array([glance[3] for glance in glances]))]
 
 
 SURVEYORS = {SURVEY: Engine("survey", _glance, _layers), SKETCH: Engine("survey", _glance, _sketches)}
