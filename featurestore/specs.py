@@ -71,11 +71,18 @@ class Spec:
     """The module whose output is summarised. Each inner layer is a set of its own, so none is computed twice."""
     stages: int = 0
     """How many stages the network has, if this set is one of them."""
+    heads: tuple[str, ...] = ()
+    """For an inner layer, the layers of its network's main set."""
+
+    @property
+    def main(self) -> "Spec":
+        """The set with this one's `pool`, whether or not it is stored."""
+        return replace(self, layers=self.heads, inner="", stages=0, heads=()) if self.inner else self
 
     @property
     def stem(self) -> "Spec":
         """What the sets of one extractor's views and layers have in common."""
-        return replace(self, view="", layers=(), inner="", stages=0)
+        return replace(self.main, view="", layers=())
 
     def identity(self) -> dict[str, Any]:
         """The document that the store keeps and `digest` hashes."""
@@ -111,18 +118,22 @@ class Spec:
             else self.full_name(layer)
         )
 
-    def cure(self, dataset: str) -> str:
-        """The command that computes this set's missing rows."""
+    def cure(self, dataset: str, layer: str = "") -> str:
+        """The command that computes this set's missing rows, or those of another `layer` of its network."""
         if self.extractor == IMPORTED:
             return shlex.join(["fstore", "import", "FILE", "--name", self.name, "--dataset", dataset])
         if self.model and self.network != "all":
             return f"the `fstore train` that made {self.name}, which resumes"
         if self.extractor in (FUNCTION, MODULE):
-            return f"the call of `fs.extract` that made {self.name}, with dataset={dataset!r}"
+            return (
+                f"the call of `fs.extract` that made {self.name}, with dataset={dataset!r}"
+                + f", layer={layer!r}" * bool(layer)
+            )
         # A hash finds a set that was made with other weights; a plain name is clearer where it will do.
-        own, layer = self.model or "weights" in self.custom, f":{self.layers[0]}" if self.inner else ""
+        layer = f":{layer or self.layers[0]}" if layer or self.inner else ""
+        is_own = self.model or "weights" in self.custom or not self.extractor.startswith(self.name)
         digest = (self.model or replace(self, view="").digest)[:8]
-        backbone = f"{self.name}@{self.size}{layer}#{digest}" if own or ":" in self.extractor else self.label
+        backbone = f"{self.name}@{self.size}{layer}#{digest}" if is_own and self.weights else self.short_name + layer
         views = [choice for choice, stored in VIEWS.items() if self.view in stored]
         return extract_command(dataset, SURVEY.name if self in SURVEYS else backbone, *views)
 

@@ -116,7 +116,9 @@ def test_type_checkers_can_find_the_installed_package(tmp_path):
 def test_one_name_means_one_thing():
     modules = [path for path in PACKAGE.rglob("*.py") if path.name not in ("__init__.py", "estimators.py")]
     trees = [ast.parse(path.read_text("utf-8")) for path in modules]
-    nodes = [node for path, tree in zip(modules, trees, strict=True) if path.name != "api.py" for node in tree.body]
+    # The API repeats the commands' names, and every library of networks has its `build`.
+    own = [tree for path, tree in zip(modules, trees, strict=True) if not re.match(r"api\.|from_", path.name)]
+    nodes = [node for tree in own for node in tree.body]
     defined = [node.name for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name[0] != "_"]
     for names in defined, [path.stem for path in modules]:
         assert [name for name, count in Counter(names).items() if count > 1] == []

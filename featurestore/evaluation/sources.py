@@ -10,7 +10,7 @@ from featurestore.cohorts.surveys import not_extracted
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.specs import IMPORTED, SURVEYS, Spec, extract_command
+from featurestore.specs import IMPORTED, MODULE, STAGES, SURVEYS, Spec, extract_command
 from featurestore.storage.store import Store
 
 
@@ -20,6 +20,8 @@ class Source:
     layer: str
     stages: tuple[Spec, ...] = ()
     """Under `:stages`, the sets whose columns come before those of `pool`."""
+    part_of: Spec | None = None
+    """For one of those, the set with `pool`."""
 
     @property
     def specs(self) -> tuple[Spec, ...]:
@@ -28,7 +30,7 @@ class Source:
     @property
     def pieces(self) -> list["Source"]:
         """Sources of one stored array each, side by side."""
-        return [Source(spec, spec.layers[0]) for spec in self.specs] if self.stages else [self]
+        return [Source(spec, spec.layers[0], part_of=self.spec) for spec in self.specs] if self.stages else [self]
 
     @property
     def name(self) -> str:
@@ -50,14 +52,14 @@ class Source:
         if self.stages:
             return sum(piece.width(store, dataset) for piece in self.pieces)
         if (layout := store.features[self.spec].layout(self.layer)) is None:
-            raise _missing(self.spec, dataset, dataset["hash"])
+            raise self._missing(self.spec, dataset, dataset["hash"])
         return layout.width
 
     def require(self, store: Store, dataset: Dataset) -> None:
         """Refuse rows that have no vector, without reading any."""
         for spec in self.specs:
             if not (held := store.features[spec].holds(dataset["hash"], check=False)).all():
-                raise _missing(spec, dataset, dataset["hash"][~held])
+                raise self._missing(spec, dataset, dataset["hash"][~held])
 
     def read(self, store: Store, parts: Sequence[Dataset], views: Sequence[str] = ()) -> Matrix:
         """The rows of each part in turn, then the first part's again in each view."""
@@ -73,12 +75,18 @@ class Source:
             try:
                 store.features[spec].read(part["hash"], self.layer, out)
             except MissingFeaturesError as error:
-                raise _missing(spec, part, error.missing) from None
+                raise self._missing(spec, part, error.missing) from None
             if not (finite := np.isfinite(out.sum(axis=1))).all():
                 raise DataError(
                     f"{spec.short_name} is not finite for {part['path'][~finite][0]}. "
                     "Check the weights, or extract at full precision."
                 )
+
+    def _missing(self, spec: Spec, dataset: Dataset, hashes: Collection[str]) -> MissingFeaturesError:
+        what = f"The {spec.view} view of {spec.label}" if spec.view else spec.label
+        whole = self.spec if self.stages else self.part_of
+        cure = replace(whole, view=spec.view).cure(dataset.name, STAGES) if whole else spec.cure(dataset.name)
+        return not_extracted(what, dataset, hashes, cure, "imported" if spec.extractor == IMPORTED else "extracted")
 
 
 def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
@@ -91,6 +99,11 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
             if term.digest:
                 stored = [spec.full_name() for spec in store.features.specs() if not spec.view]
                 raise UsageError(unknown("feature set", str(term), stored)) from None
+            for spec in store.features.specs():
+                if (spec.name, spec.extractor) == (term.name, MODULE):
+                    raise not_extracted(
+                        str(term), dataset, dataset["hash"], spec.cure(dataset.name, term.layer or "pool")
+                    ) from None
             missing.append(str(replace(term, layer=None) if term.layer in ("pool", "logits") else term))
     if missing:
         error = not_extracted(
@@ -99,9 +112,3 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
         stored = sorted({spec.label for spec in store.features.specs() if spec not in SURVEYS})
         raise MissingFeaturesError(f"{error}\nThe store has: {', '.join(stored)}." if stored else str(error))
     return sources
-
-
-def _missing(spec: Spec, dataset: Dataset, hashes: Collection[str]) -> MissingFeaturesError:
-    what = f"The {spec.view} view of {spec.label}" if spec.view else spec.label
-    verb = "imported" if spec.extractor == IMPORTED else "extracted"
-    return not_extracted(what, dataset, hashes, spec.cure(dataset.name), verb)

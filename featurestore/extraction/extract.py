@@ -68,7 +68,7 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
         raise UsageError("Label options apply to a folder. Give it too: fstore extract IMAGES ...")
     kits = requested_kits(store, request)
     dataset = dataset_for(store, request.dataset, request.images, **labelling)
-    require_same_code(store, dataset, kits, request.device)
+    require_same_code(store, kits, request.device)
     harvest = complete(store, dataset, kits, request.device, request.scheduler)
     skipped, images = skipped_files(dataset, harvest), len(set(dataset["hash"]))
     readable = images - len(harvest.unreadable)

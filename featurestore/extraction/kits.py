@@ -1,5 +1,6 @@
 """The kits that a request asks for, and those of feature sets that are stored already."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from featurestore.requests import ExtractRequest, listed
 from featurestore.specs import FUNCTION, MODULE, ONNX_FILE, SURVEY, SURVEYS, Spec, stored_views
 from featurestore.storage.store import Store
 
+_CHECKPOINTS = ".pt", ".pth", ".ckpt", ".bin", ".safetensors"
 _SETTINGS = "normalise", "range", "precision", "mean", "std", "crop", "version"
 """The options that are settings of extractors."""
 
@@ -71,11 +73,12 @@ def with_weights(store: Store, kit: Kit) -> Kit:
         )
     if spec.model:
         return Kit(spec, store.models.load(f"{spec.model}/{spec.network}").read(WEIGHTS_FILE))
-    if kit.weights or kit.code or "weights" not in spec.custom or spec.weights == RANDOM:
+    if kit.weights or kit.code is not None or "weights" not in spec.custom or spec.weights == RANDOM:
         return kit
     if not (weights := OwnWeights.find(spec.weights) or shared_weights(store, spec)):
-        group = quote(replace(spec, name=spec.extractor).short_name)
-        how = "FILE.onnx" if spec.extractor == ONNX_FILE else f"{group} --weights FILE"
+        is_graph = spec.extractor == ONNX_FILE
+        group = quote(replace(spec, name="FILE.onnx" if is_graph else spec.extractor).short_name)
+        how = group if is_graph else f"{group} --weights FILE"
         raise WeightsError(
             f"{spec.name} was made with a weights file that is not at hand; its SHA-256 is {spec.weights}.\n"
             f"Get it, and run: fstore extract --backbone {how} --name {quote(spec.name)}\n"
@@ -96,17 +99,28 @@ def _layers(store: Store, term: Term, kit: Kit) -> list[Kit]:
 
 def _terms(request: ExtractRequest) -> list[Term]:
     backbone = request.backbone
-    if callable(backbone):
+    if callable(backbone) and not isinstance(backbone, type):
         terms = [Term(MODULE if hasattr(backbone, "state_dict") else FUNCTION)]
-    elif isinstance(backbone, Path):
-        terms = [Term(str(backbone))]
     else:
-        terms = [term for chain in parse_chains(backbone, "+") for term in chain]
+        terms = [
+            term for each in (backbone if isinstance(backbone, list | tuple) else [backbone]) for term in _named(each)
+        ]
     if not terms:
         raise UsageError("Say what to extract, such as: --backbone efficientnet_b0")
     sized = [each for term in terms for each in _sized(term, _sizes(request))]
     layers: list[str | None] = [*listed(request.layer)] or [None]
-    return [replace(term, layer=layer) for term in sized for layer in ([term.layer] if term.layer else layers)]
+    is_open = {term: not term.layer and term.name not in (SURVEY.name, *backbones.DESCRIPTORS) for term in sized}
+    return [replace(term, layer=layer) for term in sized for layer in (layers if is_open[term] else [term.layer])]
+
+
+def _named(backbone: object) -> list[Term]:
+    if not isinstance(backbone, str | Path):
+        raise UsageError(f"A backbone is a name, or else one function or torch module given alone; not {backbone!r}.")
+    if (suffix := Path(backbone).suffix.lower()) in (".onnx", *_CHECKPOINTS) and os.path.isfile(backbone):  # noqa: PTH113
+        if suffix != ".onnx":
+            raise UsageError(f"Give a checkpoint as: --backbone NETWORK --weights {quote(str(backbone))} --name NAME")
+        return [Term(str(backbone))]
+    return [term for chain in parse_chains(str(backbone), "+") for term in chain]
 
 
 def _choices(request: ExtractRequest) -> backbones.Choices:
@@ -142,6 +156,11 @@ def _check_options(request: ExtractRequest, terms: Sequence[Term], choices: back
         raise UsageError("--weights and --name go together: the name is what you will evaluate those weights by.")
     if choices.name is not None:
         check_name(choices.name)
+        is_renamed = (
+            request.weights is None and choices.code is None and choices.name not in {each.stem for each in terms}
+        )
+        if is_renamed and backbones.is_known(choices.name):
+            raise UsageError(f"{choices.name} is the name of another backbone. Choose another --name.")
         if len(others) != 1:
             raise UsageError("--weights and --name belong to one network. Name exactly one with --backbone.")
 
@@ -155,31 +174,23 @@ def _stored_spec(store: Store, term: Term, choices: backbones.Choices) -> Spec |
     settings = {key: (value,) for key, value in choices.settings.items() if key in had}
     wanted = replace(term, settings=settings | dict(term.settings))
     try:
-        spec = _main_spec(store, wanted, made)
+        spec = store.features.main(wanted)
     except MissingFeaturesError:
         if term.digest:
             raise term.error("No stored feature set has this name and hash. See: fstore ls", at="#") from None
         if made:
+            cure = "train it again or give its network with --weights and --name"
+            cure = cure if "weights" in made[0].custom else f"give --backbone {made[0].extractor} --name {term.name}"
             raise term.error(
                 f"{term.name} was not made with this size and these settings; `fstore ls` shows how it was. "
-                "For others, train it again or give its network with --weights and --name."
+                f"For others, {cure}."
             ) from None
         return None
     if not spec.model:
         return spec
     from featurestore.cohorts.models import ALL
 
-    for other in store.features.family(wanted):
+    for other in store.features.family(replace(wanted, layer=None)):
         if other.network == ALL:
             return other
     raise term.error(f"{term.name} has no network that was trained on all rows. Run its fstore train again.")
-
-
-def _main_spec(store: Store, term: Term, made: Sequence[Spec]) -> Spec:
-    """The set that a term names or, for an inner layer, any set of its network that says how to make it."""
-    with suppress(MissingFeaturesError):
-        return store.features.find(term)[0]
-    for layer in None, *(spec.layers[0] for spec in made if spec.inner):
-        with suppress(MissingFeaturesError):
-            return store.features.find(replace(term, layer=layer))[0]
-    raise MissingFeaturesError(f"{term} has not been extracted.")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -69,7 +69,7 @@ class Kit:
     spec: Spec
     weights: Path | bytes | None = None
     """A file, or the contents of a stored one."""
-    code: Any = None
+    code: Any = field(default=None, compare=False)
     trusted: bool = False
     taps: tuple[str, ...] = ()
     """The inner layers to give as well, by their modules."""

@@ -39,12 +39,14 @@ class Function(Extractor):
 
 
 def _checked(answer: Any, count: int, name: str) -> Array:
-    vectors = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer).astype(np.float32)
+    vectors = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer)
+    if vectors.dtype.kind not in "biuf":
+        raise UsageError(f"{name} must give numbers, and gave {vectors.dtype.name}.")
     if vectors.ndim != 2 or len(vectors) != count or not vectors.size:
         raise UsageError(
             f"{name} must give an array ({count}, p) for {count} images. It gave the shape {vectors.shape}."
         )
-    return vectors
+    return vectors.astype(np.float32)
 
 
 def _require_independence(compute: Callable[[Sequence[Bytes]], list[Array]], spec: Spec) -> None:

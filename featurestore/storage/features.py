@@ -1,13 +1,17 @@
 """A store's feature sets, and the rule by which a short name finds one."""
 
+import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
 
 import msgspec
 
 from featurestore.errors import MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.specs import STAGES, Spec, spell_numbers
+from featurestore.specs import ONNX_FILE, STAGES, Spec, spell_numbers
 from featurestore.storage.documents import MARKER, attributes, group
 from featurestore.storage.feature_set import FeatureSet, folder_of
 from featurestore.storage.root import Root
@@ -36,9 +40,17 @@ class Features:
         return list(families.values())
 
     def family(self, term: Term) -> list[Spec]:
-        """The sets that a term names, with their views and their model's other networks."""
-        named = self.sets_of(term)
+        """The sets that a term names, with their views and their model's other networks. A bare name has all layers."""
+        if term.layer:
+            named = self.sets_of(term)
+        else:
+            stem = self.main(term).stem
+            named = [spec for spec in self.specs() if spec.stem == stem]
         return [spec for family in self.families() if any(each in family for each in named) for spec in family]
+
+    def main(self, term: Term) -> Spec:
+        """The main set of the extractor that a term names, of which any layer is stored."""
+        return _chosen([spec.main for spec in self.specs() if _matches(spec, term)], term)
 
     def find(self, term: Term) -> tuple[Spec, str]:
         """The spec and layer that a term names: the only match, else the one with default settings.
@@ -47,13 +59,11 @@ class Features:
         """
         named = [spec for spec in self.specs() if _matches(spec, term)]
         inner = [spec for spec in named if spec.inner and spec.layers == (term.layer,)]
-        candidates = list({_family(spec): spec for spec in inner or named if inner or not spec.inner}.values())
-        if not candidates:
-            raise MissingFeaturesError(f"{term} has not been extracted.")
-        spec = candidates[0] if len(candidates) == 1 else _default(candidates, term)
-        if term.layer in (None, *spec.layers) or (term.layer == STAGES and spec.weights):
+        spec = _chosen(inner or [spec for spec in named if not spec.inner], term)
+        has_inner = spec.weights and not spec.model and spec.extractor != ONNX_FILE
+        if term.layer in (None, *spec.layers) or (term.layer == STAGES and has_inner):
             return spec, term.layer or spec.layers[0]
-        if spec.weights and not spec.model and term.layer != "logits":
+        if has_inner and not get_close_matches(str(term.layer), ("pool", "logits")):
             raise MissingFeaturesError(f"{term} has not been extracted.")
         raise term.error(unknown(f"{spec.name} layer", str(term.layer), spec.layers), at=":")
 
@@ -91,10 +101,14 @@ def _matches(spec: Spec, term: Term) -> bool:
 
 
 def _has_source(spec: Spec, name: str) -> bool:
-    """Two owners on the hub may give their models one name."""
+    """Two files, or two owners' repositories on the hub, may have one name."""
+    if name.lower().endswith(".onnx"):
+        with suppress(OSError), Path(name).expanduser().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == spec.weights
+        return False
     repository = name.rpartition(":")[2]
-    is_hub = "/" in name and not name.lower().endswith(".onnx")
-    return not is_hub or repository in (spec.extractor.rpartition(":")[2], f"timm/{spec.name}")
+    is_timms = repository == f"timm/{spec.name}" and ":" not in spec.extractor and "weights" not in spec.custom
+    return "/" not in name or is_timms or repository == spec.extractor.rpartition(":")[2]
 
 
 def _has(spec: Spec, key: str, text: str) -> bool:
@@ -110,7 +124,12 @@ def _has(spec: Spec, key: str, text: str) -> bool:
         return False
 
 
-def _default(candidates: Sequence[Spec], term: Term) -> Spec:
+def _chosen(specs: Sequence[Spec], term: Term) -> Spec:
+    """The only family among the matches, else the one with default settings."""
+    if not (candidates := list({_family(spec): spec for spec in specs}.values())):
+        raise MissingFeaturesError(f"{term} has not been extracted.")
+    if len(candidates) == 1:
+        return candidates[0]
     named = {key.lower() for key in term.settings} | ({"size"} if term.size else set())
     plain = [spec for spec in candidates if named.issuperset(spec.custom)]
     newest = [spec for spec in plain if spec.recipe == max(each.recipe for each in plain)]

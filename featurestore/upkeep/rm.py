@@ -141,6 +141,8 @@ def _features(store: Store, family: list[Spec], dataset: str | None) -> Iterator
         yield Removable("features", features.name, detail, store.location, features.key)
     if model := family[0].model:
         yield Removable("model", model, "its folds and trained weights", store.location, store.models.key(model))
+    for spec in (each for each in family if store.models.ids(f"{each.digest}/")):
+        yield Removable("probe", spec.label, "the check of its code", store.location, store.models.key(spec.digest))
     weights = family[0].weights
     is_last = all(spec in family for spec in store.features.specs() if spec.weights == weights)
     if weights and is_last and store.models.ids(f"{weights}/"):

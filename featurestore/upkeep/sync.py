@@ -90,7 +90,7 @@ def sync(
     sets = [(source.features[spec], target.features[spec]) for spec in specs]
     if images is not None:
         sets = [pair for pair in sets if pair[0].holds(list(images), check=False).any()]
-    models = {owner for origin, _ in sets for owner in (origin.spec.model, origin.spec.weights)}
+    models = {owner for origin, _ in sets for owner in (origin.spec.model, origin.spec.weights, origin.spec.digest)}
     model_ids = [id for id in source.models.ids() if not (dataset or features) or id.split("/")[0] in models]
     items = [_copy_records("model records", source.models, target.models, model_ids)]
     items += [_copy_rows(origin, destination, images) for origin, destination in sets]

@@ -289,7 +289,7 @@ print(*sys.modules)
     [
         ({"backbone": "test_resnet", "weights": "random"}, "--weights and --name go together"),
         ({"backbone": "lbp", "weights": "random", "name": "x"}, "one network"),
-        ({"backbone": "test_resnet", "weights": "random", "name": "../x"}, "cannot name a network"),
+        ({"backbone": "test_resnet", "weights": "random", "name": "../x"}, "cannot name features"),
         ({"backbone": "lbp", "precision": "int8"}, "--precision applies to networks"),
         ({"backbone": "lbp", "device": "gpu"}, "--device takes"),
         ({"backbone": "lbp", "views": "flop"}, "Did you mean flip"),

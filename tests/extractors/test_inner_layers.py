@@ -1,15 +1,19 @@
 """Stages and named layers: their numbers, their cost, and their way through every command."""
 
+import shlex
+
 import numpy as np
 import pytest
 import timm
 import torch
+import torchvision
 from PIL import Image
 from safetensors.torch import save_file
 
 import featurestore as fs
 from featurestore.errors import MissingFeaturesError, UsageError
 from featurestore.extractors.networks.catalogue import Catalogue
+from featurestore.extractors.networks.stages import anatomy_of
 from featurestore.extractors.networks.weights import landing_place
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -97,3 +101,30 @@ def test_stages_serve_every_command_as_one_group(store, make_images, tmp_path):
 def test_an_unknown_layer_is_answered_with_the_stages(store):
     with pytest.raises(UsageError, match=r"stage2 \(layer1\)"):
         fs.extract(store, "test_resnet@32:stage9")
+
+
+@pytest.mark.parametrize(
+    ("name", "stages"),
+    [
+        ("resnet50", ["relu", "layer1", "layer2", "layer3", "layer4"]),
+        ("alexnet", ["features.1", "features.4", "features.11", "features"]),
+    ],
+)
+def test_other_networks_stages_end_where_their_blocks_do(name, stages):
+    network = torchvision.models.get_model(name).eval()
+    assert anatomy_of(network, lambda: network(torch.zeros(1, 3, 96, 96))).stages == stages
+
+
+def test_an_inner_layer_alone_leads_back_to_its_network(make_images, tmp_path):
+    store = fs.Store(tmp_path / "store")
+    fs.extract(store, "test_resnet@32:stage2", images=make_images(tmp_path / "some"), weights="random", name="own")
+    assert [each.computed for each in fs.extract(store, "own:stages").features] == [20, 0, 20, 20, 20, 20]
+    assert fs.extract(store, "test_resnet@32", weights="random", name="own").features[0].computed == 0
+    with pytest.raises(MissingFeaturesError) as raised:
+        fs.evaluate(store, "own:stages", views="flip")
+    fs.extract(store, shlex.split(str(raised.value).partition("Run: ")[2])[5], views="flip")
+    assert fs.evaluate(store, "own:stages", views="flip").results
+    with pytest.raises(UsageError, match="mean pool"):
+        fs.evaluate(store, "own:pol")
+    fs.rm(store, "own", yes=True)
+    assert "own@" not in str(fs.ls(store))

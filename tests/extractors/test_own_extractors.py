@@ -77,10 +77,13 @@ def test_a_function_is_stored_by_its_name_and_version(store):
     assert fs.evaluate(store, "row_means(version=2)").results
 
 
-def test_an_edited_function_is_not_served_its_old_vectors(store):
+def test_an_edited_function_is_not_served_its_old_vectors(store, make_images, tmp_path):
     fs.extract(store, row_means, size=32)
+    edited = {"backbone": lambda images: images.max(axis=(2, 3)), "name": "row_means", "size": 32}
     with pytest.raises(UsageError, match="no longer gives the vectors"):
-        fs.extract(store, lambda images: images.max(axis=(2, 3)), name="row_means", size=32)
+        fs.extract(store, **edited, images=make_images(tmp_path / "new", count=1, seed=9))
+    fs.rm(store, "row_means", yes=True)
+    assert fs.extract(store, **edited, dataset="some").features[0].computed == 20
 
 
 @pytest.mark.parametrize(
@@ -148,11 +151,18 @@ def exported(module, path, example, **options):
 
 @pytest.mark.parametrize("apart", [False, True])
 def test_an_onnx_file_gives_its_output_at_its_own_size(store, tmp_path, fstore, apart):
-    file = exported(module := tiny(), tmp_path / "my net.onnx", torch.zeros(1, 3, 32, 32))
+    file = exported(module := tiny(), tmp_path / "my net (1).onnx", torch.zeros(1, 3, 32, 32))
     if apart:
-        onnx.save(onnx.load(file), file, save_as_external_data=True, size_threshold=0, location="tensors")
-    assert json.loads(fstore("extract", "--backbone", file, "--json").stdout)["features"][0]["name"] == "my_net@32"
-    np.testing.assert_allclose(fs.export(store, "my_net").X, module(scaled(store)).detach(), atol=1e-5)
+        onnx.save(
+            onnx.load(file),
+            file,
+            save_as_external_data=True,
+            size_threshold=0,
+            location="tensors",
+            convert_attribute=True,
+        )
+    assert json.loads(fstore("extract", "--backbone", file, "--json").stdout)["features"][0]["name"] == "my_net__1_@32"
+    np.testing.assert_allclose(fs.export(store, "my_net__1_").X, module(scaled(store)).detach(), atol=1e-5)
 
 
 def test_onnx_graphs_of_bytes_and_of_one_channel_get_what_they_take(store, tmp_path):
@@ -164,6 +174,36 @@ def test_onnx_graphs_of_bytes_and_of_one_channel_get_what_they_take(store, tmp_p
     np.testing.assert_allclose(fs.export(store, "bytes").X, row_means(pixels(store)), rtol=1e-5)
     fs.extract(store, exported(grey := tiny(1), tmp_path / "grey.onnx", torch.zeros(1, 1, 32, 32)))
     np.testing.assert_allclose(fs.export(store, "grey").X, grey(scaled(store, 0, 1)[:, :1]).detach(), atol=1e-5)
+
+
+def test_a_graph_is_named_by_its_contents_and_not_by_its_file(store, tmp_path):
+    fs.extract(store, file := exported(tiny(), tmp_path / "net.onnx", torch.zeros(1, 3, 32, 32)))
+    assert fs.evaluate(store, str(file)).results
+    exported(tiny()[:-1], file, torch.zeros(1, 3, 32, 32))
+    with pytest.raises(FstoreError, match="has not been extracted"):
+        fs.evaluate(store, str(file))
+
+
+def test_a_map_with_its_channels_last_is_pooled_over_its_positions(store):
+    class Last(torch.nn.Module):
+        def forward(self, images):
+            return images.permute(0, 2, 3, 1)
+
+    fs.extract(store, Last(), size=32)
+    np.testing.assert_allclose(fs.export(store, "Last").X, scaled(store).mean((2, 3)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "options", "message"),
+    [
+        ([row_means], {}, "given alone"),
+        (torch.nn.Flatten, {}, "given alone"),
+        ("test_resnet", {"name": "resnet50"}, "name of another backbone"),
+    ],
+)
+def test_a_wrong_backbone_is_explained(store, backbone, options, message):
+    with pytest.raises(UsageError, match=message):
+        fs.extract(store, backbone, **options)
 
 
 def test_a_file_that_is_no_graph_is_named(store, tmp_path):

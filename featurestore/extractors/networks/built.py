@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
 
+from featurestore.extractors.networks.anatomy import has_channels_last
 from featurestore.extractors.networks.cards import Card
 from featurestore.extractors.networks.checkpoints import read_state
 
@@ -44,7 +45,9 @@ def pooled(output: Any) -> Tensor:
         return pooled(output["pooler_output"] if "pooler_output" in output else next(iter(output.values())))
     if not isinstance(output, Tensor):
         return pooled(output[0])
-    return output.mean(dim=(2, 3)) if output.ndim == 4 else output[:, 0] if output.ndim == 3 else output.flatten(1)
+    if output.ndim == 4:
+        return output.mean(dim=(1, 2) if has_channels_last(output.shape) else (2, 3))
+    return output[:, 0] if output.ndim == 3 else output.flatten(1)
 
 
 def halves(network: Any, images: Tensor) -> list[Tensor]:

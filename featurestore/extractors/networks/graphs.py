@@ -60,7 +60,7 @@ class Exporter:
 
     def _repays_export(self, images: int) -> bool:
         """A large job does, and so does a second small one. The network of one fold is not used again."""
-        if self.kit.spec.network.isdigit():
+        if self.kit.spec.network.isdigit() or not images:
             return False
         mark = Path(f"{self._folder}.used")
         used = mark.exists()

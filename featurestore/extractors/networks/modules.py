@@ -17,11 +17,11 @@ from featurestore.arrays import Array, Bytes
 from featurestore.errors import FstoreError, UsageError, WeightsError
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.agreement import agrees, probe_image
+from featurestore.extractors.networks.anatomy import Anatomy
 from featurestore.extractors.networks.built import Blueprint, Built
 from featurestore.extractors.networks.cards import Card
 from featurestore.extractors.networks.checkpoints import read_state, unwrapped
-from featurestore.extractors.networks.outlines import Outline
-from featurestore.extractors.networks.stages import outline_of, summary_of
+from featurestore.extractors.networks.stages import anatomy_of, summary_of
 from featurestore.extractors.networks.weights import weights_of
 
 TORCH_STATE = RLock()
@@ -56,12 +56,16 @@ class Layered(nn.Module):
         return [*heads, *(self._pass.summaries[name] for name in self.taps)]
 
     def _tap(self, name: str, _: nn.Module, __: object, output: object) -> None:
-        self._pass.summaries[name] = summary_of(output)
+        self._pass.summaries[name] = summary_of(output, self.network)
         if not self.heads and len(self._pass.summaries) == len(self.taps):
             raise _Enough
 
-    def outline(self, size: int) -> Outline:
-        return outline_of(self.network, lambda: self.layers([probe_image(self.card, size)]))
+    def anatomy(self, size: int) -> Anatomy:
+        if isinstance(self.network, torch.jit.ScriptModule):
+            raise UsageError(
+                "A TorchScript module does not show its inner layers. Give the module that it was made from."
+            )
+        return anatomy_of(self.network, lambda: self.layers([probe_image(self.card, size)]))
 
     def scaled(self, images: Sequence[Bytes] | Bytes) -> Tensor:
         """Images of bytes to the input (n, channels, size, size), channels last, on the network's device."""
@@ -92,7 +96,7 @@ def fitting_size(card: Card, size: int) -> Iterator[None]:
 def load_network(kit: Kit, card: Card) -> Layered:
     """The network of a kit, ready to evaluate."""
     blueprint = Blueprint(card, kit.spec.size, card.classes, None, kit.trusted, kit.code)
-    weights = None if kit.code else weights_of(kit, card)
+    weights = weights_of(kit, card) if kit.code is None else None
     if kit.weights is not None:
         state = unwrapped(read_state(kit.weights), card)
         blueprint = blueprint._replace(classes=len(state.get(f"{card.head}.weight", ())), weights=state)

@@ -15,9 +15,9 @@ from featurestore.drafts import replacing
 from featurestore.errors import UsageError, WeightsError
 from featurestore.expressions import Term
 from featurestore.extractors.extractor import Engine, Extractor, Kit, Order
+from featurestore.extractors.networks.anatomy import Anatomy
 from featurestore.extractors.networks.cards import Card
 from featurestore.extractors.networks.catalogue import Catalogue
-from featurestore.extractors.networks.outlines import Outline
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights, published, sha256_of
 from featurestore.images.picture import PIXEL_RULE
 from featurestore.machine import cache_folder
@@ -108,19 +108,19 @@ class Network(TimmOptions, Extractor):
         return replace(spec, custom=(*spec.custom, "weights"))
 
     def inner_specs(self, kit: Kit, layer: str) -> list[Spec]:
-        """Learning a network's outline takes torch, so it is kept in the cache."""
+        """Learning a network's anatomy takes torch, so it is kept in the cache."""
         spec, card = kit.spec, self._card_of(kit.spec)
         if card.library == "onnx" or spec.model:
             return super().inner_specs(kit, layer)
-        path = cache_folder("outlines") / self._key(spec)
+        path = cache_folder("anatomies") / self._key(spec)
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(path.read_bytes(), type=Outline).specs(spec, layer)
+            return msgspec.json.decode(path.read_bytes(), type=Anatomy).specs(spec, layer)
         from featurestore.extractors.networks.modules import load_network
 
-        outline = load_network(kit, card).outline(spec.size)
+        anatomy = load_network(kit, card).anatomy(spec.size)
         with replacing(path) as draft:
-            draft.write_bytes(msgspec.json.encode(outline))
-        return outline.specs(spec, layer)
+            draft.write_bytes(msgspec.json.encode(anatomy))
+        return anatomy.specs(spec, layer)
 
     def start(self, kit: Kit, device: str, images: int) -> Engine:
         spec = kit.spec

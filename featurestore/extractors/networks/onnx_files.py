@@ -1,5 +1,6 @@
 """Networks that come as ONNX graphs: a user's file, or a published classifier."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,8 @@ from featurestore.machine import cache_folder
 
 def inspected(file: Path, card: Card) -> tuple[Path, Card]:
     """A file that holds the whole graph, and the card with the size and the channels of its input."""
-    import onnx
-
     model = _model(file, external=False)
-    if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
+    if not _is_whole(model):
         # Weights that lie beside the graph must count in its digest.
         with replacing(whole := cache_folder("own-weights") / f"{sha256_of(file)}.draft") as draft:
             draft.write_bytes(_model(file).SerializeToString())
@@ -43,7 +42,9 @@ def graph_in(weights: Path | bytes, card: Card, size: int) -> Graph:
     """A published classifier gives the input and the output of its last linear layer; any other, its first output."""
     import onnx
 
-    model = _model(weights)
+    model = _model(weights, external=False)
+    if not _is_whole(model):
+        raise WeightsError("This ONNX graph refers to other files, which its digest does not cover.")
     try:
         names = [model.graph.output[0].name]
         if card.classes:
@@ -57,6 +58,17 @@ def graph_in(weights: Path | bytes, card: Card, size: int) -> Graph:
         cure = f"Fetch {card.url}" if card.url else "Check the size, and that it takes square images."
         raise WeightsError(f"This ONNX graph does not run at size {size}: {error}\n{cure}") from error
     return graph
+
+
+def _is_whole(model: Any) -> bool:
+    """Whether it needs no other file, as the attempt to read them from nowhere shows."""
+    import onnx
+
+    try:
+        onnx.load_external_data_for_model(model, os.devnull)
+    except (onnx.checker.ValidationError, OSError, ValueError):
+        return False
+    return True
 
 
 def _model(source: Path | bytes, external: bool = True) -> Any:

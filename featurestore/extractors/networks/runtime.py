@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from featurestore.arrays import Array, Bytes
+from featurestore.extractors.networks.anatomy import has_channels_last
 from featurestore.extractors.networks.cards import Card
 
 # ONNX Runtime reports its use to Microsoft unless this is set before it loads.
@@ -44,5 +45,7 @@ class Graph:
     def _vector(self, output: Array) -> Array:
         """The mean of a map, the first of some tokens, or else the output as it is."""
         if output.ndim == 4:
-            return np.ravel(output.mean(axis=(1, 2) if self._channels_last else (2, 3)))
+            return np.ravel(
+                output.mean(axis=(1, 2) if has_channels_last(output.shape, self._channels_last) else (2, 3))
+            )
         return np.ravel(output[:, 0] if output.ndim == 3 else output)

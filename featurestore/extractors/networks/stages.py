@@ -9,17 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from featurestore.extractors.networks.outlines import Outline
+from featurestore.extractors.networks.anatomy import Anatomy, has_channels_last
 
 _STAGES_OF_A_TRANSFORMER = 4
 
 
-def summary_of(output: Any) -> Tensor:
+def summary_of(output: Any, network: nn.Module) -> Tensor:
     """(n, width): each channel's mean over the positions and then its deviation, after the class token if any."""
     values: Tensor = _tensor_in(output)
     if values.ndim == 2:
         return values.clone()  # a later step may work in place
-    extras, over = [], (1, 2) if _has_channels_last(values) else (2, 3)
+    is_last = values.ndim == 4 and has_channels_last(values.shape, getattr(network, "output_fmt", "") == "NHWC")
+    extras, over = [], (1, 2) if is_last else (2, 3)
     if values.ndim == 3:
         prefix = int(values.shape[1]) - isqrt(int(values.shape[1])) ** 2
         extras, values, over = [values[:, 0]] * bool(prefix), values[:, prefix:], (1,)  # type: ignore[assignment]
@@ -37,12 +38,7 @@ def _tensor_in(output: Any) -> Any:
     return output[0] if isinstance(output, tuple | list) and output else output
 
 
-def _has_channels_last(values: Tensor) -> bool:
-    """Images are square, so the two equal axes are the positions."""
-    return values.ndim == 4 and int(values.shape[1]) == int(values.shape[2]) != int(values.shape[3])
-
-
-def outline_of(network: nn.Module, run: Callable[[], object]) -> Outline:
+def anatomy_of(network: nn.Module, run: Callable[[], object]) -> Anatomy:
     """From one `run` of the network. A module that is called twice has no one output, and is no layer."""
     calls: list[tuple[str, Any]] = []
 
@@ -57,7 +53,7 @@ def outline_of(network: nn.Module, run: Callable[[], object]) -> Outline:
     outputs = {
         name: each for name, each in calls if counts[name] == 1 and isinstance(each, Tensor) and 1 < each.ndim < 5
     }
-    return Outline(_declared(network, outputs) or _quarters(network, outputs) or _by_scale(outputs), list(outputs))
+    return Anatomy(_declared(network, outputs) or _quarters(network, outputs) or _by_scale(outputs), list(outputs))
 
 
 def _declared(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
@@ -85,9 +81,11 @@ def _quarters(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
 
 
 def _by_scale(outputs: dict[str, Tensor]) -> list[str]:
-    """The last output at each scale."""
+    """At each scale on the way down, the last of the outermost outputs: a block's first layer ends no stage."""
     last: dict[int, str] = {}
     for name, output in outputs.items():
-        if output.ndim > 2 and (side := output.shape[2] if output.ndim == 4 else isqrt(output.shape[1])) > 1:
-            last[side] = name
-    return [last[side] for side in sorted(last, reverse=True)]
+        if output.ndim > 2 and len(output) == 1:
+            side = output.shape[2] if output.ndim == 4 else isqrt(output.shape[1])
+            if 1 < side <= min(last, default=side) or side in last:
+                last[side] = min(name, last.get(side, name), key=lambda each: each.count("."))
+    return list(last.values())
