@@ -1,5 +1,6 @@
 """A matrix in a scratch file, for work that would not fit in memory."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Matrix
+from featurestore.errors import DataError
 from featurestore.machine import cache_folder
 
 
 def scratch_folder() -> TemporaryDirectory[str]:
     """In the user's cache, since the system's folder for such files often lies in memory."""
     return TemporaryDirectory(dir=cache_folder("scratch"))
+
+
+def require_room(size: int, what: object) -> None:
+    """A small file can declare any size, so the disk is asked before it is filled."""
+    if size > shutil.disk_usage(folder := cache_folder("scratch")).free:
+        raise DataError(f"{what} needs {size >> 20:,} MB in {folder}. Set FSTORE_CACHE to a larger disk.")
 
 
 def bands(rows: int, width: int, size: int) -> Iterator[slice]:

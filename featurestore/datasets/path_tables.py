@@ -9,7 +9,7 @@ from typing import Any
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.label_table import LabelTable, read_label_table
 from featurestore.datasets.row_files import FILE_NAMES
-from featurestore.datasets.sheets import text_of_cell
+from featurestore.datasets.sheets import columns_of_frame
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
 from featurestore.sources.image_source import SourceFile
@@ -58,16 +58,9 @@ def read_path_table(file: SourceFile, path_column: str | None) -> PathTable:
 
 
 def table_of_frame(frame: Any, file: SourceFile, path_column: str | None) -> PathTable:
-    """From pandas, with a named index as a column, or from any table that Arrow reads. Paths start beside `file`."""
-    if hasattr(frame, "iloc"):
-        frame = frame.reset_index() if set(frame.index.names) - {None, *frame.columns} else frame
-        columns = [(name, values.astype(object).where(values.notna(), None)) for name, values in frame.items()]
-    else:
-        import pyarrow as pa
-
-        columns = list(pa.table(frame).to_pydict().items())
-    rows = [list(map(text_of_cell, row)) for row in zip(*(values for _, values in columns), strict=True)]
-    header = [str(name) for name, _ in columns]
+    """Paths start beside `file`."""
+    columns = columns_of_frame(frame)
+    header, rows = [name for name, _ in columns], list(map(list, zip(*(cells for _, cells in columns), strict=True)))
     table = LabelTable(file, "The DataFrame", header, rows, list(range(len(rows))), "utf-8", has_header=True)
     return _with_paths(table, path_column, [file.source.root])
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO, StringIO
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from featurestore.datasets.file_index import FileIndex
 from featurestore.errors import DataError, UnopenableFileError
@@ -174,6 +174,18 @@ def _parquet_rows(data: bytes, file: SourceFile) -> list[list[str]]:
         raise _unreadable(file, error) from error
     columns = [map(text_of_cell, column.to_pylist()) for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
+
+
+def columns_of_frame(frame: Any) -> list[tuple[str, list[str]]]:
+    """Titles and cells: from pandas, with a named index as a column, or from any table that Arrow reads."""
+    if hasattr(frame, "iloc"):
+        frame = frame.reset_index() if set(frame.index.names) - {None, *frame.columns} else frame
+        columns = [(name, values.astype(object).where(values.notna(), None)) for name, values in frame.items()]
+    else:
+        import pyarrow as pa
+
+        columns = list(pa.table(frame).to_pydict().items())
+    return [(str(name), list(map(text_of_cell, values))) for name, values in columns]
 
 
 def text_of_cell(value: object) -> str:

@@ -82,7 +82,7 @@ def import_features(
     store
         A `Store`, or its folder or `s3://bucket/prefix`. The first write creates it.
     X
-        A matrix with a row for each image, or a file: `.npz`, `.npy`, `.parquet`, `.csv`, `.h5` or `.mat`.
+        A matrix or DataFrame with a row for each image, or a file: `.npz`, `.npy`, `.parquet`, `.csv`, `.h5` or `.mat`.
     paths
         Each row's image, where `X` does not say: a list, a file that lists them, or a table such as a DataFrame
         with the column `path` or `hash`. A new dataset takes `label`, `group`, `split` and other columns from it too.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
-from pathlib import Path
+from pathlib import Path, PurePath
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,11 +15,19 @@ import pyarrow as pa
 
 from featurestore.arrays import Indices, Texts
 from featurestore.datasets.file_index import FileIndex
-from featurestore.datasets.sheets import read_sheets
+from featurestore.datasets.sheets import columns_of_frame, read_sheets
 from featurestore.errors import DataError, FstoreError, UsageError
 from featurestore.images.formats import is_named_as_image
 from featurestore.importing.readers.numpy_files import open_npy
-from featurestore.importing.readers.pieces import Piece, Reader, Stored, array_pieces, as_cells
+from featurestore.importing.readers.pieces import (
+    Piece,
+    Reader,
+    Stored,
+    array_pieces,
+    as_cells,
+    frame_pieces,
+    require_length,
+)
 from featurestore.importing.titles import roles_of
 from featurestore.sources.kinds import file_at
 from featurestore.spool import Spool, bands
@@ -89,16 +97,17 @@ def receive(source: Any, paths: Any, named: Sequence[str], scratch: Path) -> Inc
 
 
 def _with_roles(spool: Spool, tables: Iterable[Mapping[str, list[str]]], count: int) -> Incoming:
-    columns, titles = {}, dict[str, str]()
+    columns, titles = dict[str, Texts](), dict[str, str]()
     for table in tables:
         titles |= (own := roles_of(table))
         roles = {title: role for role, title in own.items()}
         for title, cells in table.items():
-            if len(cells) != count:
-                raise DataError(
-                    f"There are {count:,} vectors of {spool.width:,} values, but {len(cells):,} of {title!r}."
-                )
-            columns[roles.get(title, title)] = np.array(cells, object)
+            require_length(title, len(cells), count, spool.width)
+            if (role := roles.get(title, title)) in columns.keys() & {"path", "hash"}:
+                _refuse_another_order(columns[role], cells)
+            columns[role] = np.array(cells, object)
+    if "hash" not in columns and _are_numbers(columns.get("path", ())) and (title := _column_of_files(columns, titles)):
+        columns["path"], titles["path"] = columns.pop(title), title
     if not columns.keys() & {"path", "hash"}:
         raise UsageError(
             "Nothing says which image each vector is of. Give the file a `path` or `hash` column, "
@@ -107,12 +116,32 @@ def _with_roles(spool: Spool, tables: Iterable[Mapping[str, list[str]]], count: 
     return Incoming(spool, columns, titles)
 
 
+def _refuse_another_order(own: Texts, given: list[str]) -> None:
+    """`paths` is laid beside the vectors row by row, and is not joined to them."""
+    found = {} if _are_numbers(own) else FileIndex(PurePath(), given).find(own)
+    for row, name in enumerate(own):
+        if row not in found.get(name, [row]):
+            raise DataError(
+                f"--paths has the images in another order than the vectors: row {row + 1} is {given[row]!r} there, "
+                f"and {name!r} beside the vectors. Sort it as they are."
+            )
+
+
+def _are_numbers(names: Iterable[str]) -> bool:
+    """Which may only count the rows, and fit numbered files by chance."""
+    return all(name.isdigit() for name in names)
+
+
+def _column_of_files(columns: Mapping[str, Texts], roles: Mapping[str, str]) -> str:
+    """The one column without a role that is full of images' names, such as an index that has no title."""
+    found = [title for title, cells in columns.items() if title not in roles and all(map(is_named_as_image, cells))]
+    return found[0] if len(found) == 1 else ""
+
+
 def _pieces(source: Any, named: Sequence[str]) -> Iterator[Piece]:
     if not isinstance(source, str | os.PathLike):
         with _reading("the vectors"):
-            array = source if isinstance(getattr(source, "dtype", None), np.dtype) else np.asarray(source)
-            for piece in array_pieces({"X": Stored.of(array)}, ()):
-                yield Piece(np.asarray(piece.vectors), {})
+            yield from frame_pieces(source, named) if hasattr(source, "columns") else _matrix_pieces(source)
         return
     file = _existing(source)
     if file.suffix.lower() not in READERS:
@@ -122,12 +151,22 @@ def _pieces(source: Any, named: Sequence[str]) -> Iterator[Piece]:
         yield from read(file, named)
 
 
+def _matrix_pieces(matrix: Any) -> Iterator[Piece]:
+    """A lazy array is computed a piece at a time."""
+    array = matrix if isinstance(getattr(matrix, "dtype", None), np.dtype) else np.asarray(matrix)
+    return (Piece(np.asarray(piece.vectors), {}) for piece in array_pieces({"X": Stored.of(array)}, ()))
+
+
 def _path_columns(paths: Any) -> dict[str, list[str]]:
     """From a list of paths or a table of columns, in memory or in a file."""
     if paths is None:
         return {}
+    if isinstance(paths, set | frozenset):
+        raise UsageError("A set of paths has no order. Give a list, in the order of the vectors.")
+    if hasattr(paths, "columns"):
+        return dict(columns_of_frame(paths))
     if not isinstance(paths, str | os.PathLike):
-        table = {"path": paths} if not isinstance(paths, Mapping) and not hasattr(paths, "columns") else paths
+        table = paths if isinstance(paths, Mapping) else {"path": paths}
         return {str(title): as_cells(pa.array(_listed(table[title]), from_pandas=True).to_pylist()) for title in table}
     with _reading(file := _existing(paths)):
         if file.suffix.lower() == ".npy":

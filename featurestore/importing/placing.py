@@ -1,5 +1,6 @@
 """Which image each incoming vector is of: one of a stored dataset, or one of a new dataset that has no images."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -15,14 +16,18 @@ from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.describing import smallest_hashes
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.findings import unify_findings
+from featurestore.datasets.hashing import hash_files
 from featurestore.datasets.label_table import PRIVATE_NAMES, title_key
 from featurestore.datasets.layout import read_layout, split_named
 from featurestore.datasets.spelling import unify
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
 from featurestore.importing.incoming import Incoming
+from featurestore.sources.kinds import source_at
+from featurestore.sources.locations import beneath
 from featurestore.wording import counted, examples
 
+_PROBES = 20
 _HASH = re.compile(r"[0-9a-f]{64}")
 _SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.I)
 _COUNTER = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
@@ -60,11 +65,28 @@ def _given_hashes(incoming: Incoming) -> Texts | None:
 def _by_path(paths: Texts, dataset: Dataset) -> Texts:
     found = dict(zip(dataset["path"], dataset["hash"], strict=True))
     if not found.keys() >= set(paths):
-        for path, files in FileIndex(Path(dataset.root), dataset["path"].tolist()).find(paths).items():
+        index = FileIndex(source_at(dataset.root).place, dataset["path"].tolist())
+        fitting = index.find(paths)
+        if not lack_images(dataset):
+            _refuse_namesakes({path: fitting[path][0] for path in fitting if not index.has_path(path)}, index, dataset)
+        for path, files in fitting.items():
             if path not in found and len(set(dataset["hash"][files])) > 1:
                 raise DataError(f"{path!r} could be any of {examples(dataset['path'][files])}. Write the whole paths.")
             found.setdefault(path, dataset["hash"][files[0]])
     return np.array([found.get(path, "") for path in paths], object)
+
+
+def _refuse_namesakes(files: dict[str, int], index: FileIndex, dataset: Dataset) -> None:
+    """Paths that fit these files only by their ends must not lead to other images, going by a sample."""
+    for path in sorted(files)[:: len(files) // _PROBES + 1]:
+        named = (Path(home, path.replace("\\", "/")) for home in (Path(), index.root.parent))
+        others = [str(file) for file in named if is_named_as_image(path) and os.path.isfile(file)]  # noqa: PTH113
+        if (hashes := set(hash_files(others)) - {""}) and dataset["hash"][files[path]] not in hashes:
+            own = dataset["path"][files[path]]
+            raise DataError(
+                f"A row is of {path}, which is another file than {beneath(dataset.root, own)}. Add its folder as "
+                f"another dataset, or if these are the same images, write the paths as in {own!r}."
+            )
 
 
 def new_dataset(name: str, incoming: Incoming, digests: Texts, notes: list[str]) -> tuple[Dataset, Texts]:

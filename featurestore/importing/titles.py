@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from shlex import quote
 
 from featurestore.cohorts.copies.known import COPY_OF
+from featurestore.datasets.dataset import CORE_COLUMNS
 from featurestore.datasets.label_table import GROUP_NAMES, LABEL_NAMES, SOURCE_NAMES, title_key
 from featurestore.errors import UsageError
 from featurestore.wording import examples
@@ -47,7 +48,8 @@ def vector_columns(titles: Sequence[str], globs: Sequence[str], lists: Sequence[
             raise UsageError(f"--vectors {quote(glob)} fits no column. The file has: {examples(free, 20)}.")
         return list(filter(set().union(*fitting.values()).__contains__, free))
     series = _series(free)
-    if exported := [title for own in series.values() if own[0].endswith(".0") for title in own]:
+    exported = [title for own in series.values() if own[0].endswith(".0") for title in own]
+    if exported and ({*CORE_COLUMNS} <= {*titles} or 2 * len(exported) > len(free)):
         return exported
     choices = {glob: own for glob, own in series.items() if len(own) > 1} | {title: [title] for title in lists}
     # Among named features, two such as Imc1 and Imc2 are no series.

@@ -4,6 +4,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.io import savemat
 
@@ -57,6 +58,7 @@ SAVERS = {
     "lists.parquet": lambda path: pd.DataFrame({"embedding": list(X)}, pd.Index(PATHS, name="path")).to_parquet(path),
     "index.csv": lambda path: frame(age=range(6)).to_csv(path),
     "numbered.csv": lambda path: pd.DataFrame(X).assign(path=PATHS).to_csv(path, index=False),
+    "untitled.csv": lambda path: pd.DataFrame(X, PATHS).to_csv(path),
     "shuffled.csv": lambda path: frame()[["f2", "filename", "f0", "f1"]].to_csv(path, index=False),
     "german.csv": lambda path: frame().to_csv(path, sep=";", decimal=",", encoding="utf-8-sig", index=False),
     "unicode.txt": lambda path: frame().to_csv(path, sep="\t", encoding="utf-16", lineterminator="\r\n"),
@@ -248,3 +250,41 @@ def test_a_matrix_is_never_held_whole(store, tmp_path, monkeypatch, kind):
     finally:
         tracemalloc.stop()
     assert np.array_equal(fs.export(store, "f").X, large)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table, lambda table: table.set_index("filename")])
+def test_a_table_in_memory_is_read_as_its_file_would_be(store, make):
+    fs.import_features(store, make(frame(age=range(6))), name="f")
+    assert_holds_the_sample(store)
+    fs.import_features(store, -X, make(frame()[["filename"]]), name="g")
+    assert (fs.export(store, "g").X == -X).all()
+
+
+def test_the_label_in_a_frame_of_numbers_is_no_feature(store):
+    fs.import_features(store, pd.DataFrame(X).assign(label=[0, 0, 0, 1, 1, 1]), PATHS, name="f")
+    assert np.array_equal(fs.export(store, "f").X, X)
+
+
+def test_a_title_that_ends_as_those_of_export_do_is_not_taken_for_the_vectors(store, tmp_path):
+    frame(**{"score v1.0": range(6)}).to_csv(tmp_path / "t.csv")
+    fs.import_features(store, tmp_path / "t.csv", name="f")
+    assert_holds_the_sample(store)
+
+
+def test_pixels_beside_the_vectors_are_not_read(store, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["X"] = X
+        file.create_dataset("images", (6, 224, 224, 3), "u1")
+    fs.import_features(store, tmp_path / "a.h5", PATHS, name="f")
+    assert_holds_the_sample(store)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "words"), [({"X": (6, 3), "label": (10**15,)}, "6 vectors"), ({"X": (10**9, 10**6)}, "larger disk")]
+)
+def test_a_small_file_that_declares_a_vast_array_is_refused_unread(store, tmp_path, shapes, words):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, shape in shapes.items():
+            file.create_dataset(name, shape, "f4", chunks=True)
+    with pytest.raises(fs.DataError, match=words):
+        fs.import_features(store, tmp_path / "a.h5", PATHS, name="f")

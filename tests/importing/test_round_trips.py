@@ -37,7 +37,7 @@ def test_export_then_import_gives_equal_scores_with_and_without_the_images(stock
 
 @pytest.fixture(scope="module")
 def with_copies(make_images, tmp_path_factory):
-    """Six near-copies, one exact copy, and a blank picture in each class."""
+    """Six near-copies, one exact copy, and one blank file in both classes."""
     folder = make_images(tmp_path_factory.mktemp("copies") / "images", count=15, size=96)
     for path in sorted(folder.glob("a/*"))[:6]:
         Image.open(path).save(path.with_suffix(".jpg"), quality=95)
@@ -54,7 +54,7 @@ def test_near_copies_stay_together_where_the_images_did_not_travel(with_copies, 
     fs.import_features(tmp_path / "bare", tmp_path / f"out.{kind}", name="again")
     assert_same_scores(fs.evaluate(with_copies, "pixels"), fs.evaluate(tmp_path / "bare", "again"))
     assert fs.audit(tmp_path / "bare").duplicates == fs.audit(with_copies).duplicates
-    assert len(fs.audit(with_copies).duplicates) == 7
+    assert len(fs.audit(with_copies).duplicates) == 8
 
 
 def test_copies_are_known_across_files_that_were_exported_apart(with_copies, tmp_path):
@@ -92,10 +92,10 @@ def test_every_command_works_with_no_images_and_none_claims_a_search(stocked, fs
     imported = json.loads(fstore("import", "lab.npz", "--name", "theirs", "--json", *bare).stdout)
     assert (imported["dataset"], imported["new_dataset"], imported["imported"]) == ("lab", True, 90)
     store = fs.Store(tmp_path / "bare")
-    for options in {"copies": False}, {}:
-        run = fs.evaluate(store, "theirs", **options)
+    for copies, words in (False, "--no-copies lets near-copies cross"), (True, "copies could not be looked for"):
+        run = fs.evaluate(store, "theirs", copies=copies)
         assert run.winner.beats_baseline and not run.findings.verdict.endorsed
-        assert "copies and shortcuts could not be looked for" in str(run)
+        assert words in str(run) and "could not be probed for shortcuts" in str(run)
         assert "too few unrelated" not in str(run)
         assert len(set(run.arrays["group"])) == 45
     audit = str(fs.audit(store))

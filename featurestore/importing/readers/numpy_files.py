@@ -10,7 +10,7 @@ from numpy.lib.format import open_memmap
 
 from featurestore.errors import DataError
 from featurestore.importing.readers.pieces import Piece, Stored, array_pieces
-from featurestore.spool import scratch_folder
+from featurestore.spool import require_room, scratch_folder
 
 
 def read_npy(file: Path, named: Sequence[str]) -> Iterator[Piece]:
@@ -20,8 +20,7 @@ def read_npy(file: Path, named: Sequence[str]) -> Iterator[Piece]:
 def read_npz(file: Path, named: Sequence[str]) -> Iterator[Piece]:
     with ZipFile(file) as archive, scratch_folder() as folder:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        if sum(member.file_size for member in members) > shutil.disk_usage(folder).free:
-            raise DataError(f"{file} is too large to unpack in {folder}. Set FSTORE_CACHE to a larger disk.")
+        require_room(sum(member.file_size for member in members), file)
         arrays = {}
         for number, member in enumerate(members):
             unpacked, name = Path(folder, str(number)), member.filename.removesuffix(".npy")

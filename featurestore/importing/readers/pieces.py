@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from featurestore.arrays import Array
+from featurestore.datasets.sheets import text_of_cell
 from featurestore.errors import DataError, UsageError
-from featurestore.importing.titles import roles_of
-from featurestore.spool import bands
+from featurestore.importing.titles import roles_of, vector_columns
+from featurestore.spool import bands, require_room
 from featurestore.wording import examples
 
 PIECE_BYTES = 16 * 2**20
@@ -48,14 +50,14 @@ class Stored:
 
 
 def as_cells(values: Any) -> list[str]:
-    """Typed values as their owner sees them: a column with gaps holds 7 as 7.0, and a gap as NaN."""
+    """Typed values as texts. Bytes must be UTF-8."""
+    values = values.ravel().tolist() if isinstance(values, np.ndarray) else values
+    return [value.decode() if isinstance(value, bytes) else text_of_cell(value) for value in values]
 
-    def text(value: object) -> str:
-        if isinstance(value, float):
-            return "" if value != value else str(int(value) if value.is_integer() else value)
-        return value.decode() if isinstance(value, bytes) else "" if value is None else str(value)
 
-    return list(map(text, values.ravel().tolist() if isinstance(values, np.ndarray) else values))
+def require_length(title: str, length: int, count: int, width: int) -> None:
+    if length != count:
+        raise DataError(f"There are {count:,} vectors of {width:,} values, but {length:,} of {title!r}.")
 
 
 def array_pieces(arrays: Mapping[str, Stored], named: Sequence[str]) -> Iterator[Piece]:
@@ -70,17 +72,43 @@ def array_pieces(arrays: Mapping[str, Stored], named: Sequence[str]) -> Iterator
         raise DataError(
             f"{chosen[0]} must be a matrix of real numbers with a row for each image, and its shape is {matrix.shape}."
         )
-    count, width = matrix.shape[0], int(np.prod(matrix.shape[1:]))
-    others = {name: array for name, array in arrays.items() if name != chosen[0] and array.shape}
-    roles = roles_of(others).values()
-    # An array with a role is passed on whatever its length, so that a wrong one is refused and not overlooked.
+    count, width = matrix.shape[0], prod(matrix.shape[1:])
+    require_room(4 * count * width, chosen[0])
+    others = {name: array for name, array in arrays.items() if name != chosen[0] and 0 < len(array.shape) < 3}
+    for name in roles_of(others).values():
+        require_length(name, prod(others[name].shape), count, width)
     cells = {
         name: as_cells(array.rows(slice(None)))
         for name, array in others.items()
-        if name in roles or np.prod(array.shape) == count == max(array.shape)
+        if prod(array.shape) == count == max(array.shape)
     }
     for band in bands(count, width, PIECE_BYTES):
         yield Piece(matrix.rows(band).reshape(-1, width), {} if band.start else cells)
+
+
+def frame_pieces(frame: Any, named: Sequence[str]) -> Iterator[Piece]:
+    """From pandas, with its index, or from any table that Arrow reads."""
+    table = pa.table(frame.rename(columns=str) if hasattr(frame, "iloc") else frame)
+    vectors = typed_vector_columns(table.schema, named)
+    for batch in table.to_batches(max(1, PIECE_BYTES * len(table) // max(table.nbytes, 1))):
+        if len(batch):
+            yield table_piece(batch, vectors)
+
+
+def typed_vector_columns(schema: pa.Schema, named: Sequence[str]) -> list[str]:
+    """A column for each feature, or one column of lists."""
+    types = {field.name: field.type for field in schema}
+    lists = [name for name, kind in types.items() if pa.types.is_nested(kind) and _holds_numbers(kind)]
+    vectors = vector_columns(list(types), named, lists)
+    for name in vectors:
+        if not _holds_numbers(types[name]) or (name in lists and len(vectors) > 1):
+            raise DataError(f"The vectors are columns of numbers or one of lists, and {name!r} is {types[name]}.")
+    return vectors
+
+
+def _holds_numbers(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_nested(kind) and hasattr(kind, "value_type") else kind
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
 def table_piece(batch: pa.RecordBatch, vectors: Sequence[str]) -> Piece:
