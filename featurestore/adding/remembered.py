@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from featurestore.cohorts.copies.known import lack_images
 from featurestore.datasets.dataset import Dataset
-from featurestore.datasets.selection import FRAME, LISTING, Selection
+from featurestore.datasets.selection import FRAME, IMPORTED_FILE, LISTING, Selection
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, Several, each_of, listed, option_name
 from featurestore.sources.kinds import file_at
@@ -93,10 +94,12 @@ def _own_table(selection: Selection) -> str:
 
 def _tables_of(head: Dataset, selection: Selection) -> list[str]:
     """A table that lists the files takes the place of the one that listed them before."""
-    replaced = (FRAME, head.options.get(LISTING)) if _own_table(selection) else ()
+    replaced = (FRAME, IMPORTED_FILE, head.options.get(LISTING)) if _own_table(selection) else ()
     tables = [table for table in each_of(head.options["labels"]) if table not in replaced]
     # Beside the images as it was before, or else where it was itself.
-    return [_first_there(beneath(selection.source.root, table), beneath(head.root, table)) for table in tables]
+    root = selection.source.root
+    home = root if lack_images(head) else head.root
+    return [_first_there(beneath(root, table), beneath(home, table)) for table in tables]
 
 
 def _find_given(table: str, selection: Selection) -> str:

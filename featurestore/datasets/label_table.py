@@ -19,7 +19,7 @@ GROUP_NAMES = re.compile(r"(patient|subject|participant)(id|no|number)?")
 SOURCE_NAMES = re.compile(r"(lesion|slide|case)id")
 """What several images may come from, in a table that names no patients."""
 SPLIT_NAMES = re.compile(r"split|subset|set|fold|partition")
-PRIVATE_NAMES = re.compile(r".*(patient|subject|name|note|comment|report|birth|dob|mrn).*")
+PRIVATE_NAMES = re.compile(r".*(patient|subject|name|note|comment|remark|report|birth|dob|mrn).*")
 _PATH_NAMES = re.compile(r"(file|image|img)?(name|path|id|file|index)?")
 _HEADER_ROWS = 100
 

@@ -13,12 +13,13 @@ from featurestore.errors import DataError, UsageError
 from featurestore.requests import Images
 from featurestore.sources.image_source import ImageSource, SourceFile
 from featurestore.sources.kinds import file_at, source_at
-from featurestore.sources.locations import absolute, beneath, common_folder
+from featurestore.sources.locations import absolute, beneath, common_folder, seen_from
 
 LISTING = "listing"
 """The option of a dataset whose files were listed: the place of their table, or an empty text if Python gave them."""
-FRAME = "<DataFrame>"
-"""Stands for the file name of a table that has none."""
+FRAME, IMPORTED_FILE = "<DataFrame>", "<imported file>"
+"""Stand for the file names of label tables that cannot be read again."""
+_PROBES = 20
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,18 @@ def _texts(paths: Iterable[object]) -> list[str]:
 
 
 def _listed(files: list[str], location: str, table: PathTable | None = None) -> Selection:
-    """Paths are relative to the deepest folder that holds all the files. A row with no file keeps its empty text."""
+    """Paths are relative to the deepest folder that holds all the files. A blank row keeps its empty text."""
     if not any(files):
         raise DataError("The list of images is empty. Give at least one path.")
-    folder = common_folder(list(filter(None, files)))
-    paths = [file.removeprefix(folder).replace(os.sep, "/").lstrip("/") for file in files]
+    folder = _folder_of(sorted(filter(None, files)))
+    inside = f"{folder}/"
+    paths = [file[len(inside) :] if file.startswith(inside) else file and seen_from(folder, file) for file in files]
     return Selection(source_at(absolute(folder)), location, paths, table, is_listed=True)
+
+
+def _folder_of(files: list[str]) -> str:
+    """From the first and last that exist, in order, so that a stray cell such as `Total` changes no other path."""
+    widest, ends = common_folder(files), (files[:_PROBES], files[: -_PROBES - 1 : -1])
+    source = source_at(absolute(widest))
+    found = [next((file for file in end if SourceFile(source, seen_from(widest, file)).exists()), "") for end in ends]
+    return common_folder(found) if all(found) else widest

@@ -10,6 +10,8 @@ from featurestore.datasets.selection import Selection
 from featurestore.datasets.spelling import path_key
 from featurestore.sources.walk import Walk, is_clutter
 
+_ABSENT = "no such file"
+
 
 def walk_selection(selection: Selection, exclude: Sequence[str] = ()) -> Walk:
     """With its paths in order. One file that is named by itself is always taken."""
@@ -17,8 +19,9 @@ def walk_selection(selection: Selection, exclude: Sequence[str] = ()) -> Walk:
         walk = selection.source.walk()
     elif selection.is_listed:
         walk = Walk(list(set(selection.paths) - {""}))
+        walk.drop(sorted(path for path in walk.paths if path.startswith("../")), _ABSENT)
         walk.drop(sorted(path for path in walk.paths if any(map(is_clutter, path.split("/")))), "hidden")
-        walk.drop(sorted(compress(walk.paths, selection.source.stamps(walk.paths).keys == b"")), "no such file")
+        walk.drop(sorted(compress(walk.paths, selection.source.stamps(walk.paths).keys == b"")), _ABSENT)
     else:
         return Walk(list(selection.paths))
     walk.paths.sort()

@@ -19,6 +19,7 @@ from featurestore.datasets.findings import unify_findings
 from featurestore.datasets.hashing import hash_files
 from featurestore.datasets.label_table import PRIVATE_NAMES, title_key
 from featurestore.datasets.layout import read_layout, split_named
+from featurestore.datasets.selection import IMPORTED_FILE
 from featurestore.datasets.spelling import unify
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
@@ -39,12 +40,14 @@ def matched_hashes(incoming: Incoming, dataset: Dataset) -> Texts:
     # A dataset with no images may have hashes that were made up for it.
     if given is not None and not (lack_images(dataset) and known.isdisjoint(given)):
         hashes = np.array([image if image in known else "" for image in given], object)
+        cure = "The hashes were compared. To go by the paths, drop them.\n" * ("path" in incoming.columns)
     else:
-        hashes = _by_path(incoming.names, dataset)
+        hashes, cure = _by_path(incoming.names, dataset), ""
     if not any(hashes):
         raise DataError(
             f"No row is of an image in {dataset.name!r}. The rows are of {examples(incoming.names)}, and it has "
-            f"{examples(dataset['path'])}.\nTo make a dataset of these rows, with no images, pass: --dataset NEW_NAME"
+            f"{examples(dataset['path'])}.\n"
+            f"{cure}To make a dataset of these rows, with no images, pass: --dataset NEW_NAME"
         )
     return hashes
 
@@ -112,11 +115,13 @@ def new_dataset(name: str, incoming: Incoming, digests: Texts, notes: list[str])
     }
     if "label" not in given and layout.rival_depths:
         raise DataError(f"The classes could be at several levels of paths such as {paths[0]}. Add a `label` column.")
-    columns |= _described(incoming, hashes, notes)
-    dataset = Dataset(name, {key: np.array(cells, object)[order] for key, cells in columns.items()}, NO_FOLDER)
+    described = _described(incoming, hashes, notes)
+    ordered = {key: np.array(cells, object)[order] for key, cells in (columns | described).items()}
+    # The file counts as a label table, so that adding the images later drops no label or patient unasked.
+    dataset = Dataset(name, ordered, NO_FOLDER, {"labels": IMPORTED_FILE} if described else {})
     if "group" in given:  # as `add --group-column ''` does, where the folders would otherwise be taken for patients
         is_overruled = any(with_folder_patients(dataset)["group"]) and not any(dataset["group"])
-        return replace(dataset, options={"group_column": ""} if is_overruled else {}), hashes
+        return replace(dataset, options={**dataset.options, "group_column": ""}) if is_overruled else dataset, hashes
     dataset = with_folder_patients(dataset)
     if patients := set(dataset["group"]) - {""}:
         notes.append(f"Folders are taken for {counted(len(patients), 'patient')}. A `group` column overrules them.")

@@ -69,3 +69,25 @@ def test_paths_in_another_order_than_the_files_own_are_refused(store, tmp_path, 
 def test_a_set_of_paths_has_no_order(store):
     with pytest.raises(fs.UsageError, match="no order"):
         fs.import_features(store, X, set(PATHS), name="f")
+
+
+def test_images_that_are_added_later_keep_the_labels_and_patients_that_were_imported(store, numbered, tmp_path):
+    hashes = fs.add(tmp_path / "theirs", images := numbered("images")).dataset["hash"]
+    columns = {"path": PATHS, "label": list("pqpqpq"), "patient": list("uuvvww")}
+    fs.import_features(store, X, columns | {"hash": hashes}, name="f", dataset="real")
+    for _ in range(2):
+        dataset = fs.add(store, images, dataset="real").dataset
+        assert (dataset["label"].tolist(), len(set(dataset["group"]))) == (columns["label"], 3)
+    assert (dataset.root, fs.export(store, "f", dataset="real").X.tolist()) == (str(images), X.tolist())
+
+    fs.import_features(store, X, columns, name="f", dataset="made_up")
+    with pytest.raises(fs.DataError, match="Pass --labels"):
+        fs.add(store, images, dataset="made_up")
+    pd.DataFrame(columns).to_csv(table := tmp_path / "t.csv")
+    assert fs.add(store, images, dataset="made_up", labels=table).dataset["label"].tolist() == columns["label"]
+
+
+def test_hashes_that_fit_no_image_are_named_as_the_cause(store, numbered):
+    fs.add(store, numbered("images"))
+    with pytest.raises(fs.DataError, match="To go by the paths, drop them"):
+        fs.import_features(store, X, {"path": PATHS, "hash": [f"{row:064x}" for row in range(6)]}, name="f")

@@ -69,6 +69,14 @@ def test_a_tables_other_columns_are_its_label_table(frame, form):
     assert not fs.add("store", images).is_new_version
 
 
+@pytest.mark.parametrize("stray", ["Total", "```", "zzz/gone.png", "/gone.png"])
+def test_a_stray_cell_changes_no_other_path(root, frame, stray):
+    clean = fs.add("store", frame).dataset
+    added = fs.add("store", pd.concat([frame, pd.DataFrame({"path": [stray]})]).convert_dtypes())
+    assert (added.dataset.root, added.dataset["path"].tolist()) == (clean.root, clean["path"].tolist())
+    assert [Path(path).name for path in added.left_out["no such file"]] == [Path(stray).name]
+
+
 def test_missing_values_are_no_labels(frame):
     frame["label"] = pd.array([1, None] * 5, "Int64")
     frame.loc[9, "path"] = None
