@@ -1,5 +1,6 @@
 """Which image each incoming vector is of: one of a stored dataset, or one of a new dataset that has no images."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -15,14 +16,19 @@ from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.describing import smallest_hashes
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.findings import unify_findings
+from featurestore.datasets.hashing import hash_files
 from featurestore.datasets.label_table import PRIVATE_NAMES, title_key
 from featurestore.datasets.layout import read_layout, split_named
+from featurestore.datasets.selection import IMPORTED_FILE
 from featurestore.datasets.spelling import unify
 from featurestore.errors import DataError
 from featurestore.images.formats import is_named_as_image
 from featurestore.importing.incoming import Incoming
+from featurestore.sources.kinds import source_at
+from featurestore.sources.locations import beneath
 from featurestore.wording import counted, examples
 
+_PROBES = 20
 _HASH = re.compile(r"[0-9a-f]{64}")
 _SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.I)
 _COUNTER = re.compile(r"|unnamed:\d+|index|indexlevel\d+")
@@ -34,12 +40,14 @@ def matched_hashes(incoming: Incoming, dataset: Dataset) -> Texts:
     # A dataset with no images may have hashes that were made up for it.
     if given is not None and not (lack_images(dataset) and known.isdisjoint(given)):
         hashes = np.array([image if image in known else "" for image in given], object)
+        cure = "The hashes were compared. To go by the paths, drop them.\n" * ("path" in incoming.columns)
     else:
-        hashes = _by_path(incoming.names, dataset)
+        hashes, cure = _by_path(incoming.names, dataset), ""
     if not any(hashes):
         raise DataError(
             f"No row is of an image in {dataset.name!r}. The rows are of {examples(incoming.names)}, and it has "
-            f"{examples(dataset['path'])}.\nTo make a dataset of these rows, with no images, pass: --dataset NEW_NAME"
+            f"{examples(dataset['path'])}.\n"
+            f"{cure}To make a dataset of these rows, with no images, pass: --dataset NEW_NAME"
         )
     return hashes
 
@@ -60,11 +68,28 @@ def _given_hashes(incoming: Incoming) -> Texts | None:
 def _by_path(paths: Texts, dataset: Dataset) -> Texts:
     found = dict(zip(dataset["path"], dataset["hash"], strict=True))
     if not found.keys() >= set(paths):
-        for path, files in FileIndex(Path(dataset.root), dataset["path"].tolist()).find(paths).items():
+        index = FileIndex(source_at(dataset.root).place, dataset["path"].tolist())
+        fitting = index.find(paths)
+        if not lack_images(dataset):
+            _refuse_namesakes({path: fitting[path][0] for path in fitting if not index.has_path(path)}, index, dataset)
+        for path, files in fitting.items():
             if path not in found and len(set(dataset["hash"][files])) > 1:
                 raise DataError(f"{path!r} could be any of {examples(dataset['path'][files])}. Write the whole paths.")
             found.setdefault(path, dataset["hash"][files[0]])
     return np.array([found.get(path, "") for path in paths], object)
+
+
+def _refuse_namesakes(files: dict[str, int], index: FileIndex, dataset: Dataset) -> None:
+    """Paths that fit these files only by their ends must not lead to other images, going by a sample."""
+    for path in sorted(files)[:: len(files) // _PROBES + 1]:
+        named = (Path(home, path.replace("\\", "/")) for home in (Path(), index.root.parent))
+        others = [str(file) for file in named if is_named_as_image(path) and os.path.isfile(file)]  # noqa: PTH113
+        if (hashes := set(hash_files(others)) - {""}) and dataset["hash"][files[path]] not in hashes:
+            own = dataset["path"][files[path]]
+            raise DataError(
+                f"A row is of {path}, which is another file than {beneath(dataset.root, own)}. Add its folder as "
+                f"another dataset, or if these are the same images, write the paths as in {own!r}."
+            )
 
 
 def new_dataset(name: str, incoming: Incoming, digests: Texts, notes: list[str]) -> tuple[Dataset, Texts]:
@@ -90,11 +115,13 @@ def new_dataset(name: str, incoming: Incoming, digests: Texts, notes: list[str])
     }
     if "label" not in given and layout.rival_depths:
         raise DataError(f"The classes could be at several levels of paths such as {paths[0]}. Add a `label` column.")
-    columns |= _described(incoming, hashes, notes)
-    dataset = Dataset(name, {key: np.array(cells, object)[order] for key, cells in columns.items()}, NO_FOLDER)
+    described = _described(incoming, hashes, notes)
+    ordered = {key: np.array(cells, object)[order] for key, cells in (columns | described).items()}
+    # The file counts as a label table, so that adding the images later drops no label or patient unasked.
+    dataset = Dataset(name, ordered, NO_FOLDER, {"labels": IMPORTED_FILE} if described else {})
     if "group" in given:  # as `add --group-column ''` does, where the folders would otherwise be taken for patients
         is_overruled = any(with_folder_patients(dataset)["group"]) and not any(dataset["group"])
-        return replace(dataset, options={"group_column": ""} if is_overruled else {}), hashes
+        return replace(dataset, options={**dataset.options, "group_column": ""}) if is_overruled else dataset, hashes
     dataset = with_folder_patients(dataset)
     if patients := set(dataset["group"]) - {""}:
         notes.append(f"Folders are taken for {counted(len(patients), 'patient')}. A `group` column overrules them.")
