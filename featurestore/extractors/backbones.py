@@ -133,7 +133,8 @@ def start(workload: Mapping[Kit, int], device: str) -> dict[Spec, Engine]:
 def _extractor_of(spec: Spec) -> Extractor:
     if spec.extractor == IMPORTED:
         raise MissingFeaturesError(
-            f"{spec.name} was imported, so fstore cannot compute it for other images. Import their vectors first."
+            f"{spec.name} was imported, so fstore cannot compute it for other images. Add them, import their vectors, "
+            f"and run this again:\nfstore add IMAGES --dataset new && fstore import FILE --name {spec.name} --dataset new"
         )
     if not (kind := kind_of(spec.extractor)):
         raise FstoreError(

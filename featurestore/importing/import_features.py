@@ -30,6 +30,7 @@ from featurestore.tables import Summarised, Table
 from featurestore.wording import counted, examples
 
 _LAYER = "values"
+_FEWEST_ROWS, _SAMPLE = 20, 500
 _NOISE = 1e-2
 """How far two vectors of one image may differ, as a share of their length. Batches in half precision round apart."""
 
@@ -123,6 +124,7 @@ def import_features(
         if others := [title for title in incoming.columns if title.strip() and title not in incoming.titles]:
             notes.append(f"Not taken for features: {examples(others, 10)}.")
         firsts = _first_rows(incoming, hashes)
+        _refuse_label_column(incoming, hashes, firsts, rows)
         added = _add(store, features, incoming, hashes, firsts)
     if digests is not None:
         rows = with_equal_vectors(rows, hashes, digests)
@@ -170,6 +172,18 @@ def _first_rows(incoming: Incoming, hashes: Texts) -> Indices:
             both = " and ".join(f"{each + 1} ({incoming.names[each]})" for each in (firsts[row], row))
             raise DataError(f"Rows {both} are of the same image, but their vectors differ. Keep one.")
     return np.array(list(first_of.values()))
+
+
+def _refuse_label_column(incoming: Incoming, hashes: Texts, rows: Indices, dataset: Dataset) -> None:
+    """A column with one value for each class, and a class for each value, would give a perfect score."""
+    label_of = dict(zip(dataset["hash"], dataset["label"], strict=True))
+    rows = np.sort([row for row in rows[:: len(rows) // _SAMPLE + 1] if label_of[hashes[row]]]).astype(np.intp)
+    _, firsts, labels = np.unique([label_of[each] for each in hashes[rows]], return_index=True, return_inverse=True)
+    if len(firsts) > 1 and len(rows) >= max(_FEWEST_ROWS, 2 * len(firsts)):
+        values = incoming.vectors.read(rows)
+        for column in np.flatnonzero((values == values[firsts][labels]).all(axis=0)):
+            if len(np.unique(values[firsts, column])) == len(firsts):
+                raise DataError(f"Column {column + 1} of the vectors is the label in numbers. Drop it.")
 
 
 def _add(store: Store, features: FeatureSet, incoming: Incoming, hashes: Texts, rows: Indices) -> int:

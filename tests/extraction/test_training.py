@@ -182,7 +182,7 @@ def test_a_training_that_diverges_stores_nothing(store, request_):
         ({"network": "alexnet"}, "rescnn or a timm network"),
         ({"network": "rescnn(precision=int8)"}, "trained in float32"),
         ({"epochs": 0}, "--epochs from 1"),
-        ({"name": "hog"}, "cannot name a network"),
+        ({"name": "hog"}, "cannot name features"),
     ],
 )
 def test_a_wrong_call_is_explained(store, request_, options, message):
