@@ -11,7 +11,7 @@ import numpy as np
 from featurestore.arrays import Mask, Matrix, Texts
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import MissingFeaturesError
-from featurestore.images.revisions import DARK, REVISION, are_of, are_plain
+from featurestore.images.revisions import REVISION, are_of, are_plain
 from featurestore.specs import FACTS, SURVEY, Spec
 from featurestore.storage.feature_set import FeatureSet
 from featurestore.storage.hashes import Hashes
@@ -44,13 +44,8 @@ class Doubts:
         return old
 
     def disguised(self) -> Mask:
-        """Unchecked PNGs that may only pass for plain: 16-bit colours, or dark ink beside a transparent colour."""
-        pngs = self.made_before(SURVEY, ~self.suspect & are_of(self.facts, "PNG"))
-        if (others := pngs & ~are_of(self.facts, "PNG", "RGB")).any():
-            with suppress(MissingFeaturesError):
-                thumbnails = self.store.features[SURVEY].read(self.hashes[others], "thumbnail")
-                pngs[others] = thumbnails.mean(axis=1) <= DARK + 1
-        return pngs
+        """Unchecked PNGs that may only pass for plain: 16-bit colours, or dark lines beside a transparent colour."""
+        return self.made_before(SURVEY, ~self.suspect & are_of(self.facts, "PNG"))
 
     def changed(self, spec: Spec) -> Mask:
         """The suspects whose pixels, as a set takes them, are not known to have stayed the same."""

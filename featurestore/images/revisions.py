@@ -8,8 +8,6 @@ from featurestore.arrays import Mask, Matrix
 
 REVISION = 2
 """Raised whenever some file decodes to other pixels. Every segment records it."""
-DARK = 64
-"""Since revision 2, what is darker than this on average is laid over white, and not over black."""
 _PLAIN_MODES = {
     "JPEG": ("L", "RGB", "CMYK"),
     "PNG": ("1", "L", "P", "RGB"),

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageStat
+from PIL import Image
 
 from featurestore.arrays import Array, Bytes, Mask
 from featurestore.errors import UnreadableImageError
 from featurestore.images.depth import Span, span_of, stretch
-from featurestore.images.revisions import DARK
 
+_DARK, _LIGHT = 64, 240
+"""What is darker is lost on black, and what is lighter on white."""
 _TURNS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -73,15 +74,25 @@ def _both(first: Mask | None, second: Mask) -> Mask:
 
 
 def on_ground(image: Image.Image, alpha: Image.Image) -> Image.Image:
-    """Over black; or over white, if what shows is dark, as ink is."""
+    """Over black; or over white, if that hides clearly less of what borders on the transparency, as with ink."""
     if alpha.getextrema() == (255, 255):
         return image
-    laid = Image.new(image.mode, image.size)
+    rim = np.asarray(image.convert("L"))[_rim(np.asarray(alpha))]
+    is_inked = np.count_nonzero(rim < _DARK) > max(rim.size / 3, int(np.count_nonzero(rim > _LIGHT)))
+    laid = Image.new(image.mode, image.size, "white" if is_inked else "black")
     laid.paste(image, mask=alpha)
-    if 255 * ImageStat.Stat(laid.convert("L")).sum[0] < DARK * ImageStat.Stat(alpha).sum[0]:
-        laid = Image.new(image.mode, image.size, "white")
-        laid.paste(image, mask=alpha)
     return laid
+
+
+def _rim(alpha: Bytes) -> Mask:
+    """The solid pixels beside a clear one or, if none is clear, all."""
+    solid: Mask = alpha > alpha.max() // 2
+    inner = solid.copy()
+    inner[1:] &= solid[:-1]
+    inner[:-1] &= solid[1:]
+    inner[:, 1:] &= solid[:, :-1]
+    inner[:, :-1] &= solid[:, 1:]
+    return solid if inner.all() else solid ^ inner
 
 
 def upright(image: Image.Image, orientation: object) -> Image.Image:

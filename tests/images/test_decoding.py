@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from pydicom import uid
 
 import featurestore as fs
@@ -189,6 +189,17 @@ def test_ink_on_a_transparent_ground_stays_visible(ink, ground):
     files += [imagecodecs.png_encode(wide(layers)), saved(np.uint8(np.where(drawn, ink, 9)), "PNG", transparency=9)]
     for data in files:
         assert np.array_equal(decode(data).image.convert("L"), np.where(drawn, ink, ground))
+
+
+@pytest.mark.parametrize(
+    ("line", "fill", "ground"), [("black", "yellow", "white"), ("black", "white", "white"), ("white", "black", "black")]
+)
+def test_an_outline_stays_visible_whatever_fills_it(line, fill, ground):
+    drawing, expected = Image.new("RGBA", (99, 99)), Image.new("RGB", (99, 99), ground)
+    for image in drawing, expected:
+        ImageDraw.Draw(image).ellipse((9, 9, 90, 90), fill, line)
+    for kind in "PNG", "TIFF", "GIF":
+        assert np.array_equal(decode(saved(np.asarray(drawing), kind)).image.convert("RGB"), expected), kind
 
 
 def test_deep_transparency_equals_its_8_bit_twin():

@@ -204,7 +204,8 @@ def test_pngs_that_the_release_took_for_plain_are_found_by_their_headers(tmp_pat
     fs.add(store := fs.Store(tmp_path / "store"), images)
     hashes, pixels = store.datasets.load()["hash"], backbones.plan(parse_terms("pixels")[0], backbones.Choices()).spec
     facts = np.float32([[name_code("PNG"), name_code(mode), 40, 40, 1] for mode in ("RGB", "L", "RGB")])
-    survey = {"thumbnail": np.zeros((3, 1024), np.uint8), "fingerprint": np.zeros((3, 32), np.uint8), "facts": facts}
+    light = np.full((3, 1024), 200, np.uint8)
+    survey = {"thumbnail": light, "fingerprint": np.zeros((3, 32), np.uint8), "facts": facts}
     for spec, layers in (SURVEY, survey), (pixels, {"pool": np.zeros((3, 1024), np.float32)}):
         store.features[spec].commit(packed(hashes), layers, ("release",), decoding=Decoding(1))
     fs.extract(store, "pixels")
