@@ -19,7 +19,7 @@ from featurestore.datasets.label_table import (
 from featurestore.datasets.row_files import guess_path_column, rows_of_files
 from featurestore.datasets.selection import Selection
 from featurestore.datasets.spelling import word_key
-from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels
+from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels, uncertain_rows
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
 from featurestore.sources.kinds import file_at, source_at
@@ -232,6 +232,10 @@ def _notes(match: _Match) -> list[str]:
             f"{table.name} is not Unicode, so its encoding was guessed: {table.encoding}. "
             "If a letter looks wrong, save it as CSV UTF-8 and add again."
         )
+    ticks = match.sources.get("label", [])
+    if ticks[1:] and (uncertain := uncertain_rows(table, ticks, match.image_rows())):
+        numbers = examples([f"row {table.numbers[row]}" for row in uncertain])
+        notes.append(f"{counted(len(uncertain), 'row')} left unlabelled for an uncertain -1: {numbers}.")
     if match.orphans:
         notes.append(f"{counted(len(match.orphans), 'row')} with no image: {examples(match.orphans)}.")
     return notes

@@ -220,7 +220,7 @@ def test_patient_ids_are_never_guessed_to_be_labels(options, labelled):
         ("2.jpg A300\n3.jpg Boeing 707", {}, DataError, "Row 2 .* 3 cells.* Spaces separate"),
         ("file,train,test\n2.jpg,1,0\n3.jpg,0,1", {}, UsageError, "several columns that could hold labels"),
         ('{"2.jpg": "x"}', {}, DataError, "one flat record for each image"),
-        ("file,a,b\n2.jpg,1,-1", {"label_column": "a,b"}, DataError, "row 2 of t.csv has '-1' in 'b'"),
+        ("file,a,b\n2.jpg,1,2", {"label_column": "a,b"}, DataError, "row 2 of t.csv has '2' in 'b'"),
         (b"PAR1broken", {}, DataError, "Cannot read"),
         ("file,y,Y\n2.jpg,a,b", {"label_column": "y "}, DataError, "2 columns called"),
         ("file,a,b\n2.jpg,x,y", {}, UsageError, "--label-column with one of: a, b"),
@@ -279,6 +279,21 @@ def test_one_hot_columns_are_classes_and_other_ticks_are_findings_when_asked_for
     with pytest.raises(UsageError) as asked:
         labelled(table, "r.jpg")
     assert labelled(table, **answer(asked))["label"].tolist() == ["A|B", "(no finding)", ""]
+
+
+def test_a_row_with_an_uncertain_finding_is_unlabelled_and_counted(labelled, folder, tmp_path):
+    table = "Path,Sex,Clear,Edema,Effusion\np,Male,1.0,,0.0\nq,Male,,1.0,\nr,Male,,-1.0,1.0"
+    with pytest.raises(UsageError, match="ignoring 'Sex', and leave 1 row with an uncertain -1 unlabelled") as asked:
+        labelled(table, "p.jpg", "q.jpg", "r.jpg")
+    found = scan(folder(), ())
+    dataset, notes = describe(found.dataset, found.patients, Labelling(labels=tmp_path / "t.csv", **answer(asked)))
+    assert dataset["label"].tolist() == ["Clear", "Edema", ""]
+    assert "1 row left unlabelled for an uncertain -1: row 4." in notes
+
+
+def test_minus_one_means_no_where_nothing_else_does(labelled):
+    dataset = labelled("file,A,B\np,1,-1\nq,-1,-1\nr,,", "p.jpg", "q.jpg", "r.jpg", label_column="A,B")
+    assert dataset["label"].tolist() == ["A", "(no finding)", ""]
 
 
 def test_a_stray_cell_that_keeps_a_column_from_being_one_hot_is_named(labelled):
