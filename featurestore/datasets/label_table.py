@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 from featurestore.datasets.file_index import FileIndex
 from featurestore.datasets.sheets import Sheet, read_sheets
@@ -21,6 +22,7 @@ SOURCE_NAMES = re.compile(r"(lesion|slide|case)id")
 SPLIT_NAMES = re.compile(r"split|subset|set|fold|partition")
 PRIVATE_NAMES = re.compile(r".*(patient|subject|name|note|comment|report|birth|dob|mrn).*")
 _PATH_NAMES = re.compile(r"(file|image|img)?(name|path|id|file|index)?")
+_NUMBER = re.compile(r"-?[\d.]+")
 _HEADER_ROWS = 100
 
 
@@ -74,9 +76,39 @@ def read_label_table(file: SourceFile, named: Sequence[str], index: FileIndex) -
     if len(sheets) > 1:
         names = " and ".join(sheet.name for sheet in sheets)
         raise DataError(f"Both {names} name images. Save the rows that you want as a table of their own.")
-    table = _below_header(file, sheets[0], _header_row(sheets[0], named, index))
-    _check_widths(table, index, is_spaced=sheets[0].is_spaced)
+    sheet = _without_remarks(sheets[0], index) if sheets[0].is_spaced else sheets[0]
+    table = _below_header(file, sheet, _header_row(sheet, named, index))
+    if sheet.is_spaced and _lacks_first_title(table):
+        table = replace(table, header=["column1", *table.header])
+    _check_widths(table, index, is_spaced=sheet.is_spaced)
     return table
+
+
+def _without_remarks(sheet: Sheet, index: FileIndex) -> Sheet:
+    """Blank the count of rows or the `#` comments that open a list. A comment that titles its columns is the header."""
+    first, *rest = sheet.rows
+    if len(first) == 1 and first[0].isdecimal() and any(row[1:] for row in rest):
+        return replace(sheet, rows=[[], *rest])
+    remarks = list(takewhile(lambda row: not row or (row[0].startswith("#") and not index.knows(row[0])), sheet.rows))
+    if not (body := sheet.rows[len(remarks) :]):
+        return sheet
+    is_alone = sum(map(bool, remarks)) == 1
+
+    def as_header(row: list[str]) -> list[str]:
+        titles = list(filter(None, [row[0].lstrip("#"), *row[1:]])) if row else []
+        fits = len(titles) == len(body[0]) and (is_alone or _PATH_NAMES.fullmatch(title_key(titles[0])))
+        return titles if fits else []
+
+    return replace(sheet, rows=[*map(as_header, remarks), *body])
+
+
+def _lacks_first_title(table: LabelTable) -> bool:
+    """Whether each row is a name and then a number for each title, as in CelebA's lists and R's tables."""
+    if not table.has_header or table.columns_called(_PATH_NAMES):
+        return False
+    if {len(row) - 1 for row in table.rows} != {len(table.header)}:
+        return False
+    return all(map(_NUMBER.fullmatch, {cell for row in table.rows for cell in row[1:]}))
 
 
 def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int | None:

@@ -424,3 +424,29 @@ def test_folders_label_a_split_that_no_table_reaches_if_they_name_the_same_class
     assert labelled("file,label\nv.png,b", *paths)["label"].tolist() == ["a", "b", "b"]
     assert labelled("file,label\nv.png,7")["label"].tolist() == ["", "", "7"]
     assert labelled("file,label\n1.png,a")["label"].tolist() == ["a", "", ""]
+
+
+@pytest.mark.parametrize("count", ["", "2\n"])
+def test_a_list_of_attributes_may_have_a_count_and_no_title_for_its_files(count, labelled):
+    table = count + "Bald Male Young \n001.jpg -1  1  1\n002.jpg  1 -1 -1"
+    with pytest.raises(UsageError, match="one of: Bald, Male, Young") as asked:
+        labelled(table, "001.jpg", "002.jpg")
+    assert labelled(table, **answer(asked))["label"].tolist() == ["Male|Young", "Bald"]
+
+
+def test_a_value_with_a_space_is_not_taken_for_a_missing_title(labelled):
+    with pytest.raises(DataError, match="Spaces separate"):
+        labelled("photo label\np.jpg Boeing 707\nq.jpg Boeing 747", "p.jpg", "q.jpg")
+
+
+@pytest.mark.parametrize(
+    ("remarks", "column"),
+    [
+        ("#Image CLASS-ID SPECIES BREED ID\n#ID: 1:37 Class ids\n#SPECIES: 1:Cat 2:Dog", "column3"),
+        ("# photo class species breed", "species"),
+        ("# Pets\n\n#file class species breed", "species"),
+    ],
+)
+def test_comments_above_a_list_are_no_rows(remarks, column, labelled):
+    dataset = labelled(f"{remarks}\ncat_1 5 1 1\npug_1 9 2 1", "cat_1.jpg", "pug_1.jpg", label_column=column)
+    assert dataset["label"].tolist() == ["1", "2"]
