@@ -1,6 +1,7 @@
 """Labels that hold several findings, as `A|B` or `['A', 'B']`, and their one spelling."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from featurestore.datasets.spelling import unify, word_key
@@ -21,6 +22,19 @@ def findings_in(label: str) -> list[str]:
     if SEPARATOR not in label or _TICKS.fullmatch(label):  # in 0|1|0, the order is the meaning
         return [label]
     return [finding.strip() for finding in label.split(SEPARATOR) if finding.strip()] or [label]
+
+
+def reordered(labels: Iterable[str]) -> list[str]:
+    """Labels that differ only in the order of their words, which shows that spaces part findings; or none."""
+    words = {label: tuple(map(word_key, label.split())) for label in sorted(set(labels)) if label}
+    if any(findings_in(label) != [label] or len(set(own)) < len(own) for label, own in words.items()):
+        return []
+    if set(words.values()) <= {("0", "1"), ("1", "0")}:  # the order is the meaning
+        return []
+    orders: dict[frozenset[str], dict[tuple[str, ...], str]] = defaultdict(dict)
+    for label, own in words.items():
+        orders[frozenset(own)][own] = label
+    return next((list(same.values()) for same in orders.values() if len(same) > 1), [])
 
 
 def as_label(findings: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.file_index import FileIndex
-from featurestore.datasets.findings import label_key
+from featurestore.datasets.findings import SEPARATOR, label_key, reordered
 from featurestore.datasets.label_table import (
     GROUP_NAMES,
     LABEL_NAMES,
@@ -84,7 +84,14 @@ def join_tables(files: Dataset, how: Labelling, filled: Collection[str], selecti
     columns = {column: _values(matches, column, index.paths) for column in given}
     listed_files = {file for match in matches for file in match.rows}
     unlisted = [file for file in range(len(files)) if file not in listed_files]
-    return Joined(columns, [note for match in matches for note in _notes(match)], unlisted)
+    notes = [note for match in matches for note in _notes(match)]
+    if how.spellings != "keep" and (twins := reordered(columns.get("label", ()))):
+        columns["label"] = [SEPARATOR.join(label.split()) for label in columns["label"]]
+        notes.append(
+            f"{twins[0]!r} and {twins[1]!r} differ only in order, so each word of a label is taken for a finding. "
+            "If the order matters, add again with: --spellings keep"
+        )
+    return Joined(columns, notes, unlisted)
 
 
 def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[list[str], str]]:

@@ -260,6 +260,11 @@ def answer(error):
         (["Dent", "Rust | dent", "Dent|Rust", ""], ["Dent", "Dent|Rust", "Dent|Rust", ""]),
         (["['B', 'A']", '["A"]', "[]", "['A' 'B']"], ["A|B", "A", "(no finding)", "A|B"]),
         (["[0, 1]", "[1, 0]", "0|1", "1|0"], ["[0, 1]", "[1, 0]", "0|1", "1|0"]),
+        (["16 0", "0 16", "5", "5 0"], ["0|16", "0|16", "5", "0|5"]),
+        (["haze primary", "primary haze", "clear", ""], ["haze|primary", "haze|primary", "clear", ""]),
+        (["No Finding", "Viral Pneumonia", "x", ""], ["No Finding", "Viral Pneumonia", "x", ""]),
+        (["0 1", "1 0", "0 1", ""], ["0 1", "1 0", "0 1", ""]),
+        (["0 1 0", "1 0 0", "0 0 1", ""], ["0 1 0", "1 0 0", "0 0 1", ""]),
         (["|", "l", "b|a", ""], ["|", "l", "a|b", ""]),
         (["['N']", "['D']", "['N']", ""], ["['N']", "['D']", "['N']", ""]),
     ],
@@ -450,3 +455,7 @@ def test_a_value_with_a_space_is_not_taken_for_a_missing_title(labelled):
 def test_comments_above_a_list_are_no_rows(remarks, column, labelled):
     dataset = labelled(f"{remarks}\ncat_1 5 1 1\npug_1 9 2 1", "cat_1.jpg", "pug_1.jpg", label_column=column)
     assert dataset["label"].tolist() == ["1", "2"]
+
+
+def test_the_order_of_words_is_kept_when_asked_for(labelled):
+    assert labelled("file,label\np,3 4\nq,4 3", "p.jpg", "q.jpg", spellings="keep")["label"].tolist() == ["3 4", "4 3"]
