@@ -76,6 +76,11 @@ def _deep_values(image: ImageFile, data: bytes) -> tuple[Array, Span | None] | N
 
         values = jpeg2k_decode(data, planar=False)
         return values, full_scale(values.dtype, data[data.index(_CODESTREAM) + _DEPTH_IN_CODESTREAM] % 128 + 1)
+    if image.format == "AVIF" and (bits := _avif_bits(data)) > 8:
+        from imagecodecs import avif_decode
+
+        values = avif_decode(data)
+        return values, full_scale(values.dtype, min(bits, 8 * values.itemsize))
     if not _is_deep(image):
         return None
     if image.format == "PPM":
@@ -91,6 +96,12 @@ def _deep_values(image: ImageFile, data: bytes) -> tuple[Array, Span | None] | N
     from imagecodecs import png_decode
 
     return png_decode(data), (0, 65535)
+
+
+def _avif_bits(data: bytes) -> int:
+    """By two flags in the codec's configuration box."""
+    flags = data[data.index(b"av1C") + 6]
+    return 12 if flags & 0x20 else 10 if flags & 0x40 else 8
 
 
 def _with_alpha_last(values: Array, scale: Span | None) -> Samples:

@@ -239,6 +239,16 @@ def test_avif_is_read_and_heic_is_named_with_its_cure():
         decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(100))
 
 
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("pixels", [GREY, COLOUR, opaque(COLOUR)], ids=["grey", "colour", "alpha"])
+def test_a_deep_avif_keeps_its_values(pixels, bits):
+    values = np.uint16(pixels)
+    np.atleast_3d(values)[..., 3:] = 2**bits - 1
+    picture = decode(imagecodecs.avif_encode(values, level=100, bitspersample=bits, speed=10))
+    assert np.array_equal(picture.deep.image((0, 255)), GREY if pixels.ndim == 2 else COLOUR)
+    assert np.max(picture.image) == 255
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_rotation_is_applied_once_at_any_depth(orientation):
     exif = Image.Exif()
