@@ -82,7 +82,9 @@ def _samples(bands: Array, page: TiffPage) -> Samples:
     values, alpha = bands[..., 0] if count == 1 else bands[..., :count], None
     if place is not None:
         alpha = _opacity(bands[..., place], scale)
-        if kinds[place] == EXTRASAMPLE.ASSOCALPHA:
+        if _is_picture(alpha):
+            alpha = None
+        elif kinds[place] == EXTRASAMPLE.ASSOCALPHA:
             values = _unmultiplied(values, alpha, scale)
     if page.photometric == PHOTOMETRIC.PALETTE:
         values, scale = _palette(page)[values], None
@@ -99,6 +101,12 @@ def _opacity(band: Array, scale: Span | None) -> Bytes:
     if scale and band.dtype != np.uint8:
         return stretch(band, 0, 2 ** max(int(most).bit_length(), 8) - 1)
     return stretch(band, 0, scale[1] if scale else max(most, 1))
+
+
+def _is_picture(band: Bytes) -> bool:
+    """Writers call any fourth band alpha, infrared too. Real alpha is even, or in part fully opaque or fully clear."""
+    seen = band[::3, ::3]
+    return bool(np.ptp(seen) and np.count_nonzero((seen == 0) | (seen == 255)) < seen.size / 20)
 
 
 def _unmultiplied(values: Array, alpha: Bytes, scale: Span | None) -> Array:

@@ -213,6 +213,13 @@ def test_deep_transparency_equals_its_8_bit_twin():
         assert np.array_equal(pixels_of(data), COLOUR // 2)
 
 
+@pytest.mark.parametrize("tag", ["unassalpha", "assocalpha"])
+@pytest.mark.parametrize("depth", [np.uint8, wide])
+def test_an_infrared_band_that_is_tagged_as_alpha_is_left_out(depth, tag):
+    data = as_tiff(depth(np.dstack([COLOUR, GREY])), photometric="rgb", extrasamples=[tag])
+    assert np.array_equal(pixels_of(data), COLOUR)
+
+
 def test_two_channels_are_magenta_and_green():
     data = as_tiff(np.moveaxis(COLOUR[..., :2], 2, 0), imagej=True, metadata={"axes": "CYX"})
     assert np.array_equal(pixels_of(data), COLOUR[..., [0, 1, 0]])
