@@ -65,6 +65,8 @@ def span_of(pixels: Array, counted: Mask | None, scale: Span | None) -> Span:
     grid = np.s_[::down, :: (too_many // down + 1) | 1]
     seen = pixels[grid] if counted is None else pixels[grid][counted[grid]]
     levels, counts = _histogram(seen)
+    if (top := _below_strips(pixels[grid], levels)) is not None:
+        return span_of(pixels, pixels <= top if counted is None else counted & (pixels <= top), scale)
     if _is_widened(levels):
         return 0, 65535
     span, trust = _bulk(pixels, levels, counts)
@@ -90,6 +92,18 @@ def _histogram(pixels: Array) -> tuple[Array, Array]:
     start = 1 if levels[1] - levels[0] > gap and counts[0] < most else None
     stop = -1 if levels[-1] - levels[-2] > gap and counts[-1] < most else None
     return levels[start:stop], counts[start:stop]
+
+
+def _below_strips(pixels: Array, levels: Array) -> float | None:
+    """The highest level under bright padding of many values, if any: whole rows or columns, far above all the rest."""
+    if len(levels) <= _FEW_LEVELS:
+        return None
+    top = int(np.diff(levels).argmax())
+    if top < _FEW_LEVELS or levels[top + 1] - levels[top] < 2 * (levels[top] - levels[0]):
+        return None
+    above = np.asarray(np.atleast_3d(pixels > levels[top]).any(axis=2))
+    strips = above.all(axis=0) | above.all(axis=1, keepdims=True)
+    return float(levels[top]) if above.mean() < 0.5 and np.array_equal(above, strips) else None
 
 
 def _is_widened(levels: Array) -> bool:

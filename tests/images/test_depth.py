@@ -71,6 +71,16 @@ def test_padding_and_a_marker_leave_a_dim_photograph_of_few_levels_as_it_is(name
     assert np.abs(shown(pixels) - plain)[6:].max() < LIMIT
 
 
+@pytest.mark.parametrize("widths", [((0, 0), (40, 0)), ((9, 30), (0, 0)), ((20, 20), (20, 20))])
+@pytest.mark.parametrize("name", ["blobs", "coins"])
+def test_noisy_bright_padding_does_not_darken_a_picture(name, widths):
+    pixels = np.uint16(SCENES[name] * 4095)
+    inside = np.pad(np.ones(pixels.shape, bool), widths)
+    padded = np.random.default_rng(0).integers(64000, 65536, inside.shape, np.uint16)
+    padded[inside] = pixels.ravel()
+    assert np.abs(shown(padded)[inside] - shown(pixels).ravel()).max() < LIMIT
+
+
 def test_no_bar_of_a_chart_is_padding():
     pixels = np.tile(np.uint16(2 ** np.arange(7, 17) - 1), (50, 1))
     assert np.abs(shown(pixels) - pixels / 257).max() <= 1
