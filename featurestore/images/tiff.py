@@ -82,7 +82,7 @@ def _samples(bands: Array, page: TiffPage) -> Samples:
     values, alpha = bands[..., 0] if count == 1 else bands[..., :count], None
     if place is not None:
         alpha = _opacity(bands[..., place], scale)
-        if _is_picture(alpha):
+        if _is_picture(alpha) and (values[::3, ::3] != values[0, 0]).any():  # soft ink has only its alpha to show
             alpha = None
         elif kinds[place] == EXTRASAMPLE.ASSOCALPHA:
             values = _unmultiplied(values, alpha, scale)

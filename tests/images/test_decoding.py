@@ -220,6 +220,10 @@ def test_an_infrared_band_that_is_tagged_as_alpha_is_left_out(depth, tag):
     assert np.array_equal(pixels_of(data), COLOUR)
 
 
+def test_soft_ink_of_one_colour_keeps_its_alpha():
+    assert np.array_equal(pixels_of(as_tiff(np.dstack([0 * COLOUR, GREY]))), np.dstack([255 - GREY] * 3))
+
+
 def test_two_channels_are_magenta_and_green():
     data = as_tiff(np.moveaxis(COLOUR[..., :2], 2, 0), imagej=True, metadata={"axes": "CYX"})
     assert np.array_equal(pixels_of(data), COLOUR[..., [0, 1, 0]])
