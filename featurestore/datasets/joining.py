@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.file_index import FileIndex
-from featurestore.datasets.findings import label_key
+from featurestore.datasets.findings import SEPARATOR, label_key, reordered
 from featurestore.datasets.label_table import (
     GROUP_NAMES,
     LABEL_NAMES,
@@ -19,7 +19,7 @@ from featurestore.datasets.label_table import (
 from featurestore.datasets.row_files import guess_path_column, rows_of_files
 from featurestore.datasets.selection import Selection
 from featurestore.datasets.spelling import word_key
-from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels
+from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels, uncertain_rows
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
 from featurestore.sources.kinds import file_at, source_at
@@ -84,7 +84,14 @@ def join_tables(files: Dataset, how: Labelling, filled: Collection[str], selecti
     columns = {column: _values(matches, column, index.paths) for column in given}
     listed_files = {file for match in matches for file in match.rows}
     unlisted = [file for file in range(len(files)) if file not in listed_files]
-    return Joined(columns, [note for match in matches for note in _notes(match)], unlisted)
+    notes = [note for match in matches for note in _notes(match)]
+    if how.spellings != "keep" and (twins := reordered(columns.get("label", ()))):
+        columns["label"] = [SEPARATOR.join(label.split()) for label in columns["label"]]
+        notes.append(
+            f"{twins[0]!r} and {twins[1]!r} differ only in order, so each word of a label is taken for a finding. "
+            "If the order matters, add again with: --spellings keep"
+        )
+    return Joined(columns, notes, unlisted)
 
 
 def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[list[str], str]]:
@@ -232,6 +239,10 @@ def _notes(match: _Match) -> list[str]:
             f"{table.name} is not Unicode, so its encoding was guessed: {table.encoding}. "
             "If a letter looks wrong, save it as CSV UTF-8 and add again."
         )
+    ticks = match.sources.get("label", [])
+    if ticks[1:] and (uncertain := uncertain_rows(table, ticks, match.image_rows())):
+        numbers = examples([f"row {table.numbers[row]}" for row in uncertain])
+        notes.append(f"{counted(len(uncertain), 'row')} left unlabelled for an uncertain -1: {numbers}.")
     if match.orphans:
         notes.append(f"{counted(len(match.orphans), 'row')} with no image: {examples(match.orphans)}.")
     return notes

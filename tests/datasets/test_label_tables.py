@@ -220,7 +220,7 @@ def test_patient_ids_are_never_guessed_to_be_labels(options, labelled):
         ("2.jpg A300\n3.jpg Boeing 707", {}, DataError, "Row 2 .* 3 cells.* Spaces separate"),
         ("file,train,test\n2.jpg,1,0\n3.jpg,0,1", {}, UsageError, "several columns that could hold labels"),
         ('{"2.jpg": "x"}', {}, DataError, "one flat record for each image"),
-        ("file,a,b\n2.jpg,1,-1", {"label_column": "a,b"}, DataError, "row 2 of t.csv has '-1' in 'b'"),
+        ("file,a,b\n2.jpg,1,2", {"label_column": "a,b"}, DataError, "row 2 of t.csv has '2' in 'b'"),
         (b"PAR1broken", {}, DataError, "Cannot read"),
         ("file,y,Y\n2.jpg,a,b", {"label_column": "y "}, DataError, "2 columns called"),
         ("file,a,b\n2.jpg,x,y", {}, UsageError, "--label-column with one of: a, b"),
@@ -260,6 +260,11 @@ def answer(error):
         (["Dent", "Rust | dent", "Dent|Rust", ""], ["Dent", "Dent|Rust", "Dent|Rust", ""]),
         (["['B', 'A']", '["A"]', "[]", "['A' 'B']"], ["A|B", "A", "(no finding)", "A|B"]),
         (["[0, 1]", "[1, 0]", "0|1", "1|0"], ["[0, 1]", "[1, 0]", "0|1", "1|0"]),
+        (["16 0", "0 16", "5", "5 0"], ["0|16", "0|16", "5", "0|5"]),
+        (["haze primary", "primary haze", "clear", ""], ["haze|primary", "haze|primary", "clear", ""]),
+        (["No Finding", "Viral Pneumonia", "x", ""], ["No Finding", "Viral Pneumonia", "x", ""]),
+        (["0 1", "1 0", "0 1", ""], ["0 1", "1 0", "0 1", ""]),
+        (["0 1 0", "1 0 0", "0 0 1", ""], ["0 1 0", "1 0 0", "0 0 1", ""]),
         (["|", "l", "b|a", ""], ["|", "l", "a|b", ""]),
         (["['N']", "['D']", "['N']", ""], ["['N']", "['D']", "['N']", ""]),
     ],
@@ -279,6 +284,21 @@ def test_one_hot_columns_are_classes_and_other_ticks_are_findings_when_asked_for
     with pytest.raises(UsageError) as asked:
         labelled(table, "r.jpg")
     assert labelled(table, **answer(asked))["label"].tolist() == ["A|B", "(no finding)", ""]
+
+
+def test_a_row_with_an_uncertain_finding_is_unlabelled_and_counted(labelled, folder, tmp_path):
+    table = "Path,Sex,Clear,Edema,Effusion\np,Male,1.0,,0.0\nq,Male,,1.0,\nr,Male,,-1.0,1.0"
+    with pytest.raises(UsageError, match="ignoring 'Sex', and leave 1 row with an uncertain -1 unlabelled") as asked:
+        labelled(table, "p.jpg", "q.jpg", "r.jpg")
+    found = scan(folder(), ())
+    dataset, notes = describe(found.dataset, found.patients, Labelling(labels=tmp_path / "t.csv", **answer(asked)))
+    assert dataset["label"].tolist() == ["Clear", "Edema", ""]
+    assert "1 row left unlabelled for an uncertain -1: row 4." in notes
+
+
+def test_minus_one_means_no_where_nothing_else_does(labelled):
+    dataset = labelled("file,A,B\np,1,-1\nq,-1,-1\nr,,", "p.jpg", "q.jpg", "r.jpg", label_column="A,B")
+    assert dataset["label"].tolist() == ["A", "(no finding)", ""]
 
 
 def test_a_stray_cell_that_keeps_a_column_from_being_one_hot_is_named(labelled):
@@ -409,3 +429,33 @@ def test_folders_label_a_split_that_no_table_reaches_if_they_name_the_same_class
     assert labelled("file,label\nv.png,b", *paths)["label"].tolist() == ["a", "b", "b"]
     assert labelled("file,label\nv.png,7")["label"].tolist() == ["", "", "7"]
     assert labelled("file,label\n1.png,a")["label"].tolist() == ["a", "", ""]
+
+
+@pytest.mark.parametrize("count", ["", "2\n"])
+def test_a_list_of_attributes_may_have_a_count_and_no_title_for_its_files(count, labelled):
+    table = count + "Bald Male Young \n001.jpg -1  1  1\n002.jpg  1 -1 -1"
+    with pytest.raises(UsageError, match="one of: Bald, Male, Young") as asked:
+        labelled(table, "001.jpg", "002.jpg")
+    assert labelled(table, **answer(asked))["label"].tolist() == ["Male|Young", "Bald"]
+
+
+def test_a_value_with_a_space_is_not_taken_for_a_missing_title(labelled):
+    with pytest.raises(DataError, match="Spaces separate"):
+        labelled("photo label\np.jpg Boeing 707\nq.jpg Boeing 747", "p.jpg", "q.jpg")
+
+
+@pytest.mark.parametrize(
+    ("remarks", "column"),
+    [
+        ("#Image CLASS-ID SPECIES BREED ID\n#ID: 1:37 Class ids\n#SPECIES: 1:Cat 2:Dog", "column3"),
+        ("# photo class species breed", "species"),
+        ("# Pets\n\n#file class species breed", "species"),
+    ],
+)
+def test_comments_above_a_list_are_no_rows(remarks, column, labelled):
+    dataset = labelled(f"{remarks}\ncat_1 5 1 1\npug_1 9 2 1", "cat_1.jpg", "pug_1.jpg", label_column=column)
+    assert dataset["label"].tolist() == ["1", "2"]
+
+
+def test_the_order_of_words_is_kept_when_asked_for(labelled):
+    assert labelled("file,label\np,3 4\nq,4 3", "p.jpg", "q.jpg", spellings="keep")["label"].tolist() == ["3 4", "4 3"]

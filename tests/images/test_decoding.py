@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from pydicom import uid
 
 import featurestore as fs
@@ -191,6 +191,17 @@ def test_ink_on_a_transparent_ground_stays_visible(ink, ground):
         assert np.array_equal(decode(data).image.convert("L"), np.where(drawn, ink, ground))
 
 
+@pytest.mark.parametrize(
+    ("line", "fill", "ground"), [("black", "yellow", "white"), ("black", "white", "white"), ("white", "black", "black")]
+)
+def test_an_outline_stays_visible_whatever_fills_it(line, fill, ground):
+    drawing, expected = Image.new("RGBA", (99, 99)), Image.new("RGB", (99, 99), ground)
+    for image in drawing, expected:
+        ImageDraw.Draw(image).ellipse((9, 9, 90, 90), fill, line)
+    for kind in "PNG", "TIFF", "GIF":
+        assert np.array_equal(decode(saved(np.asarray(drawing), kind)).image.convert("RGB"), expected), kind
+
+
 def test_deep_transparency_equals_its_8_bit_twin():
     keyed = np.where(GREY > 200, 255, GREY).astype(np.uint8)
     twins = saved(keyed, "PNG", transparency=255), saved(wide(keyed), "PNG", transparency=65535)
@@ -200,6 +211,17 @@ def test_deep_transparency_equals_its_8_bit_twin():
     for layers in premultiplied, wide(premultiplied):
         data = as_tiff(layers, photometric="rgb", extrasamples=["assocalpha"])
         assert np.array_equal(pixels_of(data), COLOUR // 2)
+
+
+@pytest.mark.parametrize("tag", ["unassalpha", "assocalpha"])
+@pytest.mark.parametrize("depth", [np.uint8, wide])
+def test_an_infrared_band_that_is_tagged_as_alpha_is_left_out(depth, tag):
+    data = as_tiff(depth(np.dstack([COLOUR, GREY])), photometric="rgb", extrasamples=[tag])
+    assert np.array_equal(pixels_of(data), COLOUR)
+
+
+def test_soft_ink_of_one_colour_keeps_its_alpha():
+    assert np.array_equal(pixels_of(as_tiff(np.dstack([0 * COLOUR, GREY]))), np.dstack([255 - GREY] * 3))
 
 
 def test_two_channels_are_magenta_and_green():
@@ -226,6 +248,16 @@ def test_avif_is_read_and_heic_is_named_with_its_cure():
     assert np.abs(pixels_of(saved(GREY, "AVIF", "RGB", quality=100)) - GREY[..., None].astype(int)).max() <= 2
     with pytest.raises(UnreadableImageError, match="HEIC is not read; convert it to PNG"):
         decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(100))
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("pixels", [GREY, COLOUR, opaque(COLOUR)], ids=["grey", "colour", "alpha"])
+def test_a_deep_avif_keeps_its_values(pixels, bits):
+    values = np.uint16(pixels)
+    np.atleast_3d(values)[..., 3:] = 2**bits - 1
+    picture = decode(imagecodecs.avif_encode(values, level=100, bitspersample=bits, speed=10))
+    assert np.array_equal(picture.deep.image((0, 255)), GREY if pixels.ndim == 2 else COLOUR)
+    assert np.max(picture.image) == 255
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
