@@ -134,7 +134,8 @@ def _extractor_of(spec: Spec) -> Extractor:
     if spec.extractor == IMPORTED:
         raise MissingFeaturesError(
             f"{spec.name} was imported, so fstore cannot compute it for other images. Add them, import their vectors, "
-            f"and run this again:\nfstore add IMAGES --dataset new && fstore import FILE --name {spec.name} --dataset new"
+            "and run this again:\n"
+            f"fstore add IMAGES --dataset new && fstore import FILE --name {spec.name} --dataset new"
         )
     if not (kind := kind_of(spec.extractor)):
         raise FstoreError(

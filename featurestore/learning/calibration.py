@@ -38,7 +38,7 @@ class Calibration:
             return cls()
         # Half a hit and half a miss more, so that no run of luck is taken for certainty.
         hits, classes = held_out.labels == truth, held_out.scores.shape[1]
-        accuracy = (hits.sum() + 0.5) / (len(truth) + 1)
+        accuracy = np.array([(hits.sum() + 0.5) / (len(truth) + 1)])
         step = -(-len(truth) // min(_MOST_ROWS, max(_MOST_CELLS // classes, 500)))
         sample, truth = Prediction(held_out.labels[::step], held_out.scores[::step]), truth[::step]
         gaps, as_one = _gaps(sample), np.zeros_like(truth)
@@ -46,16 +46,18 @@ class Calibration:
         def loss(calibration: Calibration) -> float:
             return -float(np.log(calibration(sample)[np.arange(len(truth)), truth] + 1e-12).mean())
 
-        common = min(
-            (cls(_sharpness(gaps**power, as_one, np.array([accuracy]))[0], power) for power in _POWERS), key=loss
-        )
+        def common_to(power: float) -> Calibration:
+            return cls(_sharpness(gaps**power, as_one, accuracy, _typical(gaps**power))[0], power)
+
+        common = min(map(common_to, _POWERS), key=loss)
         confidence = _means(common(sample).max(axis=1), sample.labels, classes)
         named, right = np.bincount(held_out.labels, minlength=classes), np.bincount(held_out.labels, hits, classes)
-        gaps **= common.power
-        own = _sharpness(gaps, sample.labels, (right + _BORROWED * confidence) / (named + _BORROWED))
+        typical = _typical(gaps := gaps**common.power)
+        own = _sharpness(gaps, sample.labels, (right + _BORROWED * confidence) / (named + _BORROWED), typical)
         own[confidence == 0] = common.sharpness
         # A class that is mostly named wrongly cannot fall below equal odds, so the others make up for it.
-        return cls(own * _sharpness(gaps * own[sample.labels, None], as_one, np.array([accuracy])), common.power)
+        own *= _sharpness(gaps * own[sample.labels, None], as_one, accuracy, 1)
+        return cls(np.maximum(own, _FAINTEST / typical), common.power)
 
     def __call__(self, prediction: Prediction) -> Matrix:
         """Probabilities (m, classes)."""
@@ -71,10 +73,13 @@ def _gaps(prediction: Prediction) -> Matrix:
     return np.maximum(own - prediction.scores, 0)
 
 
-def _sharpness(gaps: Matrix, strata: Indices, wanted: Vector) -> Vector:
-    """For each stratum of the rows, the a at which the mean of 1 / Σ_c exp(-a gap_c) is as wanted. It rises with a."""
+def _typical(gaps: Matrix) -> float:
     telling = gaps[(gaps > 0) & np.isfinite(gaps)]
-    typical = float(np.median(telling)) if len(telling) else 1.0
+    return float(np.median(telling)) if len(telling) else 1.0
+
+
+def _sharpness(gaps: Matrix, strata: Indices, wanted: Vector, typical: float) -> Vector:
+    """For each stratum of the rows, the a at which the mean of 1 / Σ_c exp(-a gap_c) is as wanted. It rises with a."""
     exponents = np.ascontiguousarray(gaps.T / -typical, np.float32)
     middle, step = np.ones(len(wanted), np.float32), _SHARPEST
     for _ in range(12):

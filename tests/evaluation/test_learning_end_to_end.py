@@ -107,3 +107,10 @@ def test_a_repeated_by_breaks_the_score_down_by_each_column(store, fstore):
     fstore("evaluate", "--features", "pixels", "--by", "sex", "--by", "view", "--store", store.location)
     counts = {name: each.images for name, each in fs.load_run(store).results[0].by.items()}
     assert counts == {"sex=f": 300, "sex=m": 300, "view=0": 200, "view=1": 200, "view=2": 200}
+
+
+def test_a_classifier_that_is_worse_than_a_guess_claims_no_more_than_equal_odds(store, put_features):
+    rare = store.datasets.load()["label"] == "c"
+    put_features(store, "faint", np.random.default_rng(2).normal(size=(ROWS, 1)) * (1 + 3 * ~rare[:, None]))
+    rows = fs.evaluate(store, "faint", "nb(balanced=true)", relabel="b=a").predictions().to_pandas()
+    assert assert_probabilities(rows) == pytest.approx(max((rows.label == rows.predicted).mean(), 0.5), abs=0.02)
