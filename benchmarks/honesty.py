@@ -39,7 +39,9 @@ def cases(bench):
 
     def confidence():
         every = "lda,svm,knn,nb,dt,kelm,elm,logreg,vote(lda,svm,knn)"
-        for name, store in stores.three_kinds(bench).items():
+        raikote = fs.Store(bench.scratch / "small-raikote-640")
+        fs.extract(raikote, stores.SMALL, images=bench.data / "raikote-640")
+        for name, store in (stores.three_kinds(bench) | {"raikote-640": raikote}).items():
             for cv in 5, "holdout:0.7":
                 rows = fs.evaluate(store, stores.SMALL, every, cv=cv).predictions().to_pandas()
                 gaps = (
