@@ -82,10 +82,10 @@ def _samples(bands: Array, page: TiffPage) -> Samples:
     values, alpha = bands[..., 0] if count == 1 else bands[..., :count], None
     if place is not None:
         alpha = _opacity(bands[..., place], scale)
-        if _is_picture(alpha) and (values[::3, ::3] != values[0, 0]).any():  # soft ink has only its alpha to show
-            alpha = None
-        elif kinds[place] == EXTRASAMPLE.ASSOCALPHA:
+        if kinds[place] == EXTRASAMPLE.ASSOCALPHA:
             values = _unmultiplied(values, alpha, scale)
+        elif _is_picture(alpha) and (values[::3, ::3] != values[0, 0]).any():  # soft ink has only its alpha to show
+            alpha = None
     if page.photometric == PHOTOMETRIC.PALETTE:
         values, scale = _palette(page)[values], None
     elif page.photometric == PHOTOMETRIC.SEPARATED:

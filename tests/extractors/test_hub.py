@@ -92,6 +92,12 @@ def test_transformers_models_agree_with_their_library(run, photos, repository, k
         assert_close(ours["logits"], model(batch_of(photos)).logits)
 
 
+def test_the_stages_of_a_transformers_resnet_are_its_own(run, photos, repository):
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 16, 32], depths=[1, 1, 1])
+    publish(repository, transformers.ResNetModel(config))
+    assert [each.shape[1] for each in run("lab/model:stages", photos)[0].values()] == [8, 16, 32, 64, 32]
+
+
 def test_a_transformers_model_takes_another_size(run, photos, repository):
     model = publish(repository, MODELS["classifier"][0]())
     assert_close(

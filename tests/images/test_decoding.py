@@ -367,3 +367,13 @@ def test_a_plain_image_loads_no_other_codec():
         "print({'pydicom', 'tifffile', 'imagecodecs'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], input=saved(GREY, "PNG")).strip() == b"set()"
+
+
+def test_premultiplied_twins_are_equal_though_their_alpha_is_nowhere_clear():
+    shares = np.dstack([np.linspace(0, 0.5, 64 * 64).reshape(64, 64)] * 3 + [np.full((64, 64), 0.5)])
+    shares[:4, :4], pictures = 1, []
+    for kind in np.uint8, np.uint16:
+        values = np.rint(shares * np.iinfo(kind).max).astype(kind)
+        tifffile.imwrite(file := BytesIO(), values, photometric="rgb", extrasamples=["assocalpha"])
+        pictures.append(np.asarray(decode(file.getvalue()).image, int))
+    assert np.abs(pictures[0] - pictures[1]).max() <= 1

@@ -81,11 +81,15 @@ def _quarters(network: nn.Module, outputs: dict[str, Tensor]) -> list[str]:
 
 
 def _by_scale(outputs: dict[str, Tensor]) -> list[str]:
-    """At each scale on the way down, the last of the outermost outputs: a block's first layer ends no stage."""
-    last: dict[int, str] = {}
+    """At each scale on the way down, the last output that lies no deeper in the network than the next stage."""
+    by_side: dict[int, list[str]] = {}
     for name, output in outputs.items():
         if output.ndim > 2 and len(output) == 1:
             side = output.shape[2] if output.ndim == 4 else isqrt(output.shape[1])
-            if 1 < side <= min(last, default=side) or side in last:
-                last[side] = min(name, last.get(side, name), key=lambda each: each.count("."))
-    return list(last.values())
+            if 1 < side <= min(by_side, default=side) or side in by_side:
+                by_side.setdefault(side, []).append(name)
+    stages, depth = list[str](), 0
+    for names in reversed(by_side.values()):
+        depth = max(depth, min(name.count(".") for name in names))
+        stages.insert(0, [name for name in names if name.count(".") <= depth][-1])
+    return stages
