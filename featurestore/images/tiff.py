@@ -82,10 +82,10 @@ def _samples(bands: Array, page: TiffPage) -> Samples:
     values, alpha = bands[..., 0] if count == 1 else bands[..., :count], None
     if place is not None:
         alpha = _opacity(bands[..., place], scale)
-        if kinds[place] == EXTRASAMPLE.ASSOCALPHA:
-            values = _unmultiplied(values, alpha, scale)
-        elif _is_picture(alpha) and (values[::3, ::3] != values[0, 0]).any():  # soft ink has only its alpha to show
+        if _is_picture(alpha) and (values[::3, ::3] != values[0, 0]).any():  # soft ink has only its alpha to show
             alpha = None
+        elif kinds[place] == EXTRASAMPLE.ASSOCALPHA:
+            values = _unmultiplied(values, alpha, scale)
     if page.photometric == PHOTOMETRIC.PALETTE:
         values, scale = _palette(page)[values], None
     elif page.photometric == PHOTOMETRIC.SEPARATED:
@@ -104,9 +104,9 @@ def _opacity(band: Array, scale: Span | None) -> Bytes:
 
 
 def _is_picture(band: Bytes) -> bool:
-    """Writers call any fourth band alpha, infrared too. Real alpha is even, or in part fully opaque or fully clear."""
-    seen = band[::3, ::3]
-    return bool(np.ptp(seen) and np.count_nonzero((seen == 0) | (seen == 255)) < seen.size / 20)
+    """Writers call any fourth band alpha, infrared too. Real alpha has few levels, or is in part opaque or clear."""
+    counts = np.bincount(band[::3, ::3].ravel(), minlength=256)
+    return bool(np.count_nonzero(counts) > 8 and counts[0] + counts[255] < counts.sum() / 20)
 
 
 def _unmultiplied(values: Array, alpha: Bytes, scale: Span | None) -> Array:
