@@ -63,8 +63,8 @@ class Source:
 
     def read(self, store: Store, parts: Sequence[Dataset], views: Sequence[str] = ()) -> Matrix:
         """The rows of each part in turn, then the first part's again in each view."""
-        matrix = np.empty((sum(map(len, parts)) + len(views) * len(parts[0]), self.width(store, parts[0])), np.float32)
         widths = [piece.width(store, parts[0]) for piece in self.pieces]
+        matrix = np.empty((sum(map(len, parts)) + len(views) * len(parts[0]), sum(widths)), np.float32)
         for piece, columns in zip(self.pieces, np.hsplit(matrix, np.cumsum(widths)), strict=False):
             piece._fill(columns, store, parts, views)
         return matrix
@@ -94,7 +94,8 @@ def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:
     sources, missing = [], []
     for term in terms:
         try:
-            sources.append(Source(*store.features.find(term), tuple(store.features.sets_of(term)[:-1])))
+            spec, layer = store.features.find(term)
+            sources.append(Source(spec, layer, tuple(store.features.sets_of(term)[:-1]) if layer == STAGES else ()))
         except MissingFeaturesError:
             if term.digest:
                 stored = [spec.full_name() for spec in store.features.specs() if not spec.view]

@@ -107,8 +107,9 @@ def correction(findings: Findings, winner: Winner) -> Table:
     metric, best = winner.metric, findings.results[0]
     scores = figure(metric, best.score(metric)), figure(metric, winner.corrected)
     columns = "configuration", f"{TITLES[metric]} as picked", "corrected", "95% interval", "verdict"
-    row = best.name, *scores, span(winner.corrected_interval, metric), "doubtful" if objections(findings) else "report"
-    return Table("Corrected winner", columns, [row], " ".join(objections(findings)))
+    against = objections(findings)
+    row = best.name, *scores, span(winner.corrected_interval, metric), "doubtful" if against else "report"
+    return Table("Corrected winner", columns, [row], " ".join(against))
 
 
 def class_table(result: Result) -> Table:

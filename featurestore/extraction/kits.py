@@ -15,7 +15,7 @@ from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.weights import RANDOM, OwnWeights
 from featurestore.requests import ExtractRequest, listed
-from featurestore.specs import FUNCTION, MODULE, ONNX_FILE, SURVEY, SURVEYS, Spec, stored_views
+from featurestore.specs import FUNCTION, MODULE, ONNX_FILE, SURVEYS, Spec, stored_views
 from featurestore.storage.store import Store
 
 _CHECKPOINTS = ".pt", ".pth", ".ckpt", ".bin", ".safetensors"
@@ -32,7 +32,7 @@ def check_backbones(terms: Sequence[Term]) -> None:
 
 
 def check_name(name: str) -> str:
-    taken = [SURVEY.name, *backbones.DESCRIPTORS]
+    taken = backbones.HANDCRAFTED
     if not re.fullmatch(r"\w[\w.\-]{0,63}", name, re.ASCII) or name in taken or name.lower().endswith(".onnx"):
         raise UsageError(
             f"{name!r} cannot name features. Give a --name of up to 64 letters, digits, dots, dashes and underscores, "
@@ -109,7 +109,7 @@ def _terms(request: ExtractRequest) -> list[Term]:
         raise UsageError("Say what to extract, such as: --backbone efficientnet_b0")
     sized = [each for term in terms for each in _sized(term, _sizes(request))]
     layers: list[str | None] = [*listed(request.layer)] or [None]
-    is_open = {term: not term.layer and term.name not in (SURVEY.name, *backbones.DESCRIPTORS) for term in sized}
+    is_open = {term: not term.layer and term.name not in backbones.HANDCRAFTED for term in sized}
     return [replace(term, layer=layer) for term in sized for layer in (layers if is_open[term] else [term.layer])]
 
 
@@ -147,7 +147,7 @@ def _sized(term: Term, sizes: Sequence[int]) -> list[Term]:
 
 
 def _check_options(request: ExtractRequest, terms: Sequence[Term], choices: backbones.Choices) -> None:
-    others = {term.name for term in terms} - {SURVEY.name, *backbones.DESCRIPTORS}
+    others = {term.name for term in terms} - set(backbones.HANDCRAFTED)
     if request.precision not in (None, "float32") and not others:
         raise UsageError("--precision applies to networks, and --backbone names none. Leave it out.")
     if (request.mean or request.std) and (not others or FUNCTION in others):

@@ -21,6 +21,8 @@ from featurestore.extractors.survey import SURVEYORS
 from featurestore.specs import FUNCTION, IMPORTED, SURVEY, SURVEYS, Spec
 
 DESCRIPTORS: dict[str, type[Extractor]] = {"lbp": Lbp, "hog": Hog, "pixels": Pixels}
+HANDCRAFTED = (SURVEY.name, *DESCRIPTORS)
+"""The built-in backbones that are no networks."""
 PLUG_INS = "featurestore.extractors"
 """The group of entry points, each of which names an `Extractor`."""
 MAX_SIZE = 4096
@@ -57,7 +59,7 @@ def is_trained(name: str) -> bool:
 
 
 def unknown_backbone(term: Term) -> UsageError:
-    names = [SURVEY.name, *DESCRIPTORS, *entry_points(group=PLUG_INS).names, *Catalogue.load().names()]
+    names = [*HANDCRAFTED, *entry_points(group=PLUG_INS).names, *Catalogue.load().names()]
     return term.error(unknown("backbone", term.name, names))
 
 

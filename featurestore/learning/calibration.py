@@ -47,7 +47,8 @@ class Calibration:
             return -float(np.log(calibration(sample)[np.arange(len(truth)), truth] + 1e-12).mean())
 
         def common_to(power: float) -> Calibration:
-            return cls(_sharpness(gaps**power, as_one, accuracy, _typical(gaps**power))[0], power)
+            raised = gaps**power
+            return cls(_sharpness(raised, as_one, accuracy, _typical(raised))[0], power)
 
         common = min(map(common_to, _POWERS), key=loss)
         confidence = _means(common(sample).max(axis=1), sample.labels, classes)

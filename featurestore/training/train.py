@@ -28,7 +28,7 @@ from featurestore.feedback import progress
 from featurestore.images.revisions import REVISION
 from featurestore.machine import cache_folder, cores, in_parallel, memory
 from featurestore.requests import TrainRequest
-from featurestore.specs import SURVEY, Spec, identity_of
+from featurestore.specs import Spec, identity_of
 from featurestore.storage.store import Store
 from featurestore.tables import Share, Table, Tabular
 from featurestore.training.pixel_file import PixelFile
@@ -107,7 +107,7 @@ def train(store: Store, request: TrainRequest) -> Trained:
 
 def _regime(request: TrainRequest) -> tuple[Network, Regime]:
     term, *others = parse_terms(request.network)
-    if others or term.layer or term.digest or term.name in (SURVEY.name, *backbones.DESCRIPTORS):
+    if others or term.layer or term.digest or term.name in backbones.HANDCRAFTED:
         raise UsageError(f"train takes one network, such as rescnn or resnet50@128, not {request.network!r}.")
     if (card := Catalogue.load().card(term.name)) is None:
         raise backbones.unknown_backbone(term)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -54,8 +55,8 @@ class Copies:
                 f"Copies could not be looked for, as there are no images of {' and '.join(imageless)}. Only equal "
                 "hashes, equal vectors and the copies that an imported file named count as copies."
             ]
-        caveats, ends = [], np.cumsum(list(map(len, self.parts)))
-        for part, rows in zip(self.parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True):
+        caveats = []
+        for part, rows, is_partly_matched in zip(self.parts, self._rows, self._partly_matched, strict=True):
             if count := self.unsketched[rows].sum():
                 caveats.append(
                     f"Cropped, turned and shifted copies of {counted(count, 'image')} of {part.name!r} were not looked "
@@ -67,7 +68,7 @@ class Copies:
                     "template's forms do. Only all but identical ones among them count as copies. If some are altered "
                     "copies of others, name their source with --pattern."
                 )
-            if _is_partly_matched(part, self.groups[rows]):
+            if is_partly_matched:
                 caveats.append(
                     f"{part.name!r} is full of altered copies, yet many of its images were matched with none. Their "
                     "copies may be altered past recognition. Use the originals, or name their source with --pattern."
@@ -79,13 +80,21 @@ class Copies:
         if lack_images(*self.parts):
             return ["with no images, copies could not be looked for"]
         unnamed = stacked(self.parts, "group") == ""
-        groups = np.split(self.groups, np.cumsum(list(map(len, self.parts)))[:-1])
         found = {
             "cropped and turned copies were not looked for": self.unsketched.any(),
             "copies could not be told from other images of the same scene": (self.of_one_scene & unnamed).any(),
-            "some augmented copies were probably missed": any(map(_is_partly_matched, self.parts, groups)),
+            "some augmented copies were probably missed": any(self._partly_matched),
         }
         return [clause for clause, holds in found.items() if holds]
+
+    @property
+    def _rows(self) -> list[Indices]:
+        """Each part's places among the stacked rows."""
+        return np.split(np.arange(len(self.groups)), np.cumsum(list(map(len, self.parts)))[:-1])
+
+    @cached_property
+    def _partly_matched(self) -> list[bool]:
+        return [_is_partly_matched(part, self.groups[rows]) for part, rows in zip(self.parts, self._rows, strict=True)]
 
 
 def identical_files(store: Store, parts: Sequence[Dataset]) -> Indices:

@@ -7,7 +7,7 @@ import numpy as np
 from featurestore.arrays import Indices, Texts
 from featurestore.cohorts.copies.pairs import as_pairs
 from featurestore.cohorts.links import merge
-from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.storage.hashes import packed, unpacked
 from featurestore.storage.searches import Search
 
@@ -23,7 +23,7 @@ def lack_images(*datasets: Dataset) -> bool:
 
 def known_copies(parts: Sequence[Dataset]) -> Search:
     """What a search is known to find, from the rows' hashes and their COPY_OF."""
-    hashes = np.concatenate([part["hash"] for part in parts])
+    hashes = stacked(parts, "hash")
     told = np.concatenate([part.columns.get(COPY_OF, np.full(len(part), "", object)) for part in parts])
     linked = (told != "") & (told != BLANK)
     images, places = np.unique(np.concatenate([hashes, told[linked]]), return_inverse=True)
