@@ -1,0 +1,79 @@
+"""Columns of text as numbers, and numbers as bins."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from featurestore.arrays import Mask, Texts, Vector
+from featurestore.datasets.dataset import Dataset
+from featurestore.errors import DataError, UsageError
+
+_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_UNKNOWN = re.compile(r"|#?n/?a|nan|null|unknown|missing|[-?.]", re.IGNORECASE)
+_MOST_UNBINNED = 12
+
+
+def number_in(text: str) -> float:
+    """NaN for anything but a number, which may have a decimal comma."""
+    return float(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else np.nan
+
+
+def are_unknown(cells: Texts) -> Mask:
+    """Blank cells, and those that say `NA`, `NaN`, `?` or the like."""
+    unknown = set(filter(_UNKNOWN.fullmatch, set(cells)))
+    return np.array([cell in unknown for cell in cells], bool)
+
+
+def holds_numbers(cells: Texts) -> bool:
+    """Whether most kinds of known cell are numbers."""
+    kinds = set(cells[~are_unknown(cells)])
+    return 2 * sum(map(bool, map(_NUMBER.fullmatch, kinds))) > len(kinds)
+
+
+def numbers_of(cells: Texts, column: str) -> Vector:
+    """NaN for an unknown cell. So is -1 in a column with no other negative number, where tables use it for a gap."""
+    numbers = {cell: number_in(cell) for cell in set(cells)}
+    if strays := sorted(cell for cell, number in numbers.items() if np.isnan(number) and not _UNKNOWN.fullmatch(cell)):
+        raise DataError(
+            f"{column!r} must hold numbers, but has {strays[0]!r}. Write a number there or leave the cell blank, "
+            "and add the table again."
+        )
+    if (commas := sorted(cell for cell in numbers if "," in cell)) and all(map(_GROUPED.fullmatch, commas)):
+        raise DataError(
+            f"The comma in {commas[0]!r} of {column!r} could mark thousands or decimals. Write the numbers with "
+            "a decimal point and no commas, and add the table again."
+        )
+    values = np.array([numbers[cell] for cell in cells], float)
+    return values if (values[values < 0] != -1).any() else np.where(values == -1, np.nan, values)
+
+
+def categories(dataset: Dataset, column: str, quarters: bool = False) -> tuple[Texts, list[str]]:
+    """A column's cells, and its kinds of cell in order. `age:40:60` stands for the bins of `age` with those edges.
+
+    With `quarters`, a column of many numbers is cut at its quartiles.
+    """
+    name, edges = binned_column(dataset, column)
+    cells = dataset[name]
+    if not edges and not (quarters and holds_numbers(cells) and len(set(cells)) > _MOST_UNBINNED):
+        return cells, sorted(set(cells))
+    values = numbers_of(cells, name)
+    edges = edges or sorted(set(np.nanquantile(values, (0.25, 0.5, 0.75), method="higher").tolist()))
+    kinds = [
+        f"under {edges[0]:g}",
+        *(f"{a:g} to under {b:g}" for a, b in pairwise(edges)),
+        f"{edges[-1]:g} and over",
+        "",
+    ]
+    places = np.where(np.isnan(values), len(edges) + 1, np.digitize(values, edges))
+    return np.array(kinds, object)[places], [kinds[place] for place in np.unique(places)]
+
+
+def binned_column(dataset: Dataset, column: str) -> tuple[str, list[float]]:
+    """The column that a text names, and the edges that follow its name."""
+    name, *texts = [column] if column in dataset.columns else column.split(":")
+    edges = [number_in(text.strip()) for text in texts]
+    if np.isnan(edges).any() or edges != sorted(set(edges)):
+        raise UsageError(f"Bins are written as a column and rising edges, such as age:40:60; not {column!r}.")
+    return name, edges
