@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from featurestore.arrays import Array, Mask, Matrix
 from featurestore.errors import UsageError
 from featurestore.learning import registry
-from featurestore.learning.classifiers import elm, kelm, knn, lda, logreg, nb, svm, tree
-from featurestore.learning.learner import Classifier, Guard, Prediction, Rows, Solution, Training, softmax
+from featurestore.learning.classifiers import elm, kelm, knn, lda, logreg, nb, ridge, svm, tree
+from featurestore.learning.learner import Classifier, Guard, Rows, Solution, Training
 from featurestore.learning.selectors import anova, nca, pca, relieff
-from featurestore.learning.statistics import Block, Target
+from featurestore.learning.statistics import Block
+from featurestore.learning.targets import Classes, Prediction, softmax
 
 _FLOATS = [np.float64, np.float32]
 
@@ -39,7 +40,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         guard = Guard.of_independent(len(X))
         if groups is not None:
             guard = replace(guard, groups=np.unique(groups, return_inverse=True)[1])
-        return replace(self, **values), classes, Training([Block(X)], Target(labels), guard)
+        return replace(self, **values), classes, Training([Block(X)], Classes(labels), guard)
 
     def _rows(self, X: Any) -> Matrix:
         check_is_fitted(self)
@@ -296,6 +297,28 @@ class LogisticRegression(_Logits, logreg.LogisticRegression):
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
     >>> fs.estimators.LogisticRegression().fit(X, y).score(X, y) > 0.9
+    True
+    """
+
+
+class Ridge(_Margins, ridge.Ridge):
+    """Ridge regression on targets of ±1.
+
+    Parameters
+    ----------
+    penalty
+        The cost of squared weights; by default the one that predicts each of `fit`'s groups best from the others.
+    balanced
+        Whether to weight the classes equally, whatever their sizes.
+    scale
+        `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
+
+    Examples
+    --------
+    >>> import featurestore as fs
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> fs.estimators.Ridge().fit(X, y).score(X, y) > 0.8
     True
     """
 

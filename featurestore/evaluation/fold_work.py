@@ -15,7 +15,8 @@ from featurestore.errors import DataError, FstoreError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.learning.learner import Classifier, Guard, Kept, Rows, Selector, Training
 from featurestore.learning.sharing import Sharing, shared
-from featurestore.learning.statistics import Block, Design, Target, side_by_side
+from featurestore.learning.statistics import Block, Design, side_by_side
+from featurestore.learning.targets import Classes
 from featurestore.requests import EvaluateRequest
 from featurestore.specs import stored_views
 
@@ -75,7 +76,7 @@ class Columns:
 class FoldWork(Sharing):
     def __init__(self, cut: Cut, matrices: Mapping[int, Matrix]) -> None:
         super().__init__()
-        self.cut, self.target = cut, Target(cut.labels)
+        self.cut, self.target = cut, Classes(cut.labels)
         self.stored = {
             group: Columns(
                 Block(matrix, cut.train),
@@ -112,7 +113,7 @@ class FoldWork(Sharing):
             raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
         kept = np.vstack([each.origin if each.selected else each.origin[:0] for each in columns])
         return Outcome(
-            *prediction.among(self.target.classes, self.cut.classes),
+            *prediction.among(self.target.learnt, self.cut.classes),
             time.perf_counter() - start + sum(each.seconds for each in columns),
             sum(len(each.origin) for each in columns),
             kept[kept[:, 0] >= 0],

@@ -19,7 +19,7 @@ from featurestore.evaluation.sweep import Sweep
 from featurestore.evaluation.trained_folds import rehearsed_folds
 from featurestore.evaluation.trial import Trial
 from featurestore.learning.calibration import Calibration
-from featurestore.learning.learner import Prediction
+from featurestore.learning.targets import Prediction
 from featurestore.specs import stored_views
 from featurestore.storage.store import Store
 

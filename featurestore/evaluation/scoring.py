@@ -88,7 +88,7 @@ def score(
     sliced = {value: _slice_scores(part, seed) for value, part in (slices or {}).items()}
     best, results = bootstrap.resampled(metric, tally.answers(metric, order[0])), list[Result]()
     for place in order:
-        measured = [name for name in metrics.METRICS if points[place][name] is not None]
+        measured = [name for name in (*metrics.FROM_COUNTS, "auc") if points[place][name] is not None]
         resampled = {name: bootstrap.resampled(name, tally.answers(name, place)) for name in measured}
         intervals = {name: interval(name, resampled[name], points[place][name]) for name in measured}
         behind = difference(best, resampled[metric]) if results else (0.0, 0.0)

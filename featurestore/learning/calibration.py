@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.learner import Prediction, softmax
+from featurestore.learning.targets import Prediction, softmax
 
 _POWERS = (1.0, 0.5, 0.25)
 """1 is temperature scaling. The others tame the few huge leads of a classifier such as naive Bayes."""

@@ -3,18 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Meta
 
 from featurestore.arrays import Indices, Mask, Matrix, Vector
 from featurestore.errors import DataError
-from featurestore.learning import metrics
 from featurestore.learning.partition import inner_tests
 from featurestore.learning.sharing import Sharing, shared
-from featurestore.learning.statistics import Block, Design, Scaling, Target
+from featurestore.learning.statistics import Block, Design, Scaler, Scaling, scaled, times
+from featurestore.learning.targets import Classes, Piece, Prediction, Target, Ticks, highest
 
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e30)]
@@ -22,18 +21,6 @@ Seed: TypeAlias = Annotated[int, Meta(ge=0, lt=2**32)]
 
 BATCH_CELLS = 2**26
 """The most entries in a matrix between rows to classify and training rows."""
-
-
-class Prediction(NamedTuple):
-    labels: Indices
-    scores: Matrix
-    """(m, classes), higher for likelier classes: logits, margins or shares of a vote."""
-
-    def among(self, learnt: Indices, classes: int) -> "Prediction":
-        """The same over all `classes`, of which it knows those at the places `learnt`. The others score -inf."""
-        scores = np.full((len(self.labels), classes), -np.inf)
-        scores[:, learnt] = self.scores
-        return Prediction(learnt[self.labels], scores)
 
 
 class Rows(Sharing, tuple[Block, ...]):
@@ -57,6 +44,19 @@ class Rows(Sharing, tuple[Block, ...]):
 
 
 Solution: TypeAlias = Callable[[Rows], Prediction]
+"""A frozen dataclass of arrays, so that a model file can hold it. It keeps no training row unless its method must."""
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """Scores Q W + b, from W (p, k) and b (k,)."""
+
+    scalers: tuple[Scaler, ...]
+    weights: Matrix
+    bias: Vector
+
+    def __call__(self, test: Rows) -> Prediction:
+        return highest(times(scaled(test, self.scalers), self.weights) + self.bias)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,22 @@ class Model:
     batch: int
     settled: "Classifier"
     """A classifier that gives this model with no choosing: a tuning's winner, or a vote of the chosen members."""
+
+
+@dataclass(frozen=True, eq=False)
+class EachFinding:
+    """Models of some findings each. One that could not be learnt scores 0."""
+
+    models: tuple[Model, ...]
+    findings: tuple[tuple[int, ...], ...]
+    width: int
+
+    def __call__(self, test: Rows) -> Prediction:
+        scores = np.zeros((len(test[0].index), self.width))
+        for model, findings in zip(self.models, self.findings, strict=True):
+            own = test.predicted(model).scores
+            scores[:, findings] = own if own.shape[1] == len(findings) else np.diff(own)
+        return highest(scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,26 +104,15 @@ class Guard:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    truths: Sequence[Indices]
+    target: Target
+    tests: Sequence[Indices]
     predictions: list[list[Prediction]]
     """By inner fold and classifier."""
     metric: str
 
     def merit(self, candidate: Callable[[list[Prediction]], Prediction]) -> float:
         """The score of a candidate that makes its prediction from the classifiers', fold by fold."""
-        made = list(map(candidate, self.predictions))
-        if self.metric == "auc":
-            return sum(map(_area, self.truths, made))
-        truth, labels = np.concatenate(self.truths), np.concatenate([each.labels for each in made])
-        counts = metrics.Counts.of(truth, labels, made[0].scores.shape[1], np.zeros_like(truth))
-        return float(metrics.FROM_COUNTS[self.metric](counts)[0])
-
-
-def _area(truth: Indices, prediction: Prediction) -> float:
-    """The AUC of one fold. Scores compare between rows only as probabilities, which must not saturate."""
-    gaps = prediction.scores - prediction.scores.max(axis=1, keepdims=True)
-    ranking = metrics.Ranking.of(truth, softmax(gaps / (gaps[np.isfinite(gaps)].std() or 1)), np.zeros_like(truth))
-    return fmean(ranking.areas.values() or [0.5])
+        return self.target.merit(self.metric, self.tests, list(map(candidate, self.predictions)))
 
 
 class Training(Sharing):
@@ -122,27 +127,42 @@ class Training(Sharing):
 
     @shared
     def model(self, classifier: "Classifier") -> Model:
-        if len(self.target.classes) < 2:
+        target = self.target
+        if isinstance(target, Classes) and len(target.learnt) < 2:
             raise DataError("The training rows have one class; a classifier needs two or more.")
+        if not isinstance(target, Ticks) or classifier.chooses:
+            return self._model(classifier, classifier.learn(self))
+        pieces = target.pieces(classifier.learns(Ticks))
+        models = tuple(self._of_piece(piece, classifier) for piece in pieces)
+        findings = tuple(tuple(piece.findings) for piece in pieces)
+        return self._model(classifier, EachFinding(models, findings, len(target.learnt)))
+
+    def _model(self, classifier: "Classifier", solution: Solution) -> Model:
         width = max(len(self.target.labels), sum(block.values.shape[1] for block in self.blocks))
-        solution = classifier.learn(self)
         return Model(solution, max(BATCH_CELLS // width, 256), getattr(solution, "settled", classifier))
+
+    def _of_piece(self, piece: Piece, classifier: "Classifier") -> Model:
+        _, rows, target = piece
+        own = Training(self.blocks, target, self.guard) if rows is None else self._take(rows, target)
+        return self._model(classifier, classifier.learn(own))
+
+    def _take(self, rows: Indices, target: Target) -> "Training":
+        return Training([block.take(rows) for block in self.blocks], target, self.guard.take(rows))
 
     def validate(self, classifiers: Sequence["Classifier"], folds: int) -> "Validation":
         """The classifiers' predictions on up to `folds` grouped inner folds."""
-        labels, truths, predictions = self.target.labels, [], []
+        tests, predictions, width = [], [], len(self.target.learnt)
         for train, held in self._inner_folds(folds):
-            inner = Training([b.take(train) for b in self.blocks], Target(labels[train]), self.guard.take(train))
-            test, classes = Rows(self.blocks).take(held), len(self.target.classes)
-            truths.append(labels[held])
-            predictions.append(
-                [test.predicted(inner.model(c)).among(inner.target.classes, classes) for c in classifiers]
-            )
-        if not truths:
+            inner, test = self._take(train, self.target.take(train)), Rows(self.blocks).take(held)
+            tests.append(held)
+            predictions.append([test.predicted(inner.model(c)).among(inner.target.learnt, width) for c in classifiers])
+        if not tests:
             raise DataError("There are too few training rows to set some aside and choose between settings.")
         # A user who asks for balanced classes wants the choice that serves them.
         balanced = self.guard.metric == "accuracy" and all(getattr(each, "balanced", False) for each in classifiers)
-        return Validation(truths, predictions, "balanced_accuracy" if balanced else self.guard.metric)
+        metric = "balanced_accuracy" if balanced else self.guard.metric
+        is_one_finding = isinstance(self.target, Classes) and metric == "average_precision"
+        return Validation(self.target, tests, predictions, "auc" if is_one_finding else metric)
 
     def _inner_folds(self, count: int) -> Iterator[tuple[Indices, Indices]]:
         labels, guard = self.target.labels, self.guard
@@ -176,28 +196,23 @@ class Learner:
 
 @dataclass(unsafe_hash=True, kw_only=True)
 class Classifier(Learner, ABC):
+    """What `--clf` names. Some learn numbers too."""
+
+    targets: ClassVar[tuple[type[Target], ...]] = (Classes,)
+    """What `learn` takes. Where it takes classes and no ticks, it is given one finding at a time."""
+    chooses: ClassVar[bool] = False
+    """Whether it only chooses between others, which it then does once for all findings."""
+
+    def learns(self, kind: type[Target]) -> bool:
+        """Balancing weights the rows by their classes, which differ from finding to finding."""
+        return kind in self.targets and (kind is Classes or not getattr(self, "balanced", False))
+
     @abstractmethod
     def learn(self, training: Training) -> Solution:
-        """A picklable function that classifies rows."""
+        """The function that scores new rows."""
 
 
-def highest(scores: Matrix) -> Prediction:
-    """The class with the highest score; a tie goes to the lowest class."""
-    return Prediction(scores.argmax(axis=1), scores)
-
-
-def softmax(logits: Matrix) -> Matrix:
-    """Probabilities (m, classes)."""
-    odds: Matrix = np.exp(logits - logits.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
-
-
-def linear_prediction(design: Design, weights: Matrix, bias: Matrix, test: Rows) -> Prediction:
-    return highest(design.queries_times(test, weights) + bias)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kept:
     """Some of the columns, the weightiest first."""
 
@@ -208,7 +223,7 @@ class Kept:
         return rows.take(self.columns, axis=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Projected:
     """New columns (X - shift) B."""
 

@@ -1,33 +1,77 @@
-"""Solving a positive definite system while other threads run."""
+"""Factoring symmetric matrices while other threads run. Each is read from its upper triangle, and overwritten."""
 
 import ctypes
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy import LowLevelCallable
-from scipy.linalg import cython_lapack
 
-from featurestore.arrays import Matrix
+from featurestore.arrays import Array, Matrix, Vector
 
 
 def solve_positive(matrix: Matrix, targets: Matrix) -> Matrix:
-    """A⁻¹ T, from the upper triangle of a positive definite A (n, n), which is overwritten, and T (n, k)."""
-    matrix, solution = np.ascontiguousarray(matrix), np.array(targets, matrix.dtype, order="F")
-    status = ctypes.c_int()
-    n, k = (ctypes.byref(ctypes.c_int(size)) for size in solution.shape)
-    posv = _lapack("sposv" if matrix.dtype == np.float32 else "dposv")
-    # Our upper triangle is Fortran's lower one.
-    posv(b"L", n, k, matrix.ctypes.data, n, solution.ctypes.data, n, ctypes.byref(status))
-    if status.value:
-        raise np.linalg.LinAlgError("the system is singular at this precision; regularise it more")
+    """A⁻¹ T, from a positive definite A (n, n) and T (n, k)."""
+    return solver(matrix)(targets)
+
+
+def solver(matrix: Matrix) -> Callable[[Matrix], Matrix]:
+    """The function from T (n, k) to A⁻¹ T, for a positive definite A (n, n)."""
+    factor, n = np.ascontiguousarray(matrix), len(matrix)
+    _call("potrf", factor, _UPPER, n, factor, n)
+
+    def solve(targets: Matrix) -> Matrix:
+        solution = np.array(targets, factor.dtype, order="F")
+        _call("potrs", factor, _UPPER, n, solution.shape[1], factor, n, solution, n)
+        return solution
+
+    return solve
+
+
+def solve_ridged(matrix: Matrix, ridges: Vector, targets: Matrix) -> Matrix:
+    """(A + ridges_j I)⁻¹ T_j for each column j, by one factoring. It is quick where the ridges (k,) are alike."""
+    matrix[np.diag_indices(len(matrix))] += ridges.max()
+    solve, excess = solver(matrix), ridges.max() - ridges
+    solution = step = solve(targets)
+    for _ in range(1000 if excess.any() else 0):
+        solution = solution + (step := solve(step * excess))
+        if (np.abs(step).max(axis=0) <= 1e-5 * np.abs(solution).max(axis=0)).all():
+            break
     return solution
 
 
+def spectrum(matrix: Matrix) -> tuple[Vector, Matrix]:
+    """The eigenvalues (n,) of a semidefinite matrix, and its eigenvectors as rows, in the matrix's own precision."""
+    axes, n = np.ascontiguousarray(matrix), len(matrix)
+    values, work = np.empty(n, axes.dtype), np.empty(2 * n * n + 200 * n + 1, axes.dtype)
+    whole_work = np.empty(5 * n + 3, np.intc)
+    _call("syevd", axes, b"V", _UPPER, n, axes, n, values, work, len(work), whole_work, len(whole_work))
+    return np.maximum(values, 0), axes
+
+
+_UPPER = b"L"
+"""Our upper triangle is Fortran's lower one."""
+
+
+def _call(name: str, like: Matrix, *arguments: bytes | int | Array) -> None:
+    def pointer(each: bytes | int | Array) -> object:
+        if isinstance(each, np.ndarray):
+            return each.ctypes.data
+        return each if isinstance(each, bytes) else ctypes.byref(ctypes.c_int(each))
+
+    status = ctypes.c_int()
+    routine = _lapack(("s" if like.dtype == np.float32 else "d") + name, len(arguments) + 1)
+    routine(*map(pointer, arguments), ctypes.byref(status))
+    if status.value:
+        raise np.linalg.LinAlgError("the system is singular at this precision; regularise it more")
+
+
 @cache
-def _lapack(name: str) -> Callable[..., None]:
+def _lapack(name: str, arguments: int) -> Callable[..., None]:
     """SciPy's own wrappers hold the interpreter lock, which would make folds take turns. ctypes lets it go."""
+    from scipy import LowLevelCallable
+    from scipy.linalg import cython_lapack
+
     routine = LowLevelCallable.from_cython(cython_lapack, name)
     unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     address = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(routine.function, routine.signature.encode())
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(address)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)

@@ -8,6 +8,42 @@ import numpy as np
 from featurestore.arrays import Array, Indices, Mask, Matrix, Vector
 
 
+class Metric(NamedTuple):
+    title: str
+    is_share: bool = False
+    """Whether people read it as a percentage."""
+    lowest: float = 0.0
+    highest: float = 1.0
+    sign: int = 1
+    """-1 where less is better."""
+
+
+METRICS = {
+    "accuracy": Metric("accuracy", True),
+    "balanced_accuracy": Metric("balanced accuracy", True),
+    "macro_f1": Metric("macro F1", True),
+    "g_mean": Metric("G-mean", True),
+    "mcc": Metric("MCC", lowest=-1),
+    "auc": Metric("AUC"),
+    "average_precision": Metric("average precision"),
+    "sensitivity": Metric("sensitivity", True),
+    "specificity": Metric("specificity", True),
+    "precision": Metric("precision", True),
+    "f1": Metric("F1", True),
+    "prevalence": Metric("prevalence", True),
+    "ppv": Metric("PPV", True),
+    "npv": Metric("NPV", True),
+    "brier": Metric("Brier score", sign=-1),
+    "calibration_slope": Metric("calibration slope", lowest=-np.inf, highest=np.inf),
+    "mae": Metric("MAE", highest=np.inf, sign=-1),
+    "rmse": Metric("RMSE", highest=np.inf, sign=-1),
+    "r2": Metric("R²", lowest=-np.inf),
+    "pearson": Metric("Pearson's r", lowest=-1),
+    "spearman": Metric("Spearman's r", lowest=-1),
+    "kappa": Metric("weighted kappa", lowest=-1),
+}
+
+
 class Counts(NamedTuple):
     hits: Array
     predicted: Array
@@ -55,7 +91,6 @@ def mcc(counts: Counts) -> Array:
 FROM_COUNTS: dict[str, Callable[[Counts], Array]] = {
     each.__name__: each for each in (accuracy, balanced_accuracy, macro_f1, g_mean, mcc)
 }
-METRICS = (*FROM_COUNTS, "auc")
 
 
 def per_class(counts: Counts) -> dict[str, Array]:
@@ -100,7 +135,7 @@ class Ranking(NamedTuple):
             rows = np.flatnonzero(folds == fold)
             for label in np.flatnonzero(sizes[fold]):
                 positive = labels[rows] == label
-                ordered = _in_order(positive, scores[rows, label])
+                ordered = in_order(positive, scores[rows, label])
                 wins[label] += ordered[positive].sum()
                 shares[rows] += ordered / pairs[label]
         areas = _ratio(wins, pairs)
@@ -126,12 +161,85 @@ def roc(positive: Mask, scores: Vector, folds: Indices) -> tuple[Vector, Vector]
     return np.r_[0, grid], np.r_[0, np.average(curves, axis=0, weights=pairs)]
 
 
+def area(positive: Mask, scores: Vector) -> float:
+    """The AUC of one model's scores."""
+    return float(in_order(positive, scores)[positive].mean() / (~positive).sum())
+
+
+def average_precision(positive: Mask, scores: Vector) -> float:
+    """The mean, over the positive rows, of the precision among all that score as high."""
+    levels = np.sort(-scores[positive])
+    return float(np.mean(levels.searchsorted(levels, "right") / np.sort(-scores).searchsorted(levels, "right")))
+
+
+class Sums(NamedTuple):
+    """Over rows with a true number t and a predicted one p. Each has any one shape."""
+
+    rows: Array
+    true: Array
+    predicted: Array
+    true_squares: Array
+    predicted_squares: Array
+    misses: Array
+    """|t - p|"""
+    squared_misses: Array
+
+
+def terms(metric: str, true: Vector, predicted: Vector) -> Matrix:
+    """Each row's part (n, 7) in the `Sums` that give a metric: of ranks for Spearman's r, and of grades for kappa."""
+    if metric == "spearman":
+        true, predicted = _ranks(true), _ranks(predicted)
+    elif metric == "kappa":
+        predicted = np.clip(predicted.round(), true.min(), true.max())
+    t, p = true - true.mean(), predicted - true.mean()
+    return np.column_stack([np.ones(len(t)), t, p, t**2, p**2, np.abs(t - p), (t - p) ** 2])
+
+
+def _ranks(values: Vector) -> Vector:
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2
+
+
+def _scatters(sums: Sums) -> tuple[Array, Array, Array]:
+    """About their means: Σ t², Σ p² and Σ t p."""
+    t, p = (_ratio(each, np.sqrt(sums.rows)) for each in (sums.true, sums.predicted))
+    products = (sums.true_squares + sums.predicted_squares - sums.squared_misses) / 2
+    return sums.true_squares - t**2, sums.predicted_squares - p**2, products - t * p
+
+
+def _r2(sums: Sums) -> Array:
+    spread = _scatters(sums)[0]
+    return _ratio(np.where(spread > 0, spread - sums.squared_misses, 0), spread)
+
+
+def _correlation(sums: Sums) -> Array:
+    true, predicted, both = _scatters(sums)
+    varies = predicted > 1e-12 * sums.predicted_squares
+    return np.clip(_ratio(both * varies, np.sqrt(np.abs(true * predicted))), -1, 1)
+
+
+def _kappa(sums: Sums) -> Array:
+    """Cohen's, with quadratic weights."""
+    twice = 2 * _scatters(sums)[2]
+    return _ratio(twice, sums.squared_misses + twice)
+
+
+FROM_SUMS: dict[str, Callable[[Sums], Array]] = {
+    "mae": lambda sums: _ratio(sums.misses, sums.rows),
+    "rmse": lambda sums: np.sqrt(_ratio(sums.squared_misses, sums.rows)),
+    "r2": _r2,
+    "pearson": _correlation,
+    "spearman": _correlation,
+    "kappa": _kappa,
+}
+
+
 def _by_fold(labels: Indices, folds: Indices) -> Array:
     """The number of rows (folds, classes)."""
     return Counts.of(labels, labels, labels.max() + 1, folds).actual
 
 
-def _in_order(positive: Mask, scores: Vector) -> Vector:
+def in_order(positive: Mask, scores: Vector) -> Vector:
     """For each row (n,), how many of its pairs with the other side put the positive row higher. A tie is half."""
     levels = np.sort(scores[positive])
     steps = levels.searchsorted(scores) + levels.searchsorted(scores, "right")

@@ -8,7 +8,7 @@ from typing import Any
 
 from featurestore.errors import unknown
 from featurestore.expressions import Term, parse_terms
-from featurestore.learning.classifiers import argmax, elm, foreign, kelm, knn, lda, logreg, nb, svm, tree
+from featurestore.learning.classifiers import argmax, elm, foreign, kelm, knn, lda, logreg, nb, ridge, svm, tree
 from featurestore.learning.classifiers.tuned import Tuned
 from featurestore.learning.classifiers.vote import Vote
 from featurestore.learning.learner import Classifier, Selector
@@ -23,6 +23,7 @@ CLASSIFIERS: dict[str, type[Classifier]] = {
     "kelm": kelm.Kelm,
     "elm": elm.Elm,
     "logreg": logreg.LogisticRegression,
+    "ridge": ridge.Ridge,
     "argmax": argmax.Argmax,
 }
 SELECTORS: dict[str, type[Selector]] = {

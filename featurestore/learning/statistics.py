@@ -4,7 +4,8 @@ A concatenation's Gram matrix is the sum of its groups', its scatter matrix is m
 sorted columns are theirs side by side. There are n training rows, m rows to classify and p columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations_with_replacement, pairwise
 from operator import iadd
@@ -14,36 +15,58 @@ import numpy as np
 
 from featurestore.arrays import Indices, Mask, Matrix, Vector
 from featurestore.learning.sharing import Sharing, shared
+from featurestore.learning.targets import Target
 
 Scaling: TypeAlias = Literal["standard", "centre", "none"]
 
 _BAND = 8192
 
 
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """(x - shift) × gain, for the columns (p,) of one feature group."""
+
+    shift: Vector
+    gain: Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Exemplars:
+    """The scaled training rows (n, p) of one feature group, for a model that compares new rows with them."""
+
+    scaler: Scaler
+    rows: Matrix
+
+
 class Part(Sharing):
     """The scaled training rows (n, p) of one feature group. It takes `rows` over and changes them."""
 
-    def __init__(self, rows: Matrix, labels: Indices, scaling: Scaling, joint: Mask | None) -> None:
+    def __init__(self, rows: Matrix, scaling: Scaling, joint: Mask | None) -> None:
         super().__init__()
-        self.rows, self.labels = rows, labels
-        self.shift, self.gain = np.zeros(rows.shape[1], rows.dtype), np.ones(rows.shape[1], rows.dtype)
+        self.rows, shift, gain = rows, np.zeros(rows.shape[1], rows.dtype), np.ones(rows.shape[1], rows.dtype)
         if scaling != "none":
-            self.shift = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
-            rows -= self.shift
+            shift = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
+            rows -= shift
         self.variance = _mean_squares(rows)
         if scaling == "standard":
             # What rounding leaves in a constant column must not be blown up to unit variance.
-            varies = self.variance > (len(rows) * np.finfo(np.float64).eps * self.shift) ** 2
+            varies = self.variance > (len(rows) * np.finfo(np.float64).eps * shift) ** 2
             unit = self.variance.copy()
             if joint is not None and joint.any():
                 unit[joint] = unit[joint].mean()
-            self.gain[varies] = unit[varies] ** -0.5
+            gain[varies] = unit[varies] ** -0.5
             self.variance = np.divide(self.variance, unit, out=np.zeros_like(unit), where=varies)
-            rows *= self.gain
+            rows *= gain
+        self.exemplars = Exemplars(Scaler(shift, gain), rows)
 
     @shared
     def gram(self) -> Matrix:
         return self.rows @ self.rows.T
+
+    @shared
+    def squares(self, other: "Part") -> Matrix:
+        """Xᵀ X' (p, p')."""
+        return self.rows.T @ other.rows
 
     @shared
     def norms(self) -> Vector:
@@ -51,32 +74,32 @@ class Part(Sharing):
         return np.asarray(np.vecdot(self.rows, self.rows))
 
     @shared
-    def class_moments(self) -> tuple[Matrix, Matrix]:
+    def class_moments(self, target: Target) -> tuple[Matrix, Matrix]:
         """Each class's means and variances, both (classes, p)."""
         means, variances = [], []
-        for label in range(self.labels.max() + 1):
-            own = self.rows[self.labels == label]
+        for label in range(target.labels.max() + 1):
+            own = self.rows[target.labels == label]
             means.append(own.mean(axis=0, dtype=np.float64))
             own -= means[-1].astype(own.dtype)
             variances.append(_mean_squares(own))
         return np.array(means), np.array(variances)
 
-    def residuals(self, balanced: bool, chosen: slice = slice(None)) -> Matrix:
+    def residuals(self, target: Target, balanced: bool, chosen: slice = slice(None)) -> Matrix:
         """Z (n, p): rows less their class's mean, weighted so that ZᵀZ is the pooled covariance."""
-        residuals = self.class_moments()[0].astype(self.rows.dtype)[self.labels[chosen]]
+        residuals = self.class_moments(target)[0].astype(self.rows.dtype)[target.labels[chosen]]
         np.subtract(self.rows[chosen], residuals, out=residuals)
-        roots = np.sqrt(row_weights(self.labels, balanced) / len(self.rows))
+        roots = np.sqrt(target.weights(balanced) / len(self.rows))
         residuals *= roots[chosen, None].astype(residuals.dtype)
         return residuals
 
     @shared
-    def scatter(self, other: "Part", balanced: bool) -> Matrix:
+    def scatter(self, other: "Part", target: Target, balanced: bool) -> Matrix:
         """Zᵀ Z' (p, p'), summed over bands of rows so that Z is never whole."""
 
         def band(start: int) -> Matrix:
             chosen = slice(start, start + _BAND)
-            own = self.residuals(balanced, chosen)
-            return own.T @ (own if other is self else other.residuals(balanced, chosen))
+            own = self.residuals(target, balanced, chosen)
+            return own.T @ (own if other is self else other.residuals(target, balanced, chosen))
 
         return reduce(iadd, map(band, range(0, len(self.rows), _BAND)))
 
@@ -89,8 +112,8 @@ class Part(Sharing):
         return order
 
     @shared
-    def notebook(self, owner: object) -> dict[Any, Any]:
-        """A place for a learner's own findings about this group."""
+    def notebook(self, *owner: object) -> dict[Any, Any]:
+        """A place for what a learner has found out about this group."""
         return {}
 
 
@@ -112,35 +135,29 @@ class Block(Sharing):
         return Block(self.values, self.index[rows], self.joint)
 
     @shared
-    def part(self, target: "Target", scaling: Scaling) -> Part:
-        return Part(self.copy(), target.labels, scaling, self.joint)
+    def part(self, scaling: Scaling) -> Part:
+        return Part(self.copy(), scaling, self.joint)
 
     @shared
-    def scaled_like(self, part: Part) -> Matrix:
-        rows = self.copy().astype(part.rows.dtype, copy=False)
-        rows -= part.shift
-        rows *= part.gain
+    def scaled(self, scaler: Scaler) -> Matrix:
+        rows = self.copy().astype(scaler.shift.dtype, copy=False)
+        rows -= scaler.shift
+        rows *= scaler.gain
         return rows
 
     @shared
-    def products(self, part: Part) -> Matrix:
-        return self.scaled_like(part) @ part.rows.T
-
-
-class Target(Sharing):
-    """The labels of the training rows, as places 0, 1, ... in the `classes` that occur among them."""
-
-    def __init__(self, labels: Indices) -> None:
-        super().__init__()
-        self.classes, self.labels = np.unique(labels, return_inverse=True)
+    def products(self, exemplars: Exemplars) -> Matrix:
+        return self.scaled(exemplars.scaler) @ exemplars.rows.T
 
 
 class Design:
     """The scaled training rows of a concatenation, with its statistics."""
 
     def __init__(self, blocks: Sequence[Block], target: Target, scaling: Scaling) -> None:
-        self.parts = [block.part(target, scaling) for block in blocks]
-        self.labels, self.classes = target.labels, len(target.classes)
+        self.parts = [block.part(scaling) for block in blocks]
+        self.exemplars = tuple(part.exemplars for part in self.parts)
+        self.scalers = tuple(each.scaler for each in self.exemplars)
+        self.target, self.labels, self.classes = target, target.labels, int(target.labels.max()) + 1
         edges = np.cumsum([0, *(part.rows.shape[1] for part in self.parts)]).tolist()
         self.columns = [slice(*edge) for edge in pairwise(edges)]
         self.n, self.p, self.dtype = len(self.labels), edges[-1], self.parts[0].rows.dtype
@@ -150,62 +167,60 @@ class Design:
 
     def times(self, weights: Matrix) -> Matrix:
         """X W, for W (p, k)."""
-        return self._times([part.rows for part in self.parts], weights)
+        return times([part.rows for part in self.parts], weights)
 
     def transposed_times(self, weights: Matrix) -> Matrix:
         """Xᵀ W, for W (n, k)."""
         return np.hstack([weights.T.astype(self.dtype) @ part.rows for part in self.parts]).T
 
-    def gram(self) -> Matrix:
-        """X Xᵀ (n, n), as a new float64 array."""
-        return _total([part.gram() for part in self.parts], np.float64)
+    def gram(self, dtype: Any = np.float64) -> Matrix:
+        """X Xᵀ (n, n), as a new array."""
+        return _total([part.gram() for part in self.parts], dtype)
 
     def norms(self) -> Vector:
         return _total([part.norms() for part in self.parts], self.dtype)
 
+    def variances(self) -> Vector:
+        return np.concatenate([part.variance for part in self.parts])
+
     def class_moments(self) -> tuple[Matrix, Matrix]:
-        means, variances = zip(*(part.class_moments() for part in self.parts), strict=True)
+        means, variances = zip(*(part.class_moments(self.target) for part in self.parts), strict=True)
         return np.hstack(means), np.hstack(variances)
+
+    def squares(self) -> Matrix:
+        """The upper triangle of Xᵀ X (p, p), as a new array."""
+        return self._upper(Part.squares)
 
     def scatter(self, balanced: bool) -> Matrix:
         """The upper triangle of the pooled covariance (p, p), as a new array."""
-        scatter = np.zeros((self.p, self.p), self.dtype)
+        return self._upper(lambda a, b: a.scatter(b, self.target, balanced))
+
+    def _upper(self, between: Callable[[Part, Part], Matrix]) -> Matrix:
+        whole = np.zeros((self.p, self.p), self.dtype)
         for (a, rows), (b, columns) in combinations_with_replacement(zip(self.parts, self.columns, strict=True), 2):
-            scatter[rows, columns] = a.scatter(b, balanced)
-        return scatter
-
-    def queries(self, test: Sequence[Block]) -> Matrix:
-        """Q (m, p): the rows to classify, scaled as the training rows were."""
-        return side_by_side(self._scaled(test))
-
-    def queries_times(self, test: Sequence[Block], weights: Matrix) -> Matrix:
-        """Q W, for W (p, k)."""
-        return self._times(self._scaled(test), weights)
-
-    def products(self, test: Sequence[Block]) -> Matrix:
-        """Q Xᵀ (m, n), as a new array."""
-        return _total([block.products(part) for block, part in zip(test, self.parts, strict=True)], self.dtype)
-
-    def _scaled(self, test: Sequence[Block]) -> list[Matrix]:
-        return [block.scaled_like(part) for block, part in zip(test, self.parts, strict=True)]
-
-    def _times(self, pieces: list[Matrix], weights: Matrix) -> Matrix:
-        weights = weights.astype(self.dtype)
-        return _total([piece @ weights[at] for piece, at in zip(pieces, self.columns, strict=True)], np.float64)
+            whole[rows, columns] = between(a, b)
+        return whole
 
 
-def class_weights(labels: Indices, balanced: bool) -> Vector:
-    """The weight (classes,) of one row of each class. The rows' weights average 1."""
-    counts = np.bincount(labels)
-    return len(labels) / (len(counts) * counts) if balanced else np.ones(len(counts))
+def scaled(test: Sequence[Block], scalers: Sequence[Scaler]) -> list[Matrix]:
+    """Q (m, p), group by group: the rows to classify, scaled as the training rows were."""
+    return [block.scaled(scaler) for block, scaler in zip(test, scalers, strict=True)]
 
 
-def row_weights(labels: Indices, balanced: bool) -> Vector:
-    return class_weights(labels, balanced)[labels]
+def products(test: Sequence[Block], exemplars: Sequence[Exemplars]) -> Matrix:
+    """Q Xᵀ (m, n), as a new array."""
+    return _total([block.products(own) for block, own in zip(test, exemplars, strict=True)], exemplars[0].rows.dtype)
 
 
-def log_priors(labels: Indices, balanced: bool) -> Vector:
-    return np.log(np.bincount(labels) * class_weights(labels, balanced) / len(labels))
+def squared_lengths(pieces: Sequence[Matrix]) -> Vector:
+    """Of the rows (n,) of pieces that lie side by side."""
+    return _total([np.vecdot(piece, piece) for piece in pieces], pieces[0].dtype)
+
+
+def times(pieces: Sequence[Matrix], weights: Matrix) -> Matrix:
+    """Pieces that lie side by side (n, p), times W (p, k)."""
+    bands = np.split(weights.astype(pieces[0].dtype), np.cumsum([piece.shape[1] for piece in pieces[:-1]]))
+    return _total([piece @ band for piece, band in zip(pieces, bands, strict=True)], np.float64)
 
 
 def side_by_side(pieces: Sequence[Matrix]) -> Matrix:

@@ -14,7 +14,8 @@ from featurestore.evaluation.sources import find
 from featurestore.expressions import parse_sum
 from featurestore.extraction.gaps import admit
 from featurestore.feedback import note
-from featurestore.learning.statistics import Block, Design, Target
+from featurestore.learning.statistics import Block, Design, scaled
+from featurestore.learning.targets import Classes
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
 
@@ -78,8 +79,8 @@ def similar(
     query, _ = admit(store, image, (spec for source in sources for spec in source.specs))
     for text in outdated_notes(store, [rows, query], (spec for source in sources for spec in source.specs)):
         note(text)
-    design = Design(stored, Target(np.zeros(len(rows), int)), "standard")
-    gaps = design.rows() - design.queries([Block(source.read(store, [query])) for source in sources])
+    design = Design(stored, Classes(np.zeros(len(rows), int)), "standard")
+    gaps = design.rows() - np.hstack(scaled([Block(source.read(store, [query])) for source in sources], design.scalers))
     distances = np.sqrt(np.vecdot(gaps, gaps) / design.p)
     nearest = np.argsort(distances, kind="stable")[:top]
     return Similar(

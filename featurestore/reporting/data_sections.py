@@ -15,7 +15,8 @@ from featurestore.cohorts.cohort import gather
 from featurestore.datasets.pictures import read_picture
 from featurestore.errors import UnreadableImageError
 from featurestore.learning.selectors.pca import Pca
-from featurestore.learning.statistics import Block, Design, Target, side_by_side
+from featurestore.learning.statistics import Block, Design, side_by_side
+from featurestore.learning.targets import Classes
 from featurestore.reporting import plots
 from featurestore.reporting.document import Gallery, Item
 from featurestore.reporting.subject import Subject
@@ -61,7 +62,7 @@ def feature_map(subject: Subject) -> Iterator[Item]:
     rows = _sample(subject)
     values = side_by_side([subject.sample(name, rows) for name in subject.groups])
     labels = subject.run.arrays["label"][rows]
-    points = Pca(top=2).learn(Design([Block(values)], Target(labels), "standard"))(values)
+    points = Pca(top=2).learn(Design([Block(values)], Classes(labels), "standard"))(values)
     if points.shape[1] == 2:
         title = f"Map of {subject.result.features}: {len(rows):,} images"
         yield plots.scatter(

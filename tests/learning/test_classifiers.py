@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -19,6 +21,7 @@ from featurestore import estimators as ours
 from featurestore.errors import UsageError
 from featurestore.learning import learner, registry
 from featurestore.learning.classifiers import svm
+from featurestore.learning.classifiers.tree import Node
 from featurestore.learning.classifiers.vote import majority
 
 SHAPES = {"tall": (400, 30, 3), "wide": (90, 300, 4), "two classes": (300, 40, 2)}
@@ -144,7 +147,9 @@ def test_the_tree_is_cart_where_no_splits_tie(seed, balanced):
     weights = compute_sample_weight("balanced" if balanced else None, y)
     theirs = DecisionTreeClassifier(min_samples_leaf=3, min_samples_split=10, random_state=0)
     theirs = theirs.fit(X, y, weights).tree_
-    design, nodes = ours.Tree(balanced=balanced).fit(X, y).model_.solution.args
+    tree = ours.Tree(balanced=balanced).fit(X, y).model_.solution
+    nodes = list(map(Node, tree.shares, tree.columns, tree.thresholds, tree.lefts))
+    scaled = (X - tree.scalers[0].shift) * tree.scalers[0].gain
 
     def purity(*sides):
         return sum((np.bincount(y[side], weights[side]) ** 2).sum() / weights[side].sum() for side in sides)
@@ -156,7 +161,7 @@ def test_the_tree_is_cart_where_no_splits_tie(seed, balanced):
             np.testing.assert_allclose(node.shares, theirs.value[other, 0], atol=1e-12)
             return 1
         low, reference = (
-            design.rows()[rows, node.column] <= node.threshold,
+            scaled[rows, node.column] <= node.threshold,
             X[rows, theirs.feature[other]] <= theirs.threshold[other],
         )
         if (low != reference).any():
@@ -218,6 +223,13 @@ class TestEveryClassifier:
         monkeypatch.setattr(learner, "BATCH_CELLS", 1)
         assert (ours.Expression(clf=name).fit(X, y).predict(Q) == whole).all()
 
+    def test_a_fitted_estimator_keeps_training_rows_only_if_its_method_must(self, name):
+        X, y, Q, _ = problem(6000, 30, 2)
+        fitted = ours.Expression(clf=name.replace("kelm", "kelm(kernel=linear)")).fit(X, y)
+        saved = pickle.dumps(fitted)
+        assert (len(saved) > X.nbytes / 2) == (name == "knn")
+        assert (pickle.loads(saved).predict(Q) == fitted.predict(Q)).all()
+
     def test_balancing_helps_the_rare_class(self, name):
         X, y = make_classification(1500, 8, weights=[0.9], class_sep=0.6, flip_y=0, random_state=1)
         plain, balanced = (
@@ -256,7 +268,7 @@ def test_every_learner_has_an_estimator():
         ("lda@3", "takes no size"),
         ("vote(lda,svm,best=3)", "Cannot try every 3 of 2"),
         ("sklearn.svm.Nothing", "Cannot import"),
-        ("sklearn.svm.SVR", "not a scikit-learn classifier"),
+        ("sklearn.svm.OneClassSVM", "not a scikit-learn classifier"),
         ("os.system(command=x)", "not a scikit-learn classifier"),
         ("sklearn.svm.SVC(kernal=rbf)", "Did you mean kernel"),
     ],

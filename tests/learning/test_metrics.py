@@ -62,7 +62,7 @@ def test_a_class_that_shares_no_fold_has_no_auc():
     assert metrics.Ranking.of(labels, np.eye(3)[labels], folds).areas == {0: 1, 1: 1}
 
 
-@pytest.mark.parametrize("metric", metrics.METRICS)
+@pytest.mark.parametrize("metric", [*metrics.FROM_COUNTS, "auc"])
 def test_chance_is_the_best_score_of_blind_guesses(metric):
     random = np.random.default_rng(0)
     labels, scores = random.choice(3, 30_000, p=[0.6, 0.3, 0.1]), []

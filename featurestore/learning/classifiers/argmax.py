@@ -1,12 +1,12 @@
 """A trained network's own prediction."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from featurestore.arrays import Indices
-from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training, highest
+from featurestore.learning.learner import Classifier, Rows, Solution, Training
+from featurestore.learning.targets import Prediction, highest
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -14,8 +14,12 @@ class Argmax(Classifier):
     """Learns nothing: the features are the logits of a network that was trained on these classes."""
 
     def learn(self, training: Training) -> Solution:
-        return partial(_classify, training.target.classes)
+        return Logits(training.target.learnt)
 
 
-def _classify(classes: Indices, test: Rows) -> Prediction:
-    return highest(test[0].copy()[:, classes].astype(np.float64))
+@dataclass(frozen=True, eq=False)
+class Logits:
+    columns: Indices
+
+    def __call__(self, test: Rows) -> Prediction:
+        return highest(test[0].copy()[:, self.columns].astype(np.float64))

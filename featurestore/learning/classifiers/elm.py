@@ -1,25 +1,13 @@
 """The extreme learning machine."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from featurestore.arrays import Matrix, Vector
+from featurestore.arrays import Matrix
 from featurestore.learning.classifiers.kelm import solve_ridge
-from featurestore.learning.learner import (
-    Classifier,
-    Count,
-    Positive,
-    Prediction,
-    Rows,
-    Seed,
-    Shape,
-    Solution,
-    Training,
-    highest,
-)
-from featurestore.learning.statistics import Design
+from featurestore.learning.learner import Classifier, Count, Linear, Positive, Rows, Seed, Shape, Solution, Training
+from featurestore.learning.targets import Classes, Prediction, Ticks, highest
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -31,6 +19,8 @@ class Elm(Classifier):
     seed: Seed = 0
     balanced: bool = False
 
+    targets = Classes, Ticks
+
     def memory(self, shape: Shape) -> int:
         return 16 * self.units * (shape.n + shape.p + min(shape.n, self.units))
 
@@ -40,13 +30,18 @@ class Elm(Classifier):
         # Scaled so that each unit's input has variance 1, short of where the sigmoid saturates.
         inputs = random.uniform(-1, 1, (design.p, self.units)) * (3 / (float(design.norms().mean()) or 1)) ** 0.5
         bias = random.uniform(0, 1, self.units)
-        outputs = solve_ridge(_sigmoid(design.times(inputs) + bias), design, self.c, self.balanced)
-        return partial(_classify, design, inputs, bias, outputs)
+        outputs = solve_ridge(_units(design.times(inputs) + bias), design, self.c, self.balanced)
+        return Hidden(Linear(design.scalers, inputs, bias), outputs)
 
 
-def _sigmoid(values: Matrix) -> Matrix:
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    units: Linear
+    outputs: Matrix
+
+    def __call__(self, test: Rows) -> Prediction:
+        return highest(_units(self.units(test).scores) @ self.outputs)
+
+
+def _units(values: Matrix) -> Matrix:
     return 0.5 + 0.5 * np.tanh(values / 2)
-
-
-def _classify(design: Design, inputs: Matrix, bias: Vector, outputs: Matrix, test: Rows) -> Prediction:
-    return highest(_sigmoid(design.queries_times(test, inputs) + bias) @ outputs)

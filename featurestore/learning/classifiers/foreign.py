@@ -1,17 +1,18 @@
-"""Any scikit-learn classifier."""
+"""Any scikit-learn classifier or regressor."""
 
 import ast
 from dataclasses import dataclass, field, replace
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from featurestore.arrays import Matrix
 from featurestore.errors import UsageError, unknown
 from featurestore.expressions import Term
-from featurestore.learning.learner import Classifier, Prediction, Rows, Solution, Training
-from featurestore.learning.statistics import Design, Scaling
+from featurestore.learning.learner import Classifier, Rows, Solution, Training
+from featurestore.learning.statistics import Scaler, Scaling, scaled
+from featurestore.learning.targets import Classes, Numbers, Prediction, Target, highest
 
 
 @dataclass(kw_only=True)
@@ -26,6 +27,11 @@ class Foreign(Classifier):
     def scaling(self) -> Scaling:
         return self.scale
 
+    def learns(self, kind: type[Target]) -> bool:
+        from sklearn.base import is_classifier
+
+        return kind is (Classes if is_classifier(self.estimator) else Numbers)
+
     def learn(self, training: Training) -> Solution:
         from sklearn.base import clone
 
@@ -35,24 +41,38 @@ class Foreign(Classifier):
         ]
         estimator.set_params(**dict.fromkeys(unseeded, 0))
         # A copy, since other classifiers share these rows and some estimators write to theirs.
-        return partial(_classify, design, estimator.fit(design.rows().copy(), design.labels))
+        estimator.fit(design.rows().copy(), design.target.values)
+        return Estimated(design.scalers, estimator, design.classes if self.learns(Classes) else 0)
 
 
-def _classify(design: Design, estimator: Any, test: Rows) -> Prediction:
-    labels = np.asarray(estimator.predict(design.queries(test).copy())).ravel().astype(np.intp)
-    for method in "predict_proba", "decision_function":
-        if hasattr(estimator, method):
-            scores = np.asarray(getattr(estimator, method)(design.queries(test).copy()), np.float64)
-            scores = np.log(scores + 1e-6) if method == "predict_proba" else scores
-            scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-            if scores.shape[1] == design.classes:
-                return Prediction(labels, scores)
-    return Prediction(labels, np.eye(design.classes)[labels])
+@dataclass(frozen=True, eq=False)
+class Estimated:
+    """The one solution that is more than arrays."""
+
+    scalers: tuple[Scaler, ...]
+    estimator: Any
+    classes: int
+    """0 for a regressor."""
+
+    def __call__(self, test: Rows) -> Prediction:
+        def ask(method: str) -> Matrix:
+            return np.asarray(getattr(self.estimator, method)(np.hstack(scaled(test, self.scalers))), np.float64)
+
+        if not self.classes:
+            return highest(ask("predict").reshape(-1, 1))
+        labels = ask("predict").ravel().astype(np.intp)
+        for method in "predict_proba", "decision_function":
+            if hasattr(self.estimator, method):
+                scores = np.log(ask(method) + 1e-6) if method == "predict_proba" else ask(method)
+                scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+                if scores.shape[1] == self.classes:
+                    return Prediction(labels, scores)
+        return Prediction(labels, np.eye(self.classes)[labels])
 
 
 def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> Foreign:
     """The classifier that `package.module.Class(key=value)` names. Untrusted text may name only scikit-learn's."""
-    from sklearn.base import ClassifierMixin
+    from sklearn.base import ClassifierMixin, RegressorMixin
 
     module, _, name = term.name.rpartition(".")
     if not trusted and not module.startswith("sklearn."):
@@ -61,8 +81,8 @@ def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> For
         kind = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise term.error(f"Cannot import {term.name}: {error}.") from None
-    if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin)):
-        raise term.error(f"{term.name} is not a scikit-learn classifier.")
+    if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin | RegressorMixin)):
+        raise term.error(f"{term.name} is not a scikit-learn classifier or regressor.")
     known = kind._get_param_names()  # type: ignore[attr-defined,unused-ignore]
     values = {key: _literal(text) for key, text in settings.items() if key != "scale"}
     try:
@@ -75,12 +95,12 @@ def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> For
 
 def from_object(estimator: Any) -> Foreign:
     """An estimator as a classifier. It gets raw features if it needs them positive, or prepares them in a Pipeline."""
-    from sklearn.base import BaseEstimator, is_classifier
+    from sklearn.base import BaseEstimator, is_classifier, is_regressor
     from sklearn.pipeline import Pipeline
     from sklearn.utils import get_tags
 
-    if not (isinstance(estimator, BaseEstimator) and is_classifier(estimator)):
-        raise UsageError(f"clf takes expressions and scikit-learn classifiers, not {estimator!r}.")
+    if not (isinstance(estimator, BaseEstimator) and (is_classifier(estimator) or is_regressor(estimator))):
+        raise UsageError(f"clf takes expressions and scikit-learn classifiers or regressors, not {estimator!r}.")
     parts = [each for each in (estimator, *estimator.get_params().values()) if isinstance(each, BaseEstimator)]
     raw = any(isinstance(each, Pipeline) or get_tags(each).input_tags.positive_only for each in parts)
     return Foreign(estimator=estimator, scale="none" if raw else "standard")

@@ -1,31 +1,24 @@
 """k nearest neighbours."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from featurestore.arrays import Indices, Matrix, Vector
 from featurestore.errors import DataError
-from featurestore.learning.learner import (
-    BATCH_CELLS,
-    Classifier,
-    Count,
-    Prediction,
-    Rows,
-    Shape,
-    Solution,
-    Training,
-    highest,
-)
-from featurestore.learning.statistics import Design, class_weights
+from featurestore.learning.learner import BATCH_CELLS, Classifier, Count, Rows, Shape, Solution, Training
+from featurestore.learning.statistics import Exemplars, products
+from featurestore.learning.targets import Classes, Numbers, Prediction, Ticks, class_weights, highest
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
 class Knn(Classifier):
-    """The commonest class among the k rows nearest in Euclidean distance; a tie goes to the lowest class."""
+    """The commonest class, or the mean, of the k rows nearest in Euclidean distance. A tie goes to the lowest class."""
 
     k: Count = 7
     balanced: bool = False
+
+    targets = Classes, Ticks, Numbers
 
     def memory(self, shape: Shape) -> int:
         return (4 * shape.groups + 4) * min(BATCH_CELLS, shape.n**2)
@@ -34,13 +27,44 @@ class Knn(Classifier):
         design = training.design(self.scaling())
         if design.n < self.k:
             raise DataError(f"knn(k={self.k}) needs {self.k} training rows, but n_samples = {design.n}. Lower k.")
-        return partial(self._classify, design)
+        neighbours, target = Neighbours(design.exemplars, design.norms(), self.k), training.target
+        if isinstance(target, Classes):
+            return Plurality(neighbours, target.labels, class_weights(target.labels, self.balanced))
+        return Average(neighbours, target.matrix() + target.offset)
 
-    def _classify(self, design: Design, test: Rows) -> Prediction:
-        remoteness = design.products(test)
-        np.subtract(design.norms() / 2, remoteness, out=remoteness)  # half of |q - x|², less a constant per query
-        nearest = np.array([row.argpartition(self.k - 1)[: self.k].copy() for row in remoteness])
-        votes = np.zeros((len(nearest), design.classes))
-        np.add.at(votes, (np.arange(len(nearest))[:, None], design.labels[nearest]), 1)
-        votes *= class_weights(design.labels, self.balanced)
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    exemplars: tuple[Exemplars, ...]
+    norms: Vector
+    k: int
+
+    def __call__(self, test: Rows) -> Indices:
+        """The nearest training rows (m, k)."""
+        remoteness = products(test, self.exemplars)
+        np.subtract(self.norms / 2, remoteness, out=remoteness)  # half of |q - x|², less a constant per query
+        return np.array([row.argpartition(self.k - 1)[: self.k].copy() for row in remoteness])
+
+
+@dataclass(frozen=True, eq=False)
+class Plurality:
+    neighbours: Neighbours
+    labels: Indices
+    weights: Vector
+    """Of a vote for each class."""
+
+    def __call__(self, test: Rows) -> Prediction:
+        nearest = self.neighbours(test)
+        votes = np.zeros((len(nearest), len(self.weights)))
+        np.add.at(votes, (np.arange(len(nearest))[:, None], self.labels[nearest]), 1)
+        votes *= self.weights
         return highest(votes / votes.sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    neighbours: Neighbours
+    values: Matrix
+
+    def __call__(self, test: Rows) -> Prediction:
+        return highest(self.values[self.neighbours(test)].mean(axis=1))

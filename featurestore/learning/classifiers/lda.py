@@ -1,16 +1,16 @@
 """Linear discriminant analysis."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from featurestore.arrays import Matrix
-from featurestore.learning.learner import Classifier, Shape, Solution, Training, linear_prediction
-from featurestore.learning.linalg import solve_positive
-from featurestore.learning.statistics import Design, log_priors, row_weights
+from featurestore.learning.learner import Classifier, Linear, Shape, Solution, Training
+from featurestore.learning.linalg import solve_positive, solve_ridged
+from featurestore.learning.statistics import Design
+from featurestore.learning.targets import Classes, Target, Ticks, log_priors
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -20,24 +20,52 @@ class Lda(Classifier):
     shrinkage: Annotated[float, Meta(ge=0, le=1)] | None = None
     balanced: bool = False
 
+    targets = Classes, Ticks
+
+    def learns(self, kind: type[Target]) -> bool:
+        return super().learns(kind) and (kind is Classes or self.shrinkage is None or self.shrinkage >= _TINY)
+
     def memory(self, shape: Shape) -> int:
         copies = 0 if self.shrinkage is None or self.shrinkage >= _TINY else 7
         return 4 * shape.n * shape.p * copies + (4 * shape.groups + 16) * min(shape.n, shape.p) ** 2
 
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())
+        shrinkage = design.p / (design.p + 4 * design.n) if self.shrinkage is None else self.shrinkage
+        if isinstance(training.target, Ticks):
+            return _each_finding(design, training.target.values, shrinkage)
         means, variances = design.class_moments()
         priors = log_priors(design.labels, self.balanced)
-        shrinkage = design.p / (design.p + 4 * design.n) if self.shrinkage is None else self.shrinkage
         # With no spread inside any class, a nominal one makes this the nearest class mean.
         ridge = shrinkage * (float(np.exp(priors) @ variances.mean(axis=1)) or 1e-6)
         solve = _by_svd if shrinkage < _TINY else _by_scatter if design.p <= design.n else _by_gram
         weights = solve(design, self.balanced, 1 - shrinkage, ridge, means.T)
-        return partial(linear_prediction, design, weights, priors - np.vecdot(means, weights.T) / 2)
+        return Linear(design.scalers, weights, priors - np.vecdot(means, weights.T) / 2)
 
 
 _TINY = 1e-3
 """Below this shrinkage, a float32 covariance is too coarse to invert."""
+
+
+def _each_finding(design: Design, ticks: Matrix, shrinkage: float) -> Linear:
+    """The log odds of every finding, from ticks (n, k) and one factoring.
+
+    With d between its two means and q the product of their priors, a finding's pooled covariance is the total one
+    less q d dᵀ. By Sherman and Morrison, that changes only the length of its weights.
+    """
+    share, keep = ticks.mean(axis=0), 1 - shrinkage
+    both = share * (1 - share)
+    contrasts = (ticks - share) / (design.n * both)
+    gaps = design.transposed_times(contrasts).astype(np.float64)
+    within = design.variances().mean() - both * np.square(gaps).mean(axis=0)
+    ridges = shrinkage * np.maximum(within, 1e-6 * (design.variances().mean() or 1))
+    wide = design.p > design.n
+    total = design.gram(design.dtype) if wide else design.squares()
+    total *= keep / design.n
+    solved = solve_ridged(total, ridges, contrasts if wide else gaps)
+    weights = (design.transposed_times(solved) if wide else solved).astype(np.float64)
+    weights /= np.maximum(1 - keep * both * (gaps * weights).sum(axis=0), 1e-6)
+    return Linear(design.scalers, weights, np.log(share / (1 - share)) - (0.5 - share) * (gaps * weights).sum(axis=0))
 
 
 def _by_scatter(design: Design, balanced: bool, keep: float, ridge: float, means: Matrix) -> Matrix:
@@ -52,7 +80,7 @@ def _by_gram(design: Design, balanced: bool, keep: float, ridge: float, means: M
     """The same by Woodbury's identity, which with S = ZᵀZ needs only the (n, n) matrix ZZᵀ."""
     members = np.eye(design.classes)[design.labels]
     averages = (members / members.sum(axis=0)).T
-    roots = np.sqrt(keep * row_weights(design.labels, balanced) / design.n)[:, None]
+    roots = np.sqrt(keep * design.target.weights(balanced) / design.n)[:, None]
 
     def centred(rows: Matrix) -> Matrix:
         return np.asarray(rows - members @ (averages @ rows))
@@ -65,7 +93,7 @@ def _by_gram(design: Design, balanced: bool, keep: float, ridge: float, means: M
 
 def _by_svd(design: Design, balanced: bool, keep: float, ridge: float, means: Matrix) -> Matrix:
     """The same from Z itself; with no ridge, the pseudo-inverse."""
-    residuals = np.hstack([part.residuals(balanced) for part in design.parts], dtype=np.float64)
+    residuals = np.hstack([part.residuals(design.target, balanced) for part in design.parts], dtype=np.float64)
     _, spread, axes = np.linalg.svd(residuals, full_matrices=False)
     real = spread > 10 * np.finfo(design.dtype).eps * spread[0]
     axes, along = axes[real], axes[real] @ means

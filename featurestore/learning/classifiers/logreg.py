@@ -1,13 +1,12 @@
 """Logistic regression: the linear probe."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from featurestore.arrays import Matrix, Vector
-from featurestore.learning.learner import Classifier, Positive, Shape, Solution, Training, linear_prediction, softmax
-from featurestore.learning.statistics import row_weights
+from featurestore.learning.learner import Classifier, Linear, Positive, Shape, Solution, Training
+from featurestore.learning.targets import softmax
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -26,10 +25,9 @@ class LogisticRegression(Classifier):
         design = training.design(self.scaling())
         free = slice(1, 2) if design.classes == 2 else slice(design.classes)
         truth = np.arange(design.n), design.labels
-        shares, penalty = row_weights(design.labels, self.balanced) / design.n, 1 / (self.c * design.n)
+        shares, penalty = design.target.weights(self.balanced) / design.n, 1 / (self.c * design.n)
         # Raw columns differ wildly in size; the search runs in units where they do not.
-        variances = np.concatenate([part.variance for part in design.parts])
-        units = np.append((variances + penalty) ** -0.5, 1)[:, None]
+        units = np.append((design.variances() + penalty) ** -0.5, 1)[:, None]
 
         def unpack(flat: Vector) -> Matrix:
             table = np.zeros((design.p + 1, design.classes))
@@ -51,4 +49,4 @@ class LogisticRegression(Classifier):
         start = np.zeros((design.p + 1) * (free.stop - (free.start or 0)))
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-4, "maxiter": 1000})
         table = unpack(found.x)
-        return partial(linear_prediction, design, table[:-1], table[-1])
+        return Linear(design.scalers, table[:-1], table[-1])

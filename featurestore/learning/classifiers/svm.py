@@ -1,16 +1,16 @@
 """Support vector machines, solved by libsvm on kernels that we supply."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.kernels import KernelClassifier
-from featurestore.learning.learner import Positive, Prediction, Rows, Shape, Solution, Training
-from featurestore.learning.statistics import Design, Scaling, class_weights
+from featurestore.learning.kernels import Kernel, KernelClassifier
+from featurestore.learning.learner import Linear, Positive, Rows, Shape, Solution, Training
+from featurestore.learning.statistics import Design, Scaling
+from featurestore.learning.targets import Prediction, class_weights, highest
 
 _WORKING_SET = 500
 _LARGEST_GRAM = 12_000
@@ -40,13 +40,51 @@ class Svm(KernelClassifier):
         dear = design.p > _WORKING_SET and design.n > 2 * _WORKING_SET * design.classes
         if linear and (dear or design.n > _LARGEST_GRAM):
             planes = np.array([_plane(design, costs, *pair) for pair in combinations(range(design.classes), 2)])
-            return partial(_by_planes, design, planes)
-        width = self.width or design.p
-        return partial(self._by_kernel, design, width, _solve(self.similarities(design, width), design.labels, costs))
+            return Duels(Linear(design.scalers, planes[:, :-1].T, planes[:, -1]), design.classes)
+        kernel = self.kernel_of(design, design.p)
+        machine = _solve(kernel.among(design), design.labels, costs)
+        sign = -1 if design.classes == 2 else 1  # scikit-learn turns a single margin round
+        support = Support(machine.support_, machine.n_support_, sign * machine.dual_coef_)
+        bias = sign * machine.intercept_
+        if linear and len(bias) <= design.n:
+            return Duels(Linear(design.scalers, support.sums(design.rows(support.rows).T), bias), design.classes)
+        return Duels(KernelMargins(kernel, support, bias), design.classes)
 
-    def _by_kernel(self, design: Design, width: float, machine: Any, test: Rows) -> Prediction:
-        margins = machine.decision_function(self.similarities(design, width, test))
-        return _vote(-margins[:, None] if margins.ndim == 1 else margins, design.classes)
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """The s support vectors, class after class, as libsvm gives them."""
+
+    rows: Indices
+    counts: Indices
+    coefficients: Matrix
+    """(classes - 1, s): each one's part in its class's machine against each other class."""
+
+    def sums(self, values: Matrix) -> Matrix:
+        """(m, pairs): each machine's weighted sum of values (m, s)."""
+        by_class = (np.hsplit(each, np.cumsum(self.counts[:-1])) for each in (values, self.coefficients))
+        parts = np.array([own @ weights.T for own, weights in zip(*by_class, strict=True)])
+        firsts, seconds = np.triu_indices(len(self.counts), 1)
+        return np.asarray(parts[firsts, :, seconds - 1] + parts[seconds, :, firsts]).T
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMargins:
+    kernel: Kernel
+    support: Support
+    bias: Vector
+
+    def __call__(self, test: Rows) -> Prediction:
+        return highest(self.support.sums(self.kernel(test)[:, self.support.rows]) + self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Duels:
+    margins: Linear | KernelMargins
+    classes: int
+
+    def __call__(self, test: Rows) -> Prediction:
+        return _vote(self.margins(test).scores, self.classes)
 
 
 def _solve(kernel: Matrix, labels: Indices, costs: Vector) -> Any:
@@ -83,10 +121,6 @@ def _plane(design: Design, costs: Vector, first: int, second: int) -> Vector:
         kept = active if round_ > 8 else np.union1d(active[machine.support_], active[margins[active] < 1.15])
         active = np.union1d(kept, others[np.argsort(margins[others])[: max(_WORKING_SET, len(kept))]])
     return np.append(weights, machine.intercept_)
-
-
-def _by_planes(design: Design, planes: Matrix, test: Rows) -> Prediction:
-    return _vote(design.queries_times(test, planes[:, :-1].T) + planes[:, -1], design.classes)
 
 
 def _vote(margins: Matrix, classes: int) -> Prediction:

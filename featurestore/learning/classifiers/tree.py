@@ -1,14 +1,14 @@
 """A decision tree."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.learner import Classifier, Count, Prediction, Rows, Shape, Solution, Training, highest
-from featurestore.learning.statistics import Design, class_weights
+from featurestore.learning.learner import Classifier, Count, Rows, Shape, Solution, Training
+from featurestore.learning.statistics import Design, Scaler, scaled, side_by_side
+from featurestore.learning.targets import Prediction, class_weights, highest
 
 
 class Node(NamedTuple):
@@ -33,7 +33,8 @@ class Tree(Classifier):
 
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())
-        return partial(_classify, design, self._grow(design))
+        nodes = self._grow(design)
+        return Branches(design.scalers, *map(np.array, zip(*(nodes[i] for i in range(len(nodes))), strict=True)))
 
     def _grow(self, design: Design) -> dict[int, Node]:
         weights = class_weights(design.labels, self.balanced)
@@ -68,7 +69,7 @@ class Tree(Classifier):
 
         best, cut, node, narrowed = 0.0, None, rows.tobytes(), list(orders)
         for group, part in enumerate(design.parts):
-            known = part.notebook((Tree, self.leaf, self.balanced))
+            known = part.notebook(Tree, design.target, self.leaf, self.balanced)
             if node not in known:
                 known[node], narrowed[group] = search(part.rows, design.labels, weights, rows, self.leaf, orders[group])
             purity, column, threshold = known[node]
@@ -77,11 +78,20 @@ class Tree(Classifier):
         return cut, narrowed
 
 
-def _classify(design: Design, nodes: dict[int, Node], test: Rows) -> Prediction:
-    shares, columns, thresholds, lefts = map(np.array, zip(*(nodes[i] for i in range(len(nodes))), strict=True))
-    rows: Matrix = design.queries(test)
-    at = np.zeros(len(rows), np.intp)
-    while len(moving := np.flatnonzero(columns[at] >= 0)):
-        here = at[moving]
-        at[moving] = lefts[here] + (rows[moving, columns[here]] > thresholds[here])
-    return highest(shares[at])
+@dataclass(frozen=True, eq=False)
+class Branches:
+    """The fields of every `Node`, from the root on."""
+
+    scalers: tuple[Scaler, ...]
+    shares: Matrix
+    columns: Indices
+    thresholds: Vector
+    lefts: Indices
+
+    def __call__(self, test: Rows) -> Prediction:
+        rows = side_by_side(scaled(test, self.scalers))
+        at = np.zeros(len(rows), np.intp)
+        while len(moving := np.flatnonzero(self.columns[at] >= 0)):
+            here = at[moving]
+            at[moving] = self.lefts[here] + (rows[moving, self.columns[here]] > self.thresholds[here])
+        return highest(self.shares[at])

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from operator import itemgetter
 
-from featurestore.learning.learner import Classifier, Model, Prediction, Rows, Shape, Training
+from featurestore.learning.learner import Classifier, Model, Rows, Shape, Training
 from featurestore.learning.partition import INNER_FOLDS
+from featurestore.learning.targets import Prediction, Target
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -12,6 +13,11 @@ class Tuned(Classifier):
     """The member that scores best on grouped inner folds, refitted; the first among equals."""
 
     members: tuple[Classifier, ...] = ()
+
+    chooses = True
+
+    def learns(self, kind: type[Target]) -> bool:
+        return all(member.learns(kind) for member in self.members)
 
     def memory(self, shape: Shape) -> int:
         return 4 * shape.n * shape.p + max(member.memory(shape) for member in self.members)
@@ -22,7 +28,7 @@ class Tuned(Classifier):
         return Choice((best,), training.model(self.members[best]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
     chosen: tuple[int, ...]
     model: Model

@@ -1,13 +1,13 @@
 """Majority votes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from featurestore.arrays import Indices
-from featurestore.learning.learner import Classifier, Count, Model, Prediction, Rows, Shape, Training
+from featurestore.learning.learner import Classifier, Count, Model, Rows, Shape, Training
+from featurestore.learning.targets import Prediction
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -25,7 +25,7 @@ class Vote(Classifier):
 
     def learn(self, training: Training) -> "Ballot":
         chosen = tuple(range(len(self.members)))
-        classes = len(training.target.classes)
+        classes = len(training.target.learnt)
         if self.best:
             validation = training.validate(self.members, folds=1)
 
@@ -35,13 +35,13 @@ class Vote(Classifier):
                 )
 
             chosen = max(combinations(chosen, self.best), key=merit)
-        return Ballot(chosen, [training.model(self.members[place]) for place in chosen], classes)
+        return Ballot(chosen, tuple(training.model(self.members[place]) for place in chosen), classes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ballot:
     chosen: tuple[int, ...]
-    models: Sequence[Model]
+    models: tuple[Model, ...]
     classes: int
 
     @property

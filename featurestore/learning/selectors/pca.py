@@ -30,5 +30,5 @@ class Pca(Selector):
         if wide:
             axes = design.transposed_times(axes) / np.sqrt(np.maximum(spread[::-1][:real], 1e-30))
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(real)])
-        shift, gain = (np.concatenate([getattr(part, name) for part in design.parts]) for name in ("shift", "gain"))
+        shift, gain = (np.concatenate([getattr(each, name) for each in design.scalers]) for name in ("shift", "gain"))
         return Projected(shift, (gain[:, None] * axes).astype(design.dtype))
