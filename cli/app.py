@@ -110,6 +110,21 @@ def evaluate(predictions: str | None, report: str | None, as_json: bool, **given
 
 
 @app.command()
+@argument("first", metavar="RUN[:N]")
+@argument("second", metavar="RUN[:N]")
+@option("--metric", metavar="METRIC", help="By default the one that ranks the first run.")
+@options.store
+@options.unused_dataset
+@options.as_json
+def compare(as_json: bool, **given: Any) -> None:
+    """Test whether two configurations differ, on the images that both have scored.
+
+    RUN is a run's id, the start of one, or last. N is a number from its table; by default the winner's.
+    """
+    _present(fs.compare(**given), as_json)
+
+
+@app.command()
 @option("--against", metavar="DATASET", help="Look for overlap with this one.")
 @options.store
 @options.dataset
@@ -138,7 +153,7 @@ def report(as_json: bool, **given: Any) -> None:
 @app.command()
 @options.feature_sum
 @option("--out", required=True, metavar="FILE", help=".npz, .parquet, .csv, .h5 or .mat.")
-@option("--where", multiple=True, metavar="C=V|C!=V", help="Write matching rows only.")
+@option("--where", multiple=True, metavar="C=V|C!=V|C>N", help="Write matching rows only.")
 @options.store
 @options.dataset
 @options.as_json

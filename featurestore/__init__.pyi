@@ -8,6 +8,8 @@ from .api import run as run
 from .api import train as train
 from .auditing.audit import Audit as Audit
 from .auditing.audit import audit as audit
+from .comparing.compare import Comparison as Comparison
+from .comparing.compare import compare as compare
 from .datasets.dataset import Dataset as Dataset
 from .errors import AccessError as AccessError
 from .errors import DamageError as DamageError
@@ -21,7 +23,6 @@ from .errors import UnreadableImageError as UnreadableImageError
 from .errors import UsageError as UsageError
 from .errors import WeightsError as WeightsError
 from .evaluation.results import Findings as Findings
-from .evaluation.results import Result as Result
 from .evaluation.results import Verdict as Verdict
 from .evaluation.results import Winner as Winner
 from .evaluation.run import Run as Run
@@ -43,6 +44,7 @@ from .studies.demo import Demo as Demo
 from .studies.demo import demo as demo
 from .studies.study import Study as Study
 from .tables import Table as Table
+from .tasks.scores import Result as Result
 from .training.train import Trained as Trained
 from .upkeep.compact import Compaction as Compaction
 from .upkeep.compact import compact as compact

@@ -56,7 +56,7 @@ def add(
     dataset
         What to call the dataset; by default after the folder.
     labels
-        A table with a row for each image, or a list of tables: CSV or other text, JSON lines, Excel or Parquet.
+        A table with a row for each image or patient, or a list of them: CSV, text, JSON lines, Excel or Parquet.
     path_column
         The table's column that names the files; by default the one that clearly does.
     label_column
@@ -260,16 +260,22 @@ def train(
 def evaluate(
     store: StoreLike,
     features: Several,
-    clf: Any = "lda",
+    clf: Any = None,
     *,
+    target: Several = (),
+    task: str | None = None,
+    covariates: Several = (),
+    positive: str | None = None,
+    at: str | None = None,
     select: Several = (),
     combine: bool = False,
     views: Several = (),
     per_class: int | None = None,
     test_dataset: str | None = None,
     patient_ids: str | None = None,
-    rank_by: str = "accuracy",
+    rank_by: str | None = None,
     score_by: str = "image",
+    pool: str | None = None,
     by: Several | None = None,
     scheduler: str | None = None,
     dataset: str | None = None,
@@ -293,6 +299,18 @@ def evaluate(
         Stored feature groups, where `+` concatenates: `"resnet50+lbp"`. A list or commas give several to compare.
     clf
         Classifiers, as expressions such as `"lda,svm(c=0.1|1)"` or as scikit-learn objects, alone or in a list.
+        By default `"lda"`, and `"ridge"` for numbers.
+    target
+        What to predict in place of the labels: one kept column of classes or numbers, or several of findings,
+        which hold 1, 0, or -1 or a blank where that is unknown.
+    task
+        `"class"`, `"multilabel"` or `"regression"`; by default the one that the target suggests.
+    covariates
+        Kept columns such as age and sex. They are scored alone, and joined to each configuration.
+    positive
+        The class or finding whose sensitivity, specificity, predictive values and calibration are wanted.
+    at
+        `"specificity=0.9"` or `"sensitivity=0.9"`: call it positive at the threshold that gives this on training rows.
     select
         Selectors to fit in each fold, such as `"anova(top=100)"`. `>` chains them, and `"none"` keeps all columns.
     combine
@@ -302,17 +320,20 @@ def evaluate(
     per_class
         Bring each class to this many training rows: by a seeded cut if it has more, by views if it has fewer.
     test_dataset
-        Train on all the chosen rows and score this other dataset, in place of folds.
+        Train on all the chosen rows and score this other dataset, once. Folds of the training rows pick what to test.
     patient_ids
         Where both datasets have a patient id: `"shared"` if it means one person, whose test images are then left out,
         or `"separate"` if each source numbers its own. By default such an id is an error, unless something confirms it.
     rank_by
-        The metric that picks the winner: `"accuracy"`, `"balanced_accuracy"`, `"macro_f1"`, `"g_mean"`, `"mcc"`
-        or `"auc"`.
+        The metric that picks the winner; by default `"accuracy"` for classes, `"mae"` for numbers, and `"auc"` for
+        findings or with `positive` or `covariates`. Classes have `"balanced_accuracy"`, `"macro_f1"`, `"g_mean"` and
+        `"mcc"` too; findings `"average_precision"`; numbers `"rmse"`, `"r2"`, `"pearson"`, `"spearman"` and `"kappa"`.
     score_by
-        `"image"` counts every image; `"group"` counts each patient once, by the majority of their images.
+        `"image"` counts every image, `"group"` each patient once, and a column's name each of its slides or visits.
+    pool
+        `"mean"` or `"max"`: learn from and predict for each such unit's pooled features; by default each patient's.
     by
-        A column to break the score down by, such as a site, or several.
+        A column to break the score down by, such as a site, or several. `"age:40:60"` makes bins of a number.
     scheduler
         The address of a dask.distributed cluster that is to do the work.
     dataset
@@ -325,9 +346,9 @@ def evaluate(
     repeats
         How many times to cross-validate, each time with new folds; by default once.
     where
-        Conditions that choose rows, such as `"view=PA,AP"` or `"label!=todo"`.
+        Conditions that choose rows, such as `"view=PA,AP"`, `"label!=todo"` or `"age>60"`.
     relabel
-        Classes to rename or merge, such as `"viral=pneumonia"`.
+        Classes or findings to rename or merge, such as `"viral=pneumonia"`. `"*=other"` renames all the rest.
     groups
         Whether copies and patients stay on one side of every split. False inflates scores.
     copies

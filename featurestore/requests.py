@@ -3,7 +3,7 @@
 A field with a `Flag` is an option of its command. Those of `evaluate` and `train` are keys of pipeline files too.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
@@ -15,7 +15,7 @@ Images: TypeAlias = str | Path | Iterable[str | Path]
 """The location of a folder, zip, S3 prefix, image or table of paths; a list of paths; or a DataFrame of them."""
 
 _Request = TypeVar("_Request")
-_LABELS, _SPLIT = "Labels", "Rows and folds"
+_LABELS, _SPLIT, _AIM = "Labels", "Rows and folds", "What to predict"
 REPORT_HELP = ".html for all of it; .md, .csv or .tex for the tables; .svg or .png for the figures."
 
 
@@ -43,9 +43,7 @@ _Scheduler: TypeAlias = Annotated[str | None, Flag("Run on a dask.distributed cl
 class Labelling:
     """How files get their labels, groups and other columns. A dataset remembers these options."""
 
-    labels: Annotated[Tables, Flag("CSV, text, JSON lines, Excel or Parquet; may be repeated.", "TABLE", _LABELS)] = (
-        None
-    )
+    labels: Annotated[Tables, Flag("A row for each image or patient; may be repeated.", "TABLE", _LABELS)] = None
     path_column: Annotated[str | None, Flag("The column that names files.", "COLUMN", _LABELS)] = None
     label_column: Annotated[
         Several | None, Flag("The column of classes, or several of 0 and 1.", "COLUMN", _LABELS)
@@ -102,8 +100,8 @@ class Split:
     ] = None
     seed: Annotated[int | None, Flag("Shuffles the folds; 0 by default.", "N", _SPLIT)] = None
     repeats: Annotated[int | None, Flag("Repeat with new shuffles.", "N", _SPLIT)] = None
-    where: Annotated[Several, Flag("Use matching rows only.", "C=V|C!=V", _SPLIT)] = ()
-    relabel: Annotated[Several, Flag("Rename or merge classes.", "OLD=NEW", _SPLIT)] = ()
+    where: Annotated[Several, Flag("Use matching rows only.", "C=V|C!=V|C>N", _SPLIT)] = ()
+    relabel: Annotated[Several, Flag("Rename or merge classes; * is all the rest.", "OLD=NEW", _SPLIT)] = ()
     groups: Annotated[bool, Flag("Keep copies and patients on one side of every split.", panel=_SPLIT)] = True
     copies: Annotated[bool, Flag("Look for near-copies. Without them, patients still count.", panel=_SPLIT)] = True
 
@@ -124,10 +122,25 @@ class TrainRequest(Split):
     device: _Device = "auto"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Aim:
+    """What to predict, and for what."""
+
+    target: Annotated[Several, Flag("Kept columns to predict, in place of the labels.", "COLUMN", _AIM)] = ()
+    task: Annotated[str | None, Flag("By default as the target suggests.", "class|multilabel|regression", _AIM)] = None
+    score_by: Annotated[str, Flag("Score images, patients or a column's units.", "image|group|COLUMN", _AIM)] = "image"
+    pool: Annotated[str | None, Flag("Learn from each unit's pooled features.", "mean|max", _AIM)] = None
+    covariates: Annotated[Several, Flag("Kept columns to hold the images against.", "COLUMN", _AIM)] = ()
+    positive: Annotated[str | None, Flag("The class or finding to diagnose.", "CLASS", _AIM)] = None
+    at: Annotated[str | None, Flag("Set a threshold, such as specificity=0.9.", "METRIC=LEVEL", _AIM)] = None
+
+
 @dataclass(frozen=True)
-class EvaluateRequest(Split):
+class EvaluateRequest(Split, Aim):
     features: Annotated[Several, Flag("Feature groups; + concatenates.", "EXPR")]
-    clf: Annotated[Any, Flag("lda, svm, knn, nb, dt, kelm, elm, logreg, vote(...) or an import path.", "EXPR")] = "lda"
+    clf: Annotated[
+        Any, Flag("lda, ridge, svm, knn, nb, dt, kelm, elm, logreg, vote(...) or an import path.", "EXPR")
+    ] = None
     _: KW_ONLY
     select: Annotated[Several, Flag("relieff, nca, anova, pca or none; > chains them.", "EXPR")] = ()
     combine: Annotated[bool, Flag("Try every subset of a + expression.")] = False
@@ -135,9 +148,8 @@ class EvaluateRequest(Split):
     per_class: Annotated[int | None, Flag("Train on this many rows of each class, at most.", "N")] = None
     test_dataset: Annotated[str | None, Flag("Test on another dataset.", "NAME")] = None
     patient_ids: Annotated[str | None, Flag("Whether one id is one person in both datasets.", "shared|separate")] = None
-    rank_by: Annotated[str, Flag("accuracy, balanced_accuracy, macro_f1, g_mean, mcc or auc.", "METRIC")] = "accuracy"
-    score_by: Annotated[str, Flag("Score images, or patients.", "image|group")] = "image"
-    by: Annotated[Several | None, Flag("Break the score down by a column.", "COLUMN")] = None
+    rank_by: Annotated[str | None, Flag("accuracy, balanced_accuracy, auc, mae or another metric.", "METRIC")] = None
+    by: Annotated[Several | None, Flag("Break the score down by a column, or its bins: age:40:60.", "COLUMN")] = None
     scheduler: _Scheduler = None
 
 
@@ -153,10 +165,10 @@ class RunRequest(Labelling):
     device: _Device = "auto"
 
 
-def listed(values: Several) -> list[str]:
-    """The single values of an option that takes several plain words."""
+def listed(values: Several, whole: Collection[str] = ()) -> list[str]:
+    """The single values of an option that takes several plain words. Those that are `whole` may hold commas."""
     texts = [values] if isinstance(values, str) else values
-    return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+    return [word.strip() for text in texts for word in ([text] if text in whole else text.split(",")) if word.strip()]
 
 
 def each_of(values: Tables) -> list[str]:

@@ -21,6 +21,10 @@ class Share(float):
     """A fraction that people read as a percentage."""
 
 
+class Quantity(float):
+    """A number in the user's own units, which may be of any size."""
+
+
 class Span(NamedTuple):
     """An interval: one cell for people, and two columns of numbers for programs."""
 
@@ -35,7 +39,11 @@ def cell_text(cell: Cell) -> str:
     """A cell as people read it."""
     if isinstance(cell, Span):
         low, high = cell
-        return f"{100 * low:.1f}-{100 * high:.1f}%" if isinstance(low, Share) else f"{low:.3f} to {high:.3f}"
+        if isinstance(low, Share):
+            return f"{100 * low:.1f}-{100 * high:.1f}%"
+        return f"{cell_text(low)} to {cell_text(high)}"
+    if isinstance(cell, Quantity):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:#.4g}"
     if isinstance(cell, Share):
         return f"{cell:.2%}"
     if isinstance(cell, float):

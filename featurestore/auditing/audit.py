@@ -17,6 +17,7 @@ from featurestore.cohorts.outdated import outdated_notes
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.datasets.dataset import Dataset
 from featurestore.feedback import note
+from featurestore.learning.targets import Classes
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
@@ -188,7 +189,9 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
         duplicates=paths(_members(copies)),
         conflicts=paths(_members(copies), "label"),
         leaks=paths(_members(groups), "split"),
-        shortcuts=[] if lack_images(rows) else probe(store, rows.take(labelled), groups[labelled]),
+        shortcuts=[]
+        if lack_images(rows)
+        else probe(store, rows.take(labelled), groups[labelled], Classes(rows["label"][labelled])),
         against=other.name if other else None,
         overlap=_overlap(across, rows, other) if other else [],
         common_patient_ids=len(common.ids) if common else None,
@@ -229,7 +232,7 @@ def _excerpt(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) 
 
 
 def _shortcut_sentence(shortcut: Shortcut) -> str:
-    scores = f"{shortcut.balanced_accuracy:.0%} balanced accuracy, where chance is {shortcut.chance:.0%}"
+    scores = f"{shortcut.score:.0%} balanced accuracy, where chance is {shortcut.chance:.0%}"
     if shortcut.warning:
         return (
             f"Warning: the {shortcut.cue} alone can tell the label, at {scores}. The classes may come from different "

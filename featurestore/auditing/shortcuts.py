@@ -13,21 +13,30 @@ from featurestore.arrays import Bytes, Indices, Matrix
 from featurestore.cohorts.surveys import survey
 from featurestore.datasets.dataset import Dataset
 from featurestore.drafts import replacing
-from featurestore.learning import metrics
+from featurestore.learning.targets import Classes, Target, highest
 from featurestore.storage.documents import digest_of
 from featurestore.storage.store import Store
 
 WARNING_LEVEL = 0.3
 """Of a probe's `skill`."""
 MAX_ROWS, MIN_PER_CLASS = 4000, 5
+_USUAL = "balanced_accuracy"
 
 
 @dataclass(frozen=True)
 class Shortcut:
     probe: str
-    balanced_accuracy: float
+    balanced_accuracy: float | None
+    """Where that is the `metric`."""
     chance: float
     warning: bool
+    metric: str = _USUAL
+    """Or `auc`, or for a number `pearson`."""
+    score: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.balanced_accuracy is not None:
+            object.__setattr__(self, "score", self.balanced_accuracy)
 
     @property
     def cue(self) -> str:
@@ -37,27 +46,27 @@ class Shortcut:
     @property
     def skill(self) -> float:
         """How much of the way from chance to a perfect score it goes."""
-        return (self.balanced_accuracy - self.chance) / (1 - self.chance)
+        return (self.score - self.chance) / (1 - self.chance)
 
 
-def probe(store: Store, rows: Dataset, groups: Indices) -> list[Shortcut]:
-    """Both probes on labelled rows, or none where fewer than two classes have MIN_PER_CLASS groups.
+def probe(store: Store, rows: Dataset, groups: Indices, target: Target, metric: str = _USUAL) -> list[Shortcut]:
+    """Both probes, or none where fewer than two classes or strata have MIN_PER_CLASS groups.
 
     With one image from each group, a forest's out-of-bag votes are a leak-free test that needs no folds.
     """
-    labels = np.unique(rows["label"], return_inverse=True)[1]
-    by_class = [own for own in _one_of_each(groups, labels) if len(own) >= MIN_PER_CLASS]
+    by_class = [own for own in _one_of_each(groups, target.labels) if len(own) >= MIN_PER_CLASS]
     if len(by_class) < 2:
         return []
     chosen = np.concatenate([own[: max(MAX_ROWS // len(by_class), MIN_PER_CLASS)] for own in by_class])
-    labels = np.unique(labels[chosen], return_inverse=True)[1]
+    target = target.take(chosen)
     facts, thumbnails = (survey(store, [rows.take(chosen)], layer) for layer in ("facts", "thumbnail"))
     border = thumbnails[:, np.pad(np.zeros((24, 24), bool), 4, constant_values=True).ravel()]
     # The forests take longer than most evaluations, and every evaluation of these rows asks the same.
-    kept = machine.cache_folder("probes-1") / digest_of(b"".join(each.tobytes() for each in (facts, border, labels)))
+    question = b"".join(each.tobytes() for each in (facts, border, target.values)) + metric.encode()
+    kept = machine.cache_folder("probes-1") / digest_of(question)
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(kept.read_bytes(), type=list[Shortcut])
-    shortcuts = [_forest("file facts", facts, labels), _forest("border", border, labels)]
+    shortcuts = [_forest("file facts", facts, target, metric), _forest("border", border, target, metric)]
     with suppress(OSError), replacing(kept) as draft:
         draft.write_bytes(msgspec.json.encode(shortcuts))
     return shortcuts
@@ -75,20 +84,18 @@ def _one_of_each(groups: Indices, labels: Indices) -> list[Indices]:
     return [np.sort(chosen[label]) for label in sorted(chosen)]
 
 
-def _forest(name: str, rows: Matrix | Bytes, labels: Indices) -> Shortcut:
-    from sklearn.ensemble import RandomForestClassifier
+def _forest(name: str, rows: Matrix | Bytes, target: Target, metric: str) -> Shortcut:
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    forest = RandomForestClassifier(
-        100,
-        min_samples_leaf=min(1 + len(rows) // 50, 5),
-        class_weight="balanced",
-        oob_score=True,
-        n_jobs=machine.cores(),
-        random_state=0,
-    )
+    leaf, jobs = min(1 + len(rows) // 50, 5), machine.cores()
+    settings = {"min_samples_leaf": leaf, "max_features": "sqrt", "oob_score": True, "n_jobs": jobs, "random_state": 0}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes for the rows
-        predicted = forest.fit(rows, labels).oob_decision_function_.argmax(axis=1)
-    classes = int(labels.max()) + 1
-    score = float(metrics.balanced_accuracy(metrics.Counts.of(labels, predicted, classes, np.zeros_like(labels)))[0])
-    found = Shortcut(name, score, 1 / classes, warning=False)
+        if isinstance(target, Classes):
+            forest = RandomForestClassifier(class_weight="balanced", **settings).fit(rows, target.labels)
+            scores = forest.oob_decision_function_
+        else:
+            scores = RandomForestRegressor(**settings).fit(rows, target.centred().squeeze()).oob_prediction_
+    score = target.merit(metric, [np.arange(len(rows))], [highest(scores.reshape(len(rows), -1))])
+    chance = {"auc": 0.5, "pearson": 0.0}.get(metric, 1 / len(target.learnt))
+    found = Shortcut(name, score if metric == _USUAL else None, chance, False, metric, score)
     return replace(found, warning=found.skill > WARNING_LEVEL)

@@ -1,21 +1,37 @@
 """The labelled, readable rows that a study works on, and the groups that no split may divide."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from shlex import quote
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from featurestore.arrays import Indices, Texts
+from featurestore.arrays import Array, Indices, Matrix, Texts
 from featurestore.cohorts import choosing
 from featurestore.cohorts.grouping import group_rows
+from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import with_folder_patients
-from featurestore.datasets.dataset import Dataset
-from featurestore.errors import DataError, unknown
-from featurestore.requests import Split
+from featurestore.cohorts.units import GROUP, IMAGE, unit_keys, units_of
+from featurestore.datasets.dataset import Dataset, stacked
+from featurestore.errors import DataError
+from featurestore.requests import Aim, Several, Split, listed
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
+from featurestore.tasks.covariates import Covariate, covariate_values
+from featurestore.tasks.registry import aimed_at, posed_by
+from featurestore.tasks.task import Task
 from featurestore.wording import counted, examples
+
+CLASSES = Aim(task="class")
+
+
+@dataclass(frozen=True)
+class Flow:
+    """How many of a dataset's files there were, and how many were left out for each reason, in turn."""
+
+    dataset: str
+    files: int
+    left_out: dict[str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +39,9 @@ class Cohort:
     """Rows in the order of their hashes, so that nothing computed from them depends on a file's name."""
 
     rows: Dataset
-    classes: tuple[str, ...]
-    labels: Indices
-    """Places in `classes`."""
+    task: Task
+    truth: Array
+    """Places (n,) in the task's classes, ticks (n, findings) or numbers (n,)."""
     groups: Indices
     """Each row's group, named by its first row."""
     parts: tuple[Dataset, ...]
@@ -36,15 +52,38 @@ class Cohort:
     """What was left out, and why."""
     unchecked: tuple[str, ...] = ()
     """The ways in which a score could still be leaking, as clauses."""
+    units: Indices | None = None
+    """Each row's patient or slide, where those are what is scored."""
+    covariates: tuple[Covariate, ...] = ()
+    flows: tuple[Flow, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.task.classes
+
+    @cached_property
+    def labels(self) -> Indices:
+        """The classes, or the strata that stand in for them when folds are dealt."""
+        return self.task.strata(self.truth)
+
+    @cached_property
+    def covariate_values(self) -> Matrix:
+        return covariate_values(self.covariates, self.rows.columns, len(self))
+
+    def take(self, rows: Indices) -> "Cohort":
+        """Some of the first part's rows."""
+        own, units = self.parts[0].take(rows), None if self.units is None else self.units[rows]
+        return replace(self, rows=own, parts=(own,), truth=self.truth[rows], groups=self.groups[rows], units=units)
 
 
 def gather(
     store: Store,
     dataset: Dataset,
     split: Split,
+    aim: Aim = CLASSES,
     external: Dataset | None = None,
     patient_ids: str | None = None,
     beside: Sequence[Dataset] = (),
@@ -54,35 +93,39 @@ def gather(
     `split` may also name the values of datasets `beside` them.
     """
     notes: list[str] = []
-    wholes = [dataset, external] if external else [dataset]
-    names = choosing.renames(split.relabel, {label for each in (*wholes, *beside) for label in each["label"]})
+    wholes, columns = [dataset, external] if external else [dataset], columns_in(aim.target, dataset)
     chosen = choosing.choose([*map(with_folder_patients, wholes), *beside], split.where)[: len(wholes)]
-    parts = [_usable(store, choosing.rename(each, names), notes) for each in chosen]
-    classes = tuple(sorted(set(parts[0]["label"])))
-    if len(classes) < 2:
-        raise DataError(
-            f"The chosen rows of {dataset.name!r} have one class, {classes[0]!r}, and it takes two. "
-            "Loosen --where or --relabel, or add the images in class folders or with --labels TABLE."
-        )
-    if external and (label := min(set(parts[1]["label"]) - set(classes), default="")):
-        raise DataError(
-            f"{external.name!r} has a class that {dataset.name!r} lacks. {unknown('class', label, classes)}\n"
-            f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote('label!=' + label)}."
-        )
+    known = {label for each in (*wholes, *beside) for label in aimed_at(each, columns)["label"]}
+    names = choosing.renames(split.relabel, known)
+    chosen = [choosing.rename(aimed_at(each, columns), names) for each in chosen]
+    kind = posed_by(chosen[0], columns, aim.task)
+    flows = tuple(Flow(whole.name, len(whole), {}) for whole in wholes)
+    parts = [_usable(store, kind.known(each), aim, notes, flow) for each, flow in zip(chosen, flows, strict=True)]
+    task, truth = kind.read(parts, columns, notes)
     grouping = group_rows(store, wholes, parts, split, patient_ids)
-    rows = stack(grouping.parts)
-    places = {label: place for place, label in enumerate(classes)}
-    labels = np.array([places[label] for label in rows["label"]])
+    groups, account = grouping.groups, grouping.account
+    if aim.score_by not in (IMAGE, GROUP):
+        groups = merge_equal(groups, unit_keys(grouping.parts, aim.score_by))
+        account += f" The images of each {aim.score_by} stay together, which makes {len(np.unique(groups)):,} groups."
+    units = units_of(grouping.parts, groups, aim.score_by)
     return Cohort(
-        rows,
-        classes,
-        labels,
-        grouping.groups,
+        stack(grouping.parts),
+        task,
+        task.unit_truth(truth, units)[units] if aim.pool and units is not None else truth,
+        groups,
         tuple(grouping.parts),
-        grouping.account,
+        account,
         (*notes, *grouping.notes),
         tuple(grouping.unchecked),
+        units,
+        tuple(Covariate.of(name, stacked(parts, name)) for name in columns_in(aim.covariates, dataset)),
+        flows,
     )
+
+
+def columns_in(option: Several | None, dataset: Dataset) -> list[str]:
+    """The columns that an option names, each once."""
+    return list(dict.fromkeys(listed(option or (), dataset.columns)))
 
 
 def stack(parts: Sequence[Dataset]) -> Dataset:
@@ -106,11 +149,17 @@ def readable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
     return dataset.take(~failed)
 
 
-def _usable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
-    labelled = dataset["label"] != ""
-    if not labelled.all():
-        notes.append(f"Left out {_some(dataset['path'][~labelled])} with no label.")
-    dataset = readable(store, dataset.take(labelled), notes)
+def _usable(store: Store, dataset: Dataset, aim: Aim, notes: list[str], flow: Flow) -> Dataset:
+    """Those of the chosen rows that can be learnt from and scored. `notes` and `flow` are told of the others."""
+    left_out = {"not chosen": flow.files - len(dataset)}
+    needed = {"label": " or ".join(columns_in(aim.target, dataset)) or "label"}
+    for column, name in (needed | ({} if aim.score_by in (IMAGE, GROUP) else {aim.score_by: aim.score_by})).items():
+        if (blank := dataset[column] == "").any():
+            notes.append(f"Left out {_some(dataset['path'][blank])} with no {name}.")
+        dataset, left_out[f"no {name}"] = dataset.take(~blank), int(blank.sum())
+    labelled, dataset = len(dataset), readable(store, dataset, notes)
+    left_out["unreadable"] = labelled - len(dataset)
+    flow.left_out.update({reason: count for reason, count in left_out.items() if count})
     if not len(dataset):
         raise DataError(
             f"{dataset.name!r} has no labelled, readable image among the chosen rows. "

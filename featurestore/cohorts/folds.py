@@ -111,7 +111,8 @@ def fold_of(cohort: Cohort, train: Mask, test: Mask, repeat: int = 0, number: in
             "can be scored. Choose another split; `fstore audit` lists the links."
         )
     if len(np.unique(cohort.labels[train])) < 2:
-        raise DataError(f"The training rows of fold {number + 1} have fewer than two classes. Choose another --cv.")
+        cause = "have fewer than two classes" if cohort.classes else "are too alike in their target"
+        raise DataError(f"The training rows of fold {number + 1} {cause}. Choose another --cv.")
     roles = np.select([leaked, test, train], [Role.LEAKED, Role.TEST, Role.TRAIN], Role.UNUSED)
     return Fold(repeat, number, roles.astype(np.uint8))
 
@@ -119,7 +120,8 @@ def fold_of(cohort: Cohort, train: Mask, test: Mask, repeat: int = 0, number: in
 def inner_folds(cohort: Cohort, fold: Fold) -> list[Fold]:
     """Folds of a fold's training rows. Where some were kept from a trained network, those alone can be tested."""
     train, cuts = fold.train, []
-    held = inner_tests(cohort.labels[train], cohort.groups[train], fold.roles[train] == Role.VALIDATION)
+    strata = cohort.task.strata(cohort.truth[train])  # a test row's number must not move a bin
+    held = inner_tests(strata, cohort.groups[train], fold.roles[train] == Role.VALIDATION)
     for number, test in enumerate(held):
         cuts.append(Fold(fold.repeat, number, np.zeros_like(fold.roles)))
         cuts[-1].roles[train] = np.where(test, Role.TEST, Role.TRAIN)

@@ -39,6 +39,9 @@ class Dataset:
             raise UsageError(f"{unknown('column', column, self.columns)}\n{cure}")
         return self.columns[column]
 
+    def labelled(self, labels: Texts) -> "Dataset":
+        return replace(self, columns={**self.columns, "label": labels})
+
     def take(self, rows: Indices | Mask) -> "Dataset":
         return replace(self, columns={name: values[rows] for name, values in self.columns.items()})
 

@@ -32,8 +32,21 @@ def holds_numbers(cells: Texts) -> bool:
     return 2 * sum(map(bool, map(_NUMBER.fullmatch, kinds))) > len(kinds)
 
 
-def numbers_of(cells: Texts, column: str) -> Vector:
-    """NaN for an unknown cell. So is -1 in a column with no other negative number, where tables use it for a gap."""
+def marks_gaps(cells: Texts) -> bool:
+    """Whether -1 stands for an unknown cell, as it does in a column with no other negative number."""
+    return not any(number < 0 and number != -1 for number in map(number_in, set(cells)))
+
+
+def without_gaps(cells: Texts) -> Texts:
+    """With a blank for each unknown cell, and for -1 among other numbers. Beside 1 alone, -1 is a no."""
+    gaps = are_unknown(cells)
+    if holds_numbers(cells) and marks_gaps(cells) and len(set(cells[~gaps])) > 2:
+        gaps |= np.array([number_in(cell) == -1 for cell in cells])
+    return np.where(gaps, "", cells)
+
+
+def numbers_of(cells: Texts, column: str, gaps: bool | None = None) -> Vector:
+    """NaN for an unknown cell, and for -1 if that marks `gaps`; by default the cells themselves tell."""
     numbers = {cell: number_in(cell) for cell in set(cells)}
     if strays := sorted(cell for cell, number in numbers.items() if np.isnan(number) and not _UNKNOWN.fullmatch(cell)):
         raise DataError(
@@ -46,7 +59,7 @@ def numbers_of(cells: Texts, column: str) -> Vector:
             "a decimal point and no commas, and add the table again."
         )
     values = np.array([numbers[cell] for cell in cells], float)
-    return values if (values[values < 0] != -1).any() else np.where(values == -1, np.nan, values)
+    return np.where(values == -1, np.nan, values) if (marks_gaps(cells) if gaps is None else gaps) else values
 
 
 def categories(dataset: Dataset, column: str, quarters: bool = False) -> tuple[Texts, list[str]]:

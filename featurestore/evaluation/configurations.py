@@ -1,6 +1,6 @@
 """A request's expressions, as the list of configurations to try. Nothing here touches the store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from featurestore.expressions import Term, group_names, parse_chains
 from featurestore.learning import registry
 from featurestore.learning.learner import Selector
 from featurestore.requests import EvaluateRequest
+from featurestore.tasks.covariates import COVARIATES
+from featurestore.tasks.task import Task
 
 MAX_CONFIGURATIONS = 5000
 
@@ -27,17 +29,25 @@ class Configuration:
     classifier: registry.Named
     features: str
     select: str
+    covariates: bool = False
+    """Whether they are joined to the images' answers or, where there is no group, stand alone."""
+
+    @property
+    def of_images(self) -> "Configuration":
+        return replace(self, features=self.features.removesuffix(f"+{COVARIATES}"), covariates=False)
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.features, self.select, self.classifier.name]))
 
 
-def configurations(request: EvaluateRequest, trusted: bool = True) -> tuple[list[Term], list[Configuration]]:
-    """The feature groups that the request names, and every configuration of them."""
+def configurations(
+    request: EvaluateRequest, trusted: bool = True, learner: str = "lda"
+) -> tuple[list[Term], list[Configuration]]:
+    """The feature groups that the request names, and every configuration of them. `learner` is the default."""
     sums = parse_chains(request.features, "+")
     terms = list({str(term): term for terms in sums for term in terms}.values())
     selections = dict(_selection(chain, terms) for chain in parse_chains(request.select or "none", ">"))
-    classifiers = registry.classifiers(request.clf, trusted)
+    classifiers = registry.classifiers(learner if request.clf in (None, (), []) else request.clf, trusted)
     count = sum(2 ** len(each) - 1 if request.combine else 1 for each in sums) * len(selections) * len(classifiers)
     if not 0 < count <= MAX_CONFIGURATIONS:
         raise UsageError(f"That makes {count:,} configurations; a sweep takes from 1 to {MAX_CONFIGURATIONS:,}.")
@@ -52,6 +62,13 @@ def configurations(request: EvaluateRequest, trusted: bool = True) -> tuple[list
         Configuration(groups, stages, classifier, "+".join(names[group] for group in groups), select)
         for groups, (select, stages), classifier in product(subsets.values(), selections.items(), classifiers)
     ]
+
+
+def with_covariates(chosen: list[Configuration], task: Task) -> list[Configuration]:
+    """The covariates alone, and each configuration without and with them."""
+    alone = Configuration((), (), registry.classifiers(task.blender)[0], COVARIATES, "", covariates=True)
+    joined = [replace(each, features=f"{each.features}+{COVARIATES}", covariates=True) for each in chosen]
+    return [alone, *chosen, *joined]
 
 
 def _places(concatenation: tuple[Term, ...], terms: list[Term]) -> list[int]:

@@ -14,18 +14,24 @@ import numpy as np
 from featurestore import __version__
 from featurestore.arrays import Array
 from featurestore.auditing.shortcuts import probe
+from featurestore.cohorts.cohort import columns_in
 from featurestore.cohorts.copies.known import lack_images
+from featurestore.cohorts.units import GROUP, IMAGE, patients_or_copies
+from featurestore.datasets.numbers import binned_column, categories
+from featurestore.errors import DataError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
-from featurestore.evaluation.results import Failure, Findings, Result, Winner
+from featurestore.evaluation.results import Failure, Findings, Gain, Winner
 from featurestore.evaluation.run import Run, tally_of
-from featurestore.evaluation.scoring import REVISION, Tally, score
+from featurestore.evaluation.scoring import REVISION, Scoring
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
-from featurestore.requests import EvaluateRequest, listed
+from featurestore.learning.tally import Tally
+from featurestore.requests import EvaluateRequest
 from featurestore.storage.store import Store
+from featurestore.tasks.scores import Result
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask")
 
@@ -35,14 +41,31 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     start, trial = time.perf_counter(), resolve(store, request)
     for text in (notes := trial.notes() + trial.outdated(store)):
         note(text)
-    outcomes = outcomes_of(store, trial, request.scheduler)
-    run = _assemble(trial, outcomes, notes, start)
+    trial, development = _developed(store, trial, request.scheduler)
+    run = _assemble(trial, outcomes_of(store, trial, request.scheduler), notes, start)
+    if development:
+        failures = development.findings.failures + run.findings.failures
+        run = replace(run, findings=replace(run.findings, development=development.results, failures=failures))
     if run.winner:
         run = replace(run, findings=_judged(store, trial, run, run.winner))
         run.save(store)
     for failure in run.findings.failures:
         note(f"{failure.configuration} failed: {failure.reason}")
     return run
+
+
+def _developed(store: Store, trial: Trial, scheduler: str | None) -> tuple[Trial, Run | None]:
+    """An external test is looked at once, so folds of its training rows pick the one configuration that it gets."""
+    tried = {str(each): each.of_images for each in trial.configurations if each.groups}
+    if not trial.request.test_dataset or len(set(map(str, tried.values()))) == 1:
+        return trial, None
+    rehearsal = replace(trial.rehearsal(0), request=replace(trial.request, at=None, by=None))
+    if not rehearsal.folds:
+        raise DataError("There are too few training rows to pick a configuration on. Name one.")
+    run = _assemble(rehearsal, outcomes_of(store, rehearsal, scheduler), [], 0)
+    best = next((str(tried[each.name]) for each in run.results if each.name in tried), None)
+    kept = [each for each in trial.configurations if best and (not each.groups or str(each.of_images) == best)]
+    return replace(trial, configurations=kept), run
 
 
 def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) -> Run:
@@ -53,12 +76,13 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
             failures.append(Failure(str(configuration), own))
         else:
             done.append((configuration, own))
-    arrays, results, winner = _arrays(trial, [own for _, own in done]), list[Result](), None
+    arrays, results, winner, gain = _arrays(trial, [own for _, own in done]), list[Result](), None, None
     if done:
-        images, facts = tally_of(arrays), [_facts(*each) for each in done]
-        tally, slices = images.counted_by(request.score_by), _slices(trial, images)
-        order, results, winner = score(tally, facts, cohort.classes, request.rank_by, slices, request.seed or 0)
-        arrays |= {name: arrays[name][order] for name in ("predicted", "scores")}
+        images, task = tally_of(arrays), cohort.task
+        scoring = Scoring(task, task.by_unit(images), str(request.rank_by), request.seed or 0, request.positive)
+        order, results = scoring.ranked(), scoring.results([_facts(*each) for each in done], _slices(trial, images))
+        winner, gain = scoring.winner(results[0]), _gain(scoring, [each for each, _ in done])
+        arrays |= {name: arrays[name][order] for name in arrays.keys() & {"predicted", "scores", "threshold"}}
         arrays["kept"] = _kept([done[place] for place in order])
     now = datetime.now(UTC)
     findings = Findings(
@@ -66,7 +90,7 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         results=results,
         winner=winner,
         failures=failures,
-        classes=cohort.classes,
+        classes=cohort.task.names,
         images=len(cohort),
         left_out=trial.left_out,
         grouping=cohort.grouping,
@@ -77,8 +101,19 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         created=now.isoformat(timespec="seconds"),
         seconds=time.perf_counter() - start,
         scoring=REVISION,
+        gain=gain,
+        flows=cohort.flows,
     )
     return Run(findings, arrays)
+
+
+def _gain(scoring: Scoring, done: list[Configuration]) -> Gain | None:
+    places = {str(each): place for place, each in enumerate(done)}
+    joined = [place for place, each in enumerate(done) if each.groups and each.covariates]
+    if not joined or done[0].groups:
+        return None
+    best = scoring.ranked(joined)[0]
+    return scoring.gain(str(done[best]), best, joined, 0, places[str(done[best].of_images)])
 
 
 def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
@@ -86,11 +121,12 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     cohort = trial.cohort
     rows = np.unique(run.tally.rows) if trial.request.test_dataset else np.arange(len(cohort))
     probed = winner.beats_baseline and trial.request.groups and not lack_images(*cohort.parts)
+    target, metric = cohort.task.kind(cohort.truth[rows]), "auc" if winner.metric == "auc" else cohort.task.probe_metric
     findings = replace(
         run.findings,
         trained=len(np.unique(np.concatenate([fold.train for fold in trial.folds]))),
         scored=len(np.unique(run.scored.rows)),
-        shortcuts=probe(store, cohort.rows.take(rows), cohort.groups[rows]) if probed else [],
+        shortcuts=probe(store, cohort.rows.take(rows), cohort.groups[rows], target, metric) if probed else [],
         tried_before=tried_before(store, run.findings),
     )
     return replace(findings, verdict=judge(findings, winner, trial.doubts()))
@@ -101,28 +137,41 @@ def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
 
     A patient with several values is scored under each, on those images.
     """
-    slices, columns = {}, list(dict.fromkeys(listed(trial.request.by or ())))
-    for column in columns:
-        values, prefix = trial.cohort.rows[column][images.rows], f"{column}=" if len(columns) > 1 else ""
-        for value in sorted(set(values)):
-            slices[prefix + value] = images.take(values == value).counted_by(trial.request.score_by)
+    cohort, slices = trial.cohort, {}
+    for column in (columns := columns_in(trial.request.by, cohort.rows)):
+        cells, kinds = categories(cohort.rows, column, quarters=True)
+        prefix = f"{binned_column(cohort.rows, column)[0]}=" if len(columns) > 1 else ""
+        for kind in kinds:
+            if (own := cells[images.rows] == kind).any():
+                slices[prefix + kind] = cohort.task.by_unit(images.take(own))
     return slices
 
 
 def _arrays(trial: Trial, outcomes: list[list[Outcome]]) -> dict[str, Array]:
-    cohort, folds = trial.cohort, trial.folds
-    shape = len(outcomes), sum(len(fold.test) for fold in folds), len(cohort.classes)
-    predicted = np.array([np.hstack([each.predicted for each in own]) for own in outcomes], np.int32)
-    scores = np.array([np.vstack([each.scores for each in own]) for own in outcomes])
-    return {name: np.array([text.encode() for text in cohort.rows[name]]) for name in ("hash", "path")} | {
+    """docs/store-format.md describes them."""
+    cohort, folds, request = trial.cohort, trial.folds, trial.request
+    shape = len(outcomes), sum(len(fold.test) for fold in folds), len(cohort.task.names)
+    predicted = np.array([np.hstack([each.prediction.labels for each in own]) for own in outcomes], np.int32)
+    scores = np.array([np.vstack([each.prediction.scores for each in own]) for own in outcomes])
+    texts = {name: cohort.rows[name] for name in ("hash", "path")}
+    texts["patient"] = patients_or_copies(cohort.parts, cohort.groups)
+    texts |= {} if request.score_by in (IMAGE, GROUP) else {"unit_name": cohort.rows[request.score_by]}
+    guesses = [cohort.task.guess(cohort.truth[fold.train]) for fold in folds]
+    arrays = {name: np.array([text.encode() for text in own]) for name, own in texts.items()} | {
         "label": cohort.labels,
+        "truth": None if cohort.classes else cohort.truth,
         "group": cohort.groups,
+        "unit": cohort.units,
         "role": np.array([fold.roles for fold in folds]),
         "repeat": np.array([fold.repeat for fold in folds]),
         "fold": np.array([fold.number for fold in folds]),
+        "guess": None if None in guesses else np.array(guesses),
         "predicted": predicted.reshape(shape[:2]),
         "scores": scores.reshape(shape),
     }
+    if request.at:
+        arrays["threshold"] = np.array([[each.finish and each.finish.threshold for each in own] for own in outcomes])
+    return {name: values for name, values in arrays.items() if values is not None}
 
 
 def _facts(configuration: Configuration, outcomes: list[Outcome]) -> dict[str, Any]:

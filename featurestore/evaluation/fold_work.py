@@ -8,17 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featurestore.arrays import Indices, Matrix
+from featurestore.arrays import Array, Indices, Matrix
 from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.errors import DataError, FstoreError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.learning.learner import Classifier, Guard, Kept, Rows, Selector, Training
+from featurestore.learning.pooling import members, pool_rows
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block, Design, side_by_side
-from featurestore.learning.targets import Classes
+from featurestore.learning.targets import Prediction, highest
 from featurestore.requests import EvaluateRequest
 from featurestore.specs import stored_views
+from featurestore.tasks.predictor import Finish, Head, Reduced
+from featurestore.tasks.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,13 @@ class Cut:
 
     train: Indices
     test: Indices
-    labels: Indices
+    task: Task
+    truth: Array
     guard: Guard
-    classes: int
+    pool: str | None = None
+    train_units: Indices | None = None
+    test_units: Indices | None = None
+    """Under a `pool`, each place's unit 0, 1, ... on its side. `truth` and `guard` are then the units'."""
 
     @classmethod
     def of(cls, cohort: Cohort, fold: Fold, request: EvaluateRequest) -> "Cut":
@@ -42,15 +49,26 @@ class Cut:
             labels = cohort.labels[rows][order]
             kept = np.sort(order[np.arange(len(order)) - labels.searchsorted(labels) < per_class])
             rows, places = rows[kept], places[kept]
-        guard = Guard(cohort.groups[rows], rows == places, fold.roles[rows] == Role.VALIDATION, request.rank_by)
-        return cls(places, fold.test, cohort.labels[rows], guard, len(cohort.classes))
+        real, train_units, test_units = rows == places, None, None
+        if request.pool and cohort.units is not None:
+            firsts, train_units = members(cohort.units[rows], places - rows)  # each view is pooled on its own
+            rows, real, test_units = rows[firsts], real[firsts], members(cohort.units[fold.test])[1]
+        guard = Guard(cohort.groups[rows], real, fold.roles[rows] == Role.VALIDATION, str(request.rank_by))
+        return cls(places, fold.test, cohort.task, cohort.truth[rows], guard, request.pool, train_units, test_units)
+
+    def blocks(self, matrix: Matrix) -> tuple[Block, Block]:
+        """The training rows, and then the test rows."""
+
+        def block(places: Indices, units: Indices | None) -> Block:
+            return Block(matrix, places) if units is None else Block(pool_rows(matrix[places], units, str(self.pool)))
+
+        return block(self.train, self.train_units), block(self.test, self.test_units)
 
 
 class Outcome(NamedTuple):
     """What one configuration did in one fold."""
 
-    predicted: Indices
-    scores: Matrix
+    prediction: Prediction
     seconds: float
     columns: int
     kept: Indices
@@ -58,6 +76,10 @@ class Outcome(NamedTuple):
     chosen: tuple[int, ...]
     """The members that a vote or a tuning chose."""
     settled: Classifier
+    head: Head | None = None
+    """Kept only by a fold that tests nothing, which is there to be fitted."""
+    finish: Finish | None = None
+    """What made its scores answers, once that is done."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,20 +91,20 @@ class Columns:
     groups: frozenset[int]
     origin: Indices
     """(p, 2): the feature group and column that each column is, or -1 for a made one."""
-    selected: bool = False
+    making: int | Reduced
     seconds: float = 0.0
 
 
 class FoldWork(Sharing):
     def __init__(self, cut: Cut, matrices: Mapping[int, Matrix]) -> None:
         super().__init__()
-        self.cut, self.target = cut, Classes(cut.labels)
+        self.cut, self.target = cut, cut.task.kind(cut.truth)
         self.stored = {
             group: Columns(
-                Block(matrix, cut.train),
-                Block(matrix, cut.test),
+                *cut.blocks(matrix),
                 frozenset([group]),
                 np.column_stack(np.broadcast_arrays(group, np.arange(matrix.shape[1]))),
+                group,
             )
             for group, matrix in matrices.items()
         }
@@ -108,17 +130,21 @@ class FoldWork(Sharing):
         start = time.perf_counter()
         training, test = self._problem(*columns)
         model = training.model(configuration.classifier.classifier)
-        prediction = test.predicted(model)
+        cut, learnt = self.cut, self.target.learnt
+        prediction = test.predicted(model) if len(cut.test) else highest(np.empty((0, len(learnt))))
         if not np.isfinite(prediction.scores).all():
             raise DataError("Its scores overflowed. Standardise the features or moderate its settings.")
-        kept = np.vstack([each.origin if each.selected else each.origin[:0] for each in columns])
+        if cut.test_units is not None:
+            prediction = prediction.take(cut.test_units)
+        kept = np.vstack([each.origin if isinstance(each.making, Reduced) else each.origin[:0] for each in columns])
         return Outcome(
-            *prediction.among(self.target.learnt, self.cut.classes),
+            prediction.among(learnt, len(cut.task.names)),
             time.perf_counter() - start + sum(each.seconds for each in columns),
             sum(len(each.origin) for each in columns),
             kept[kept[:, 0] >= 0],
             getattr(model.solution, "chosen", ()),
             model.settled,
+            None if len(cut.test) else Head(tuple(each.making for each in columns), model, learnt),
         )
 
     def _columns(self, configuration: Configuration) -> list[Columns]:
@@ -144,8 +170,8 @@ class FoldWork(Sharing):
             Block(test),
             frozenset().union(*(each.groups for each in columns)),
             origin,
-            selected=True,
-            seconds=time.perf_counter() - start + sum(each.seconds for each in columns),
+            Reduced(reduce, tuple(each.making for each in columns)),
+            time.perf_counter() - start + sum(each.seconds for each in columns),
         )
 
     @shared

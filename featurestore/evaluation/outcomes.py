@@ -1,59 +1,91 @@
-"""What each configuration of a trial predicts in each fold, with its scores as probabilities.
+"""What each configuration of a trial predicts in each fold, as probabilities or numbers.
 
-Probabilities are learnt from the predictions that other folds made for this fold's training rows. A single split has no
-other folds, so it is rehearsed on folds of its own training rows.
+Scores become those by what is learnt from predictions for the fold's training rows. The other folds have made such
+predictions, which serve to calibrate. Their models saw this fold's test rows, so whatever could change a ranking or a
+call is learnt from a rehearsal instead, on folds of the training rows. So is all of it for a single split.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Indices, Mask
+from featurestore.arrays import Indices
 from featurestore.cohorts.cohort import Cohort
-from featurestore.cohorts.folds import Fold, Role, inner_folds
-from featurestore.cohorts.models import ALL
+from featurestore.cohorts.folds import Fold, Role
+from featurestore.errors import DataError
+from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut, Outcome
 from featurestore.evaluation.sweep import Sweep
-from featurestore.evaluation.trained_folds import rehearsed_folds
 from featurestore.evaluation.trial import Trial
-from featurestore.learning.calibration import Calibration
-from featurestore.learning.targets import Prediction
+from featurestore.learning.pooling import members
+from featurestore.learning.targets import Prediction, highest
 from featurestore.specs import stored_views
 from featurestore.storage.store import Store
+from featurestore.tasks.covariates import Blend
+from featurestore.tasks.diagnosis import Demand
+from featurestore.tasks.predictor import Finish, one_fold
 
 Outcomes: TypeAlias = list[list[Outcome] | str]
 """For each configuration, its outcome in every fold, or the reason why it failed in one."""
 
-_ENOUGH_ROWS = 1000
+_ROWS_TO_CALIBRATE, _ROWS_TO_DECIDE = 1000, 20_000
 """A rehearsal needs no more folds once it has predicted so many rows."""
 _MOST_FOLDS = 20
 
 
+class _Lesson(NamedTuple):
+    """Predictions for one fold's training rows, by models that had not seen them. They come in lots."""
+
+    cohort: Cohort
+    rows: list[Indices]
+    outcomes: Outcomes
+
+
 def outcomes_of(store: Store, trial: Trial, scheduler: str | None = None) -> Outcomes:
-    if len(trial.folds) > 1:
-        return _calibrated_by_each_other(trial, _sweep(store, trial, scheduler))
-    if trial.plans and trial.networks == [ALL] and (known := rehearsed_folds(trial.cohort, trial.plans)):
-        # This network has seen the training rows, so settings and voters are chosen with the folds' networks.
-        rehearsal = _rehearsal(trial, *known, list(map(str, range(len(known[1])))))
+    plain = {str(each.of_images): each.of_images for each in trial.configurations if each.groups}
+    places = {name: place for place, name in enumerate(plain)}
+    finished: Outcomes = [[] for _ in trial.configurations]
+    steps = _steps(store, replace(trial, configurations=list(plain.values())), scheduler)
+    for fold, (raw, lesson) in zip(trial.folds, steps, strict=True):
+        for number, (configuration, own) in enumerate(zip(trial.configurations, finished, strict=True)):
+            if isinstance(own, str):
+                continue
+            try:
+                if configuration.groups:
+                    place = places[str(configuration.of_images)]
+                    own.append(_finished(trial, fold, configuration, _sound(raw[place])[0], lesson, place))
+                else:
+                    own.append(_of_covariates(trial, fold, configuration))
+            except DataError as error:
+                finished[number] = str(error)
+    return finished
+
+
+def _steps(store: Store, trial: Trial, scheduler: str | None) -> Iterator[tuple[Outcomes, _Lesson]]:
+    """For each fold, its own raw outcomes and its lesson."""
+    enough = _ROWS_TO_DECIDE if trial.decides else _ROWS_TO_CALIBRATE
+    if trial.network_knows_training_rows:
+        # So settings and voters are chosen with the folds' networks.
+        rehearsal = trial.rehearsal(0, enough)
         rehearsed = _sweep(store, rehearsal, scheduler)
-        outcomes = _sweep(store, _settled(trial, rehearsed), scheduler)
-        outcomes = list(map(_as_rehearsed, outcomes, rehearsed))
-    else:
-        outcomes = _sweep(store, trial, scheduler)
-        folds = inner_folds(trial.cohort, trial.folds[0]) if trial.can_calibrate else []
-        rehearsal = _rehearsal(_settled(trial, outcomes), trial.cohort, folds, trial.networks * len(folds))
-        rehearsed = _sweep(store, rehearsal, scheduler)
-    truths = [rehearsal.cohort.labels[fold.test] for fold in rehearsal.folds]
-    return [
-        own if isinstance(own, str) else [_calibrated(own[0], [] if isinstance(other, str) else other, truths)]
-        for own, other in zip(outcomes, rehearsed, strict=True)
-    ]
+        raw = list(map(_as_rehearsed, _sweep(store, _settled(trial, rehearsed), scheduler), rehearsed))
+        yield raw, _Lesson(rehearsal.cohort, [fold.test for fold in rehearsal.folds], rehearsed)
+        return
+    every = _sweep(store, trial, scheduler)
+    for place in range(len(trial.folds)):
+        raw = [own if isinstance(own, str) else own[place : place + 1] for own in every]
+        if len(trial.folds) > 1 and not trial.decides:
+            yield raw, _of_other_folds(trial, every, place)
+        else:
+            rehearsal = _settled(trial.rehearsal(place, enough), raw)
+            tests = [fold.test for fold in rehearsal.folds]
+            yield raw, _Lesson(rehearsal.cohort, tests, _sweep(store, rehearsal, scheduler))
 
 
 def _sweep(store: Store, trial: Trial, scheduler: str | None) -> Outcomes:
-    if not trial.folds:
+    if not (trial.folds and trial.configurations):
         return [[] for _ in trial.configurations]
     specs = store.features.specs() if trial.plans else []
     sources = [
@@ -64,11 +96,18 @@ def _sweep(store: Store, trial: Trial, scheduler: str | None) -> Outcomes:
     return Sweep(store, trial.cohort.parts, views, cuts, sources, trial.configurations).run(scheduler)
 
 
-def _rehearsal(trial: Trial, cohort: Cohort, folds: Sequence[Fold], networks: Sequence[str]) -> Trial:
-    """The trial on as many of these folds as it takes."""
-    usable = [place for place, fold in enumerate(folds) if len(fold.test) and len(set(cohort.labels[fold.train])) > 1]
-    usable = usable[: 1 + np.searchsorted(np.cumsum([len(folds[place].test) for place in usable]), _ENOUGH_ROWS)]
-    return replace(trial, cohort=cohort, folds=[folds[i] for i in usable], networks=[networks[i] for i in usable])
+def _of_other_folds(trial: Trial, every: Outcomes, place: int) -> _Lesson:
+    folds, roles = trial.folds, trial.folds[place].roles
+    others = [(place + step) % len(folds) for step in range(1, min(len(folds), _MOST_FOLDS))]
+    tests = [folds[other].test for other in others]
+    trained_on = [np.isin(roles[test], (Role.TRAIN, Role.VALIDATION)) for test in tests]
+
+    def lots(own: list[Outcome]) -> list[Outcome]:
+        pairs = zip(map(own.__getitem__, others), trained_on, strict=True)
+        return [outcome._replace(prediction=outcome.prediction.take(rows)) for outcome, rows in pairs]
+
+    rows = [test[own] for test, own in zip(tests, trained_on, strict=True)]
+    return _Lesson(trial.cohort, rows, [own if isinstance(own, str) else lots(own) for own in every])
 
 
 def _favourite(outcomes: Sequence[Outcome]) -> Outcome:
@@ -95,28 +134,52 @@ def _as_rehearsed(own: list[Outcome] | str, rehearsed: list[Outcome] | str) -> l
     return [own[0]._replace(chosen=_favourite(rehearsed).chosen)] if rehearsed and not isinstance(own, str) else own
 
 
-def _calibrated_by_each_other(trial: Trial, outcomes: Outcomes) -> Outcomes:
-    tests, calibrated = [fold.test for fold in trial.folds], [each[:] for each in outcomes]
-    for place, fold in enumerate(trial.folds):
-        others = [(place + step) % len(tests) for step in range(1, min(len(tests), _MOST_FOLDS))]
-        trained_on = [np.isin(fold.roles[tests[other]], (Role.TRAIN, Role.VALIDATION)) for other in others]
-        truths = [trial.cohort.labels[tests[other][rows]] for other, rows in zip(others, trained_on, strict=True)]
-        for raw, own in zip(outcomes, calibrated, strict=True):
-            if not (isinstance(raw, str) or isinstance(own, str)):
-                own[place] = _calibrated(raw[place], list(map(_part, (raw[i] for i in others), trained_on)), truths)
-    return calibrated
+def _sound(outcomes: list[Outcome] | str) -> list[Outcome]:
+    if isinstance(outcomes, str):
+        raise DataError(outcomes)
+    return outcomes
 
 
-def _part(outcome: Outcome, rows: Mask) -> Outcome:
-    return outcome._replace(predicted=outcome.predicted[rows], scores=outcome.scores[rows])
+def _finished(
+    trial: Trial, fold: Fold, configuration: Configuration, outcome: Outcome, lesson: _Lesson, place: int
+) -> Outcome:
+    """With answers as its scores. Other settings score on other scales, so the lots that chose alike count."""
+    lots = lesson.outcomes[place]
+    lots = [] if isinstance(lots, str) and not trial.decides else _sound(lots)
+    alike = [lot for lot, other in enumerate(lots) if other.settled == outcome.settled] or range(len(lots))
+    rows = np.concatenate([fold.train[:0], *(lesson.rows[lot] for lot in alike)])
+    held_out = [outcome.prediction.take(rows[:0]), *(lots[lot].prediction for lot in alike)]
+    raw = Prediction(*map(np.concatenate, zip(*held_out, strict=True)))
+    finish = _finish(trial, configuration, lesson.cohort, rows, raw)
+    answered = finish(outcome.prediction, trial.cohort.covariate_values[fold.test])
+    return outcome._replace(prediction=answered, finish=finish)
 
 
-def _calibrated(outcome: Outcome, others: Sequence[Outcome], truths: Sequence[Indices]) -> Outcome:
-    """With probabilities as its scores. Other settings score on other scales, so folds that chose alike count."""
-    alike = [place for place, other in enumerate(others) if other.settled == outcome.settled] or range(len(others))
-    calibration = Calibration()
-    if alike:
-        rows = [(others[place].predicted, others[place].scores, truths[place]) for place in alike]
-        labels, scores, truth = map(np.concatenate, zip(*rows, strict=True))
-        calibration = Calibration.fit(Prediction(labels, scores), truth)
-    return outcome._replace(scores=calibration(Prediction(outcome.predicted, outcome.scores)))
+def _of_covariates(trial: Trial, fold: Fold, configuration: Configuration) -> Outcome:
+    cohort = trial.cohort
+    nothing = highest(np.zeros((len(cohort), len(cohort.task.names))))
+    finish = _finish(trial, configuration, cohort, fold.train, nothing.take(fold.train))
+    answered, kept = finish(nothing.take(fold.test), cohort.covariate_values[fold.test]), np.empty((0, 2), int)
+    return Outcome(answered, 0.0, len(cohort.covariates), kept, (), configuration.classifier.classifier, None, finish)
+
+
+def _finish(trial: Trial, configuration: Configuration, cohort: Cohort, rows: Indices, raw: Prediction) -> Finish:
+    """From the raw predictions for some training rows."""
+    task, request = cohort.task, trial.request
+    if trial.decides and not len(rows):
+        raise DataError("There are too few training rows to set some aside for --at or --covariates.")
+    if request.pool and cohort.units is not None:
+        firsts = members(cohort.units[rows])[0]
+        rows, raw = rows[firsts], raw.take(firsts)
+    truth, values = cohort.truth[rows], cohort.covariate_values[rows]
+    for_risks = bool(request.positive or cohort.covariates)
+    finish = Finish(task.calibrator(raw, truth, for_risks) if configuration.groups else None)
+    if configuration.covariates:
+        answers = finish.calibrator(raw) if finish.calibrator else None
+        finish = replace(finish, blend=Blend.fit(task, cohort.covariates, values, answers, truth))
+    if request.at and request.positive:
+        units, place = None if cohort.units is None else cohort.units[rows], task.names.index(request.positive)
+        scored = task.by_unit(one_fold(finish(raw, values), truth, units))
+        threshold = Demand.parse(request.at).threshold(task.ticks(scored.truth)[:, place], scored.scores[0, :, place])
+        finish = replace(finish, threshold=threshold)
+    return finish

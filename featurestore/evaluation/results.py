@@ -1,79 +1,14 @@
-"""The scores of a run, as they are stored and as `--json` prints them."""
+"""What a run found, as it is stored and as `--json` prints it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
 
 from featurestore.auditing.shortcuts import Shortcut
-from featurestore.learning.bootstrap import Interval
+from featurestore.cohorts.cohort import Flow
+from featurestore.learning.bootstrap import Difference, Interval
 from featurestore.requests import EvaluateRequest
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Accuracy over folds or over repeats."""
-
-    mean: float
-    deviation: float
-    lowest: float
-    highest: float
-    values: tuple[float, ...]
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread":
-        return cls(fmean(values), stdev(values) if len(values) > 1 else 0.0, min(values), max(values), tuple(values))
-
-
-@dataclass(frozen=True)
-class Slice:
-    """The score on the rows that have one value in the `--by` column."""
-
-    images: int
-    accuracy: float
-    accuracy_interval: Interval
-    balanced_accuracy: float
-    baseline: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """One configuration's scores: each is taken over a repeat's pooled folds, then averaged over the repeats."""
-
-    features: str
-    select: str
-    clf: str
-    accuracy: float
-    balanced_accuracy: float
-    macro_f1: float
-    g_mean: float
-    mcc: float
-    auc: float | None
-    """Over all pairs that share a fold. None where no fold tests two classes."""
-    accuracy_interval: Interval
-    intervals: dict[str, Interval]
-    """For every metric that was measured."""
-    baseline: float
-    """The accuracy of always naming the commonest class."""
-    behind_winner: Interval
-    """Of the paired difference in the ranking metric."""
-    tied_with_winner: bool
-    per_class: dict[str, dict[str, float | None]]
-    class_means: dict[str, float | None]
-    confusion: list[list[int]]
-    folds: Spread
-    repeats: Spread
-    by: dict[str, Slice]
-    chosen: tuple[tuple[str, ...], ...]
-    """By fold, the members that a vote or a tuning chose."""
-    columns: float
-    seconds: float
-
-    @property
-    def name(self) -> str:
-        return " ".join(filter(None, [self.features, self.select, self.clf]))
-
-    def score(self, metric: str) -> float:
-        return float(getattr(self, metric))
+from featurestore.tasks.registry import TASKS
+from featurestore.tasks.scores import Result
+from featurestore.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -83,19 +18,29 @@ class Winner:
     features: str
     select: str
     clf: str
-    accuracy: float
-    corrected_accuracy: float
+    accuracy: float | None
+    corrected_accuracy: float | None
+    """Both are None unless classes are predicted."""
     metric: str
     corrected: float
     corrected_interval: Interval
     baseline: float | None = None
     """The ranking metric without skill. This field and those below are None in runs of `scoring` 1."""
     beats_baseline: bool | None = None
-    """Whether the corrected 95% interval lies above it or, for accuracy, that of the paired difference above 0."""
+    """Whether the corrected 95% interval is clear of it, or that of the paired difference clear of 0."""
     groups: int | None = None
     """The number of independent groups that were scored."""
     rarest_class_groups: int | None = None
     """The fewest of them that hold any one scored class."""
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What the best configuration that has both images and covariates gains on each alone, less its luck."""
+
+    configuration: str
+    over_covariates: Difference
+    over_images: Difference
 
 
 @dataclass(frozen=True)
@@ -123,6 +68,7 @@ class Findings:
     """None where every configuration failed."""
     failures: list[Failure]
     classes: tuple[str, ...]
+    """Or the findings, or the name of the number."""
     images: int
     left_out: int
     """Test images that had a twin or a patient in training."""
@@ -140,8 +86,22 @@ class Findings:
     trained: int = 0
     """The images that some fold trained on. Runs of `scoring` 1 have neither this field nor those below."""
     scored: int = 0
-    """The images that were scored, or the groups under `score_by="group"`."""
+    """The images that were scored, or the units of `score_by`."""
     shortcuts: list[Shortcut] = field(default_factory=list)
     tried_before: int = 0
     """Other configurations that earlier runs scored on this dataset."""
     verdict: Verdict | None = None
+    gain: Gain | None = None
+    """Under `covariates`."""
+    development: list[Result] = field(default_factory=list)
+    """Where an external test had several configurations to pick from, their scores in folds of its training rows."""
+    flows: tuple[Flow, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.request.task or "class"](self.classes)
+
+    @property
+    def metric(self) -> str:
+        """The one that ranks the results."""
+        return str(self.request.rank_by)

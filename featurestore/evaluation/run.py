@@ -1,22 +1,26 @@
 """A run: one evaluation, with all that it takes to report or repeat it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
-from featurestore.arrays import Array, Texts
+from featurestore.arrays import Array, Indices, Texts
 from featurestore.cohorts.folds import Role
 from featurestore.errors import UsageError
 from featurestore.evaluation import summary
-from featurestore.evaluation.results import Findings, Result, Verdict, Winner
-from featurestore.evaluation.scoring import Tally
+from featurestore.evaluation.results import Findings, Verdict, Winner
+from featurestore.evaluation.scoring import Scoring
+from featurestore.learning.tally import Tally
+from featurestore.learning.targets import Prediction
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
+from featurestore.tasks.predictor import answer_columns
+from featurestore.tasks.scores import Result
 from featurestore.wording import and_more
 
 if TYPE_CHECKING:
@@ -60,26 +64,37 @@ class Run(Tabular):
 
     @cached_property
     def scored(self) -> Tally:
-        """The predictions that the scores count: for images, or for groups under `score_by="group"`."""
-        return self.tally.counted_by(self.findings.request.score_by)
+        """The predictions that the scores count: for images, or for the units of `score_by`."""
+        return self.findings.task.by_unit(self.tally)
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        findings, request = self.findings, self.findings.request
+        return Scoring(findings.task, self.scored, findings.metric, request.seed or 0, request.positive)
 
     def texts(self, column: str) -> Texts:
         return np.array([each.decode() for each in self.arrays[column]], object)
 
     def predictions(self) -> "pa.Table":
-        """One row per test file, repeat and configuration, with a score per class."""
+        """One row per test file or unit, repeat and configuration. A unit goes by the path of one of its images."""
         import pyarrow as pa
 
-        tally, classes = self.tally, pa.array(self.findings.classes)
+        tally, task, request = self.scored, self.findings.task, self.findings.request
         configurations = np.arange(len(self.results)).repeat(len(tally.rows))
-        rows, folds = (np.tile(values, len(self.results)) for values in (tally.rows, tally.folds))
-        columns = {name: pa.array(self.texts(name)).take(rows) for name in ("path", "hash")}
-        columns["label"] = classes.take(self.arrays["label"][rows])
-        columns |= {name: self.arrays[name][folds] for name in ("repeat", "fold")}
+        entries = np.tile(np.arange(len(tally.rows)), len(self.results))
+        columns = {name: pa.array(self.texts(name)).take(tally.rows[entries]) for name in ("path", "hash")}
+        columns["label"] = pa.array(task.spelt(tally.truth)).take(entries)
+        columns |= {name: self.arrays[name][tally.folds[entries]] for name in ("repeat", "fold")}
         for name in "features", "select", "clf":
             columns[name] = pa.array([getattr(each, name) for each in self.results], pa.string()).take(configurations)
-        columns["predicted"] = classes.take(tally.predicted.ravel())
-        return pa.table(columns | score_columns(self.findings.classes, tally.scores))
+        answered = Prediction(tally.predicted.ravel(), tally.scores.reshape(len(entries), -1))
+        thresholds = None if tally.thresholds is None else tally.thresholds.ravel()
+        columns |= answer_columns(task, answered, request.positive, thresholds)
+        columns["group"] = pa.array(self.texts("patient")).take(tally.rows[entries])
+        if "unit_name" in self.arrays:
+            name = request.score_by if request.score_by not in columns else f"{request.score_by} (unit)"
+            columns[name] = pa.array(self.texts("unit_name")).take(tally.rows[entries])
+        return pa.table(columns)
 
     def selected(self, rank: int = 1) -> Array:
         """(k, 3): the fold, feature group and column of each column that a configuration's selectors kept."""
@@ -102,7 +117,9 @@ class Run(Tabular):
         np.savez(packed, **self.arrays)  # type: ignore[arg-type,unused-ignore]
         name = best.name + and_more(len(self.results) - 1)
         created, dataset = self.findings.created, self.findings.request.dataset
-        meta = {"created": created, "dataset": dataset, "summary": name, "score": best.accuracy}
+        meta = {"created": created, "dataset": dataset, "summary": name}
+        metric = self.findings.task.metrics[0]
+        meta |= {"metric": metric, "score": getattr(best, metric)}
         store.runs.save(
             self.id, meta, {"run.json": msgspec.json.encode(self.findings), "arrays.npz": packed.getvalue()}
         )
@@ -133,14 +150,20 @@ def load_run(store: StoreLike, run: "str | Run" = "last") -> Run:
         return run
     record = Store.of(store).runs.load(run)
     findings = msgspec.json.decode(record.read("run.json"), type=Findings)
-    return Run(findings, dict(np.load(BytesIO(record.read("arrays.npz")))))
+    arrays = dict(np.load(BytesIO(record.read("arrays.npz"))))
+    if "patient" not in arrays:  # the first release knew classes alone, and scored whole groups
+        findings = replace(findings, request=replace(findings.request, task="class"))
+        arrays["patient"] = arrays["hash"][arrays["group"]]
+        arrays |= {"unit": arrays["group"]} if findings.request.score_by == "group" else {}
+    return Run(findings, arrays)
 
 
 def tally_of(arrays: Mapping[str, Array]) -> Tally:
     folds, rows = np.nonzero(arrays["role"] == Role.TEST)
-    own = arrays["label"][rows], arrays["group"][rows], arrays["repeat"][folds]
-    return Tally(rows, *own, folds, arrays["predicted"], arrays["scores"])
 
+    def taken(name: str, places: Indices) -> Array | None:
+        return arrays[name][..., places] if name in arrays else None
 
-def score_columns(classes: tuple[str, ...], scores: Array) -> dict[str, Any]:
-    return {f"score_{name}": scores[..., place].ravel() for place, name in enumerate(classes)}
+    own = arrays.get("truth", arrays["label"])[rows], arrays["group"][rows], arrays["repeat"][folds]
+    extras = taken("unit", rows), taken("threshold", folds), taken("guess", folds)
+    return Tally(rows, *own, folds, arrays["predicted"], arrays["scores"], *extras)

@@ -1,174 +1,94 @@
 """From out-of-fold predictions to ranked results, with intervals and the corrected winner."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Mask, Matrix
-from featurestore.evaluation.results import Result, Slice, Spread, Winner
-from featurestore.learning import metrics
-from featurestore.learning.bootstrap import Bootstrap, Interval, difference, interval
-from featurestore.learning.metrics import Counts, Ranking
+from featurestore.errors import DataError
+from featurestore.evaluation.results import Gain, Winner
+from featurestore.learning.bootstrap import Contest, Difference, Interval, Measure, Resampling
+from featurestore.learning.metrics import METRICS
+from featurestore.learning.tally import Tally
+from featurestore.tasks.diagnosis import diagnoses
+from featurestore.tasks.scores import Result, Slice, measured, title
+from featurestore.tasks.task import Task
 
 REVISION = 2
 """Stored with each run, so that its report describes the method that scored it."""
 
 
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Every scored prediction: e entries, fold after fold, for each of c configurations."""
+class Scoring:
+    """The measures of a tally's configurations, which are known by their places in it."""
 
-    rows: Indices
-    labels: Indices
-    groups: Indices
-    repeats: Indices
-    folds: Indices
-    """Places in the run's folds, which count on through the repeats."""
-    predicted: Indices
-    """(c, e)"""
-    scores: Matrix
-    """(c, e, classes)"""
+    def __init__(self, task: Task, tally: Tally, metric: str, seed: int, positive: str | None = None) -> None:
+        self.task, self.tally, self.metric, self.positive = task, tally, metric, positive
+        self.resampling: Resampling = task.resampling(tally, seed)
+        self.measures: Sequence[Measure] = task.measures(tally, self.resampling)
 
-    @property
-    def classes(self) -> int:
-        return int(self.scores.shape[2])
+    def ranked(self, places: Sequence[int] = ()) -> list[int]:
+        """From best to worst, of some or else of all."""
+        scores = {place: self.measures[place].score(self.metric) for place in places or range(len(self.measures))}
+        if None in scores.values():
+            raise DataError(f"The test rows are too alike to measure {title(self.metric)}. Choose another --cv.")
+        return sorted(scores, key=lambda place: -METRICS[self.metric].sign * (scores[place] or 0))
 
-    @cached_property
-    def rankings(self) -> list[Ranking]:
-        return [Ranking.of(self.labels, scores, self.folds) for scores in self.scores]
+    def results(self, facts: Sequence[dict[str, Any]], slices: Mapping[str, Tally] = {}) -> list[Result]:
+        """Best first. `facts` holds each configuration's fields that are not scores, and `slices` those of `--by`."""
+        scores, order = self._scores(self.task.metrics_of(self.tally.truth)), self.ranked()
+        sliced = {value: self._slices(part) for value, part in slices.items()}
+        results: list[Result] = []
+        for place in order:
+            measure, behind = self.measures[place], (0.0, 0.0)
+            if results:
+                pair = (self.measures[order[0]], measure)[:: METRICS[self.metric].sign]
+                behind = Difference.of(pair[0], pair[1], self.metric).interval
+            fields = facts[place] | scores[place] | self.task.details(measure)
+            by = {value: own[place] for value, own in sliced.items()}
+            results.append(Result(**fields, behind_winner=behind, tied_with_winner=behind[0] <= 0, by=by))
+        return results
 
-    def answers(self, metric: str, place: int) -> Array:
-        """(e,): what the bootstrap takes of one configuration."""
-        return self.rankings[place].credits if metric == "auc" else np.asarray(self.predicted[place])
-
-    def bootstrap(self, seed: int) -> Bootstrap:
-        return Bootstrap(self.labels, self.groups, self.folds, self.classes, seed)
-
-    def take(self, entries: Indices | Mask) -> "Tally":
-        rows, labels, groups = self.rows[entries], self.labels[entries], self.groups[entries]
-        repeats, folds = self.repeats[entries], self.folds[entries]
-        return Tally(rows, labels, groups, repeats, folds, self.predicted[:, entries], self.scores[:, entries])
-
-    def counted_by(self, unit: str) -> "Tally":
-        """The entries that scores count under `--score-by`."""
-        return self.by_group() if unit == "group" else self
-
-    def by_group(self) -> "Tally":
-        """One entry per group and true label in each fold: its images' majority, a tie going by their mean score."""
-        keys = np.column_stack([self.folds, self.groups, self.labels])
-        _, firsts, units, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True, axis=0)
-        votes, scores = np.zeros((2, len(self.scores), len(firsts), self.classes))
-        places = np.arange(len(votes))[:, None], units
-        np.add.at(votes, (*places, self.predicted), 1)
-        np.add.at(scores, places, self.scores / sizes[units, None])
-        predicted = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
-        return replace(self.take(firsts), predicted=predicted, scores=scores)
-
-
-def score(
-    tally: Tally,
-    facts: Sequence[dict[str, Any]],
-    classes: Sequence[str],
-    metric: str,
-    slices: Mapping[str, Tally] | None,
-    seed: int,
-) -> tuple[list[int], list[Result], Winner]:
-    """The configurations' order from best to worst, and their results in that order.
-
-    `facts` holds, for each configuration, the fields of its result that are not scores. `slices` holds the
-    predictions for each value of `--by`.
-    """
-    bootstrap = tally.bootstrap(seed)
-    points = [_point_scores(tally, place, classes) for place in range(len(facts))]
-    order = sorted(range(len(facts)), key=lambda place: -points[place][metric])
-    sliced = {value: _slice_scores(part, seed) for value, part in (slices or {}).items()}
-    best, results = bootstrap.resampled(metric, tally.answers(metric, order[0])), list[Result]()
-    for place in order:
-        measured = [name for name in (*metrics.FROM_COUNTS, "auc") if points[place][name] is not None]
-        resampled = {name: bootstrap.resampled(name, tally.answers(name, place)) for name in measured}
-        intervals = {name: interval(name, resampled[name], points[place][name]) for name in measured}
-        behind = difference(best, resampled[metric]) if results else (0.0, 0.0)
-        results.append(
-            Result(
-                **facts[place],
-                **points[place],
-                accuracy_interval=intervals["accuracy"],
-                intervals=intervals,
-                behind_winner=behind,
-                tied_with_winner=behind[0] <= 0,
-                by={value: own[place] for value, own in sliced.items()},
-            )
+    def winner(self, best: Result) -> Winner:
+        measure, tally = self.measures[self.ranked()[0]], self.tally
+        contest = Contest(self.measures, self.metric)
+        expected = contest.expected(self.metric)
+        optimism = abs(best.score(self.metric) - expected)
+        return Winner(
+            *(best.features, best.select, best.clf, best.accuracy),
+            None if best.accuracy is None else contest.expected("accuracy"),
+            *(self.metric, expected, measure.interval(self.metric, optimism)),
+            baseline=self.task.baseline(self.metric, measure),
+            beats_baseline=self.task.beats_baseline(self.metric, measure, optimism),
+            groups=len(np.unique(tally.groups)),
+            rarest_class_groups=self.task.rarest(tally.truth, tally.groups),
         )
-    return order, results, _winner(bootstrap, tally, dict(zip(order, results, strict=True)), metric)
 
+    def corrected(self, places: Sequence[int]) -> tuple[float, Interval]:
+        """What to expect of picking the best of only some configurations."""
+        best = self.measures[self.ranked(places)[0]]
+        expected = Contest([self.measures[place] for place in places], self.metric).expected(self.metric)
+        return expected, best.interval(self.metric, abs((best.score(self.metric) or 0) - expected))
 
-def corrected_best(tally: Tally, scores: Mapping[int, float], metric: str, seed: int) -> tuple[float, Interval]:
-    """What to expect of picking the best of only some configurations, given as their places and scores."""
-    bootstrap, answers = tally.bootstrap(seed), [tally.answers(metric, place) for place in scores]
-    return _corrected(bootstrap, metric, answers, list(scores.values()), bootstrap.picks(metric, answers))
+    def gain(self, name: str, both: int, rivals: Sequence[int], covariates: int, images: int) -> Gain:
+        """Of the configuration that has `both`, and was picked among `rivals`. Its images were picked with it."""
+        measure = self.measures[both]
+        optimism = abs((measure.score(self.metric) or 0) - self.corrected(rivals)[0])
+        over_covariates = Difference.of(measure, self.measures[covariates], self.metric, optimism)
+        return Gain(name, over_covariates, Difference.of(measure, self.measures[images], self.metric))
 
+    def _scores(self, metrics: Sequence[str]) -> list[dict[str, Any]]:
+        """For each configuration, the fields of `Scores`."""
+        task, found = self.task, [measured(each, metrics) for each in self.measures]
+        for own, measure in zip(found, self.measures, strict=True):
+            own["accuracy_interval"] = own["intervals"].get("accuracy")
+            own["baseline"] = task.baseline(task.baseline_metric, measure)
+        for field, at in ("diagnosis", False), ("operating_point", True):
+            if self.positive and (self.tally.thresholds is not None or not at):
+                each = diagnoses(task, self.tally, self.positive, self.resampling, at)
+                found = [own | {field: diagnosis} for own, diagnosis in zip(found, each, strict=True)]
+        return found
 
-def _corrected(
-    bootstrap: Bootstrap, metric: str, answers: Sequence[Array], whole: Sequence[float], picks: Matrix
-) -> tuple[float, Interval]:
-    best, expected = int(np.argmax(whole)), bootstrap.corrected(metric, answers, whole, picks)
-    return expected, interval(metric, bootstrap.resampled(metric, answers[best]), whole[best], whole[best] - expected)
-
-
-def _winner(bootstrap: Bootstrap, tally: Tally, ranked: Mapping[int, Result], metric: str) -> Winner:
-    """From the results by their places, best first."""
-    best, labels = next(iter(ranked.values())), tally.labels
-    answers = {name: [tally.answers(name, place) for place in ranked] for name in (metric, "accuracy")}
-    picks = bootstrap.picks(metric, answers[metric])
-    corrected = {
-        name: _corrected(bootstrap, name, own, [each.score(name) for each in ranked.values()], picks)
-        for name, own in answers.items()
-    }
-    (expected, bounds), baseline = corrected[metric], metrics.chance(metric, labels)
-    beats = bounds[0] > baseline
-    if metric == "accuracy" and not beats:
-        # Where one class is most of the rows, the winner mostly names it too, and pairing shows a smaller lead.
-        both = answers[metric][0], np.full_like(labels, np.bincount(labels).argmax())
-        beats = difference(*(bootstrap.resampled(metric, each) for each in both))[0] > best.accuracy - expected
-    groups_by_class = np.bincount(np.unique(tally.groups * tally.classes + labels) % tally.classes)
-    return Winner(
-        *(best.features, best.select, best.clf, best.accuracy, corrected["accuracy"][0], metric, expected, bounds),
-        baseline=baseline,
-        beats_baseline=beats,
-        groups=len(np.unique(tally.groups)),
-        rarest_class_groups=int(groups_by_class[groups_by_class > 0].min()),
-    )
-
-
-def _point_scores(tally: Tally, place: int, classes: Sequence[str]) -> dict[str, Any]:
-    labels, predicted, areas = tally.labels, tally.predicted[place], tally.rankings[place].areas
-    by_repeat = Counts.of(labels, predicted, len(classes), tally.repeats)
-    tested, auc = np.unique(labels).tolist(), fmean(areas.values()) if areas else None
-    per_class = {name: values.mean(axis=0) for name, values in metrics.per_class(by_repeat).items()}
-    return {name: float(measure(by_repeat).mean()) for name, measure in metrics.FROM_COUNTS.items()} | {
-        "auc": auc,
-        "baseline": metrics.chance("accuracy", labels),
-        "per_class": {
-            classes[c]: {k: float(v[c]) for k, v in per_class.items()} | {"auc": areas.get(c)} for c in tested
-        },
-        "class_means": {name: float(values[tested].mean()) for name, values in per_class.items()} | {"auc": auc},
-        "confusion": metrics.confusion(labels, predicted, len(classes)).tolist(),
-        "folds": Spread.of(metrics.accuracy(Counts.of(labels, predicted, len(classes), tally.folds)).tolist()),
-        "repeats": Spread.of(metrics.accuracy(by_repeat).tolist()),
-    }
-
-
-def _slice_scores(part: Tally, seed: int) -> list[Slice]:
-    """For each configuration."""
-    bootstrap, slices = part.bootstrap(seed), []
-    size, baseline = len(np.unique(part.rows)), metrics.chance("accuracy", part.labels)
-    for predicted in part.predicted:
-        counts = Counts.of(part.labels, predicted, part.classes, np.zeros_like(part.labels))
-        accuracy, balanced = float(metrics.accuracy(counts)[0]), float(metrics.balanced_accuracy(counts)[0])
-        bounds = interval("accuracy", bootstrap.resampled("accuracy", predicted), accuracy)
-        slices.append(Slice(size, accuracy, bounds, balanced, baseline))
-    return slices
+    def _slices(self, part: Tally) -> list[Slice]:
+        counts: dict[str, Any] = {"images": len(np.unique(part.rows)), "groups": len(np.unique(part.groups))}
+        scoring = Scoring(self.task, part, self.metric, self.resampling.seed, self.positive)
+        return [Slice(**counts, **each) for each in scoring._scores([self.metric, *self.task.brief])]

@@ -1,83 +1,94 @@
 """A run's results as tables and sentences, for the terminal, notebooks and reports alike."""
 
-from featurestore.evaluation.results import Findings, Result, Winner
-from featurestore.learning.bootstrap import Interval
+import re
+from collections.abc import Sequence
+
+from featurestore.cohorts.units import GROUP, IMAGE
+from featurestore.evaluation.results import Findings, Gain, Winner
+from featurestore.learning.bootstrap import Difference
+from featurestore.learning.measures.detection import OF_CALLS, OF_SCORES
+from featurestore.learning.metrics import METRICS
 from featurestore.requests import listed
-from featurestore.tables import Cell, Share, Span, Table, cell_text
+from featurestore.tables import Cell, Table, cell_text
+from featurestore.tasks.scores import Measured, Result, figure, span, title
 from featurestore.wording import counted
 
-TITLES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "macro_f1": "macro F1",
-    "g_mean": "G-mean",
-    "mcc": "MCC",
-    "auc": "AUC",
-}
 _LONG = 60
-_BRIEF = ("accuracy", "balanced_accuracy", "macro_f1", "auc")
-
-
-def figure(metric: str, value: float) -> float:
-    return value if metric in ("mcc", "auc") else Share(value)
-
-
-def span(interval: Interval, metric: str = "accuracy") -> Span:
-    return Span(*(figure(metric, end) for end in interval))
 
 
 def overview(findings: Findings) -> list[Table | str]:
     if not findings.results:
         return []
     best = findings.results[0]
-    parts: list[Table | str] = [ranking(findings, brief=True), class_table(best)]
-    parts += [breakdown(findings, best)] if best.by else []
+    parts: list[Table | str] = [development(findings)] if findings.development else []
+    parts += [ranking(findings, brief=True), findings.task.detail_table(best), *diagnosis(findings, best)]
+    parts += breakdowns(findings, best)
     return [*parts, "\n".join([*verdict(findings), f"Saved as run {findings.run}."])]
 
 
 def ranking(findings: Findings, brief: bool = False) -> Table:
-    request, results = findings.request, findings.results
-    metric = request.rank_by
-    others = [
-        name for name in (_BRIEF if brief else TITLES) if name != metric and getattr(results[0], name) is not None
-    ]
+    captions = [] if brief else objections(findings)
+    return _ranked(findings, findings.results, protocol(findings), brief, captions)
+
+
+def development(findings: Findings) -> Table:
+    """The ranking that picked what an external test scored."""
+    name = f"{str(findings.request.dataset).rpartition('@')[0]}: picking a configuration in folds of the training rows"
+    return _ranked(findings, findings.development, name, True, ["Only the best was tested."])
+
+
+def _ranked(findings: Findings, results: Sequence[Result], name: str, brief: bool, remarks: list[str]) -> Table:
+    metric, task = findings.metric, findings.task
+    shown = task.brief if brief else task.metrics
+    others = [each for each in shown if each != metric and getattr(results[0], each) is not None]
     columns: dict[str, list[Cell]] = {
         "#": list(range(1, len(results) + 1)),
         "features": [each.features for each in results],
         "select": [each.select for each in results],
         "clf": [each.clf for each in results],
-        TITLES[metric]: [figure(metric, each.score(metric)) for each in results],
+        title(metric): [figure(metric, each.score(metric)) for each in results],
         "95% interval": [span(each.intervals[metric], metric) for each in results],
-        **{TITLES[name]: [figure(name, each.score(name)) for each in results] for name in others},
-        "baseline": [Share(each.baseline) for each in results],
+        **{title(other): [figure(other, each.score(other)) for each in results] for other in others},
+        "baseline": [figure(task.baseline_metric, each.baseline) for each in results],
         "seconds": [each.seconds for each in results],
         "tied": ["=" if each.tied_with_winner and len(results) > 1 else "" for each in results],
     }
     columns = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
     captions = ["= marks what cannot be told apart from the best (paired 95% interval)."] if "tied" in columns else []
-    captions += ["The baseline is that of accuracy."] * (metric != "accuracy")
-    captions += [] if brief else objections(findings)
+    captions += [f"The baseline is that of {title(task.baseline_metric)}."] * (metric != task.baseline_metric)
+    if covariates := findings.request.covariates:
+        captions.append(f"The covariates are {', '.join(covariates)}.")
+    captions += remarks
     if len(features := set(map(str, columns["features"]))) == 1 and len(common := features.pop()) > _LONG:
         del columns["features"]
         captions.append(f"The features are {common}.")
-    return Table(protocol(findings), list(columns), list(zip(*columns.values(), strict=True)), " ".join(captions))
+    return Table(name, list(columns), list(zip(*columns.values(), strict=True)), " ".join(captions))
 
 
 def protocol(findings: Findings) -> str:
     request = findings.request
     dataset, external = (str(name).rpartition("@")[0] for name in (request.dataset, request.test_dataset))
     scheme = f"{request.cv} folds" if str(request.cv).isdigit() else str(request.cv)
-    words = [f"{findings.images:,} images", f"{len(findings.classes)} classes"]
+    subject = findings.task.subject + (f" of {request.target[0]}" if request.target and findings.task.classes else "")
+    words = [f"{findings.images:,} images", subject]
     if external and findings.scored:
-        scored = counted(findings.scored, request.score_by)
+        scored = counted(findings.scored, unit(findings))
         words = [words[1], f"trained on {counted(findings.trained, 'image')}", f"scored on {scored} of {external}"]
     else:
         words.append(f"tested on {external}" if external else scheme)
     if request.repeats != 1:
         words.append(f"{request.repeats} repeats")
-    if request.score_by == "group":
-        words.append("scored by group")
+    if request.score_by != IMAGE:
+        count = f" ({findings.scored:,})" if findings.scored and not external else ""
+        words.append(f"scored by {request.score_by}{count}")
+    if request.pool:
+        words.append(f"{request.pool} pooling")
     return f"{dataset}: {', '.join(words)}"
+
+
+def unit(findings: Findings) -> str:
+    """What is counted."""
+    return findings.request.score_by if findings.request.score_by in (IMAGE, GROUP) else "unit"
 
 
 def verdict(findings: Findings) -> list[str]:
@@ -99,43 +110,84 @@ def headline(findings: Findings, winner: Winner) -> str:
     score, ends = figure(winner.metric, winner.corrected), span(winner.corrected_interval, winner.metric)
     tried = len(findings.results)
     whose = f"Corrected for being the best of {tried:,}, the winner's" if tried > 1 else "The"
-    return f"{whose} {TITLES[winner.metric]} is {cell_text(score)} ({cell_text(ends)})."
+    return f"{whose} {title(winner.metric)} is {cell_text(score)} ({cell_text(ends)})."
 
 
 def correction(findings: Findings, winner: Winner) -> Table:
     """The verdict as a table, for the formats that hold nothing else."""
     metric, best = winner.metric, findings.results[0]
     scores = figure(metric, best.score(metric)), figure(metric, winner.corrected)
-    columns = "configuration", f"{TITLES[metric]} as picked", "corrected", "95% interval", "verdict"
+    columns = "configuration", f"{title(metric)} as picked", "corrected", "95% interval", "verdict"
     against = objections(findings)
     row = best.name, *scores, span(winner.corrected_interval, metric), "doubtful" if against else "report"
     return Table("Corrected winner", columns, [row], " ".join(against))
 
 
-def class_table(result: Result) -> Table:
-    rows: list[tuple[Cell, ...]] = [
-        (name, *(None if value is None else figure(metric, value) for metric, value in scores.items()))
-        for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
-    ]
-    headings = [{"f1": "F1", "auc": "AUC"}.get(name, name) for name in result.class_means]
-    return Table(f"By class: {result.name}", ("class", *headings), rows)
+def gain_sentence(gain: Gain) -> str:
+    adds = "add" if gain.over_covariates.favours_first else "are not shown to add"
+    return (
+        f"The images {adds} to the covariates: in {title(gain.over_covariates.metric)}, {gain.configuration} differs "
+        f"from the covariates alone by {spelt(gain.over_covariates)}, and from its images alone by "
+        f"{spelt(gain.over_images)}."
+    )
 
 
-def breakdown(findings: Findings, result: Result) -> Table:
-    rows = [
-        (
-            value or "(none)",
-            each.images,
-            Share(each.accuracy),
-            span(each.accuracy_interval),
-            Share(each.balanced_accuracy),
-            Share(each.baseline),
-        )
+def spelt(difference: Difference) -> str:
+    is_share, numbers = METRICS[difference.metric].is_share, (difference.difference, *difference.interval)
+    gap, low, high = (
+        "+" * (each >= 0) + (f"{100 * each:.2f}" if is_share else cell_text(figure(difference.metric, each)))
+        for each in numbers
+    )
+    p = "p < 0.002" if difference.p <= 0.001 else f"p = {difference.p:.3f}"
+    return f"{gap}{' points' * is_share} ({low} to {high}, {p})"
+
+
+def diagnosis(findings: Findings, result: Result) -> list[Table]:
+    """Under `--positive`; at the threshold of `--at`, if there is one."""
+    if not (found := result.operating_point or result.diagnosis):
+        return []
+    rows = [(title(metric), *_with_interval(found, metric)) for metric in (*OF_CALLS, *OF_SCORES)]
+    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative."
+    calls = "The calls are the classifier's own."
+    if found.threshold is not None:
+        mean = " on average" * (len(result.folds.values) > 1)
+        calls = f"The threshold for {findings.request.at} comes from training rows, and is {found.threshold:.3g}{mean}."
+    name = f"{found.positive} against the rest: {result.name}"
+    return [Table(name, ("metric", "score", "95% interval"), rows, f"{counts} {calls}")]
+
+
+def breakdowns(findings: Findings, result: Result) -> list[Table]:
+    """The scores of each value of `--by`, and then its diagnosis."""
+    if not result.by:
+        return []
+    metric, task = findings.metric, findings.task
+    column = " and ".join(
+        dict.fromkeys(re.sub(r"(:[-+.\d]+)+$", "", each) for each in listed(findings.request.by or ()))
+    )
+    others = [each for each in task.brief[:2] if each != metric]
+    rows: list[list[Cell]] = [
+        [
+            *(value or "(none)", each.images, *_with_interval(each, metric)),
+            *(figure(other, getattr(each, other)) for other in others),
+            figure(task.baseline_metric, each.baseline),
+        ]
         for value, each in result.by.items()
     ]
-    column, unit = " and ".join(dict.fromkeys(listed(findings.request.by or ()))), f"{findings.request.score_by}s"
-    return Table(
-        f"By {column}: {result.name}",
-        (column, unit, "accuracy", "95% interval", "balanced accuracy", "baseline"),
-        rows,
-    )
+    headings = column, f"{unit(findings)}s", title(metric), "95% interval", *map(title, others), "baseline"
+    tables = [Table(f"By {column}: {result.name}", headings, rows)]
+    diagnoses = {value: found for value, each in result.by.items() if (found := each.operating_point or each.diagnosis)}
+    for metrics in (OF_CALLS, OF_SCORES) if diagnoses else ():
+        rows = [
+            [value or "(none)", each.positives, each.negatives, *(c for m in metrics for c in _with_interval(each, m))]
+            for value, each in diagnoses.items()
+        ]
+        names = [heading for each in metrics for heading in (title(each), f"{title(each)} interval")]
+        name = f"{findings.request.positive} by {column}, {'calls' if metrics is OF_CALLS else 'scores'}: {result.name}"
+        tables.append(Table(name, (column, "positives", "negatives", *names), rows))
+    return tables
+
+
+def _with_interval(scores: Measured, metric: str) -> tuple[Cell, Cell]:
+    """A slice of the first release has only the interval of its accuracy."""
+    bounds = scores.intervals.get(metric) or getattr(scores, f"{metric}_interval", None)
+    return figure(metric, getattr(scores, metric)), span(bounds, metric)

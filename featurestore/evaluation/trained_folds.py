@@ -55,6 +55,12 @@ def stored_folds(store: Store, dataset: Dataset, cohort: Cohort, plans: Sequence
             raise DataError(f"--where leaves fold {stored.number + 1} of {plans[0].setup.name} no test image.")
     for plan in plans if split.groups else ():
         _refuse_leaks(store, dataset, cohort, plan, folds, split)
+    units = cohort.units
+    if units is not None and any(np.isin(units[fold.test], units[fold.train]).any() for fold in folds):
+        raise DataError(
+            f"The folds of {plans[0].setup.name} divide some units of --score-by. Add the dataset with those as its "
+            "--group-column, and train again."
+        )
     return folds
 
 
@@ -106,7 +112,7 @@ def rehearsed_folds(cohort: Cohort, plans: Sequence[Plan]) -> tuple[Cohort, list
     for stored in zip(*(plan.folds for plan in plans), strict=False):
         roles = np.array([fold.roles[at] for fold, at in zip(stored, places, strict=True)])
         folds.append(replace(stored[0], roles=roles[0] * (roles == roles[0]).all(axis=0)))
-    return replace(cohort, rows=own, parts=(own,), labels=cohort.labels[rows], groups=cohort.groups[rows]), folds
+    return cohort.take(rows), folds
 
 
 def _places(hashes: Texts, plan: Plan) -> Indices:

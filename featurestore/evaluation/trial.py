@@ -2,26 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Cohort, gather
-from featurestore.cohorts.folds import Fold, Role, Scheme, make_folds, with_defaults
+from featurestore.cohorts.folds import Fold, Role, Scheme, inner_folds, make_folds, with_defaults
 from featurestore.cohorts.models import ALL, Plan, load_plan
 from featurestore.cohorts.outdated import outdated_notes
-from featurestore.errors import UsageError, unknown
-from featurestore.evaluation import trained_folds
-from featurestore.evaluation.configurations import Configuration, configurations
+from featurestore.errors import UsageError
+from featurestore.evaluation import aims, trained_folds
+from featurestore.evaluation.configurations import Configuration, configurations, with_covariates
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import Term, group_names
 from featurestore.learning.classifiers.argmax import Argmax
-from featurestore.learning.metrics import METRICS
-from featurestore.requests import EvaluateRequest, listed
+from featurestore.requests import EvaluateRequest
 from featurestore.specs import stored_views
 from featurestore.storage.store import Store
 
-MAX_SLICES = 200
 _NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
 
 
@@ -56,6 +55,33 @@ class Trial:
         """False where one split's network has seen every row that is not tested."""
         return len(self.folds) > 1 or self.networks == [ALL] or all(plan.has_validation for plan in self.plans)
 
+    @property
+    def decides(self) -> bool:
+        """Whether a threshold or a blend is learnt from predictions for the training rows."""
+        return bool(self.request.at or self.cohort.covariates)
+
+    @property
+    def network_knows_training_rows(self) -> bool:
+        """As the one that `train` fits on all rows does."""
+        return self._known_folds is not None
+
+    @cached_property
+    def _known_folds(self) -> tuple[Cohort, list[Fold]] | None:
+        return trained_folds.rehearsed_folds(self.cohort, self.plans) if self.plans and self.networks == [ALL] else None
+
+    def rehearsal(self, place: int, enough: float = np.inf) -> "Trial":
+        """The trial on folds of one fold's training rows, and on no more of those than test `enough` rows."""
+        if self._known_folds:
+            cohort, folds = self._known_folds
+            networks = list(map(str, range(len(folds))))
+        else:
+            can_hold_out = self.networks == [ALL] or all(plan.has_validation for plan in self.plans)
+            cohort, folds = self.cohort, inner_folds(self.cohort, self.folds[place]) if can_hold_out else []
+            networks = [self.networks[place]] * len(folds)
+        usable = [i for i, fold in enumerate(folds) if len(fold.test) and len(set(cohort.labels[fold.train])) > 1]
+        usable = usable[: 1 + np.searchsorted(np.cumsum([len(folds[i].test) for i in usable]), enough)]
+        return replace(self, cohort=cohort, folds=[folds[i] for i in usable], networks=[networks[i] for i in usable])
+
     def notes(self) -> list[str]:
         """What a reader of the scores must be told."""
         request, notes = self.request, list(self.cohort.notes)
@@ -73,7 +99,8 @@ class Trial:
         if starved := self._starved_fold():
             notes.append(starved)
         untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
-        return [*notes, *self._class_notes(), *(f"{name} has random, untrained weights." for name in untrained)]
+        notes += self._class_notes() if self.cohort.classes else []
+        return [*notes, *(f"{name} has random, untrained weights." for name in untrained)]
 
     def outdated(self, store: Store) -> list[str]:
         """Notes on the vectors and networks that an older decoder had a part in."""
@@ -96,7 +123,7 @@ class Trial:
             label = int(np.argmin(got - due / 4))
             if 2 * got.sum() < due.sum():
                 rows, what, count = np.arange(len(labels)), "images", got.sum()
-            elif 4 * got[label] < due[label]:
+            elif self.cohort.classes and 4 * got[label] < due[label]:
                 rows, count = np.flatnonzero(labels == label), got[label]
                 what = f"{self.cohort.classes[label]!r} images"
             else:
@@ -140,11 +167,14 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     plans = plans_of(store, sources)
     models = list(plans.values())
     request = with_defaults(trained_folds.adopt_split(request, models))
-    cohort = gather(store, dataset, request, external, request.patient_ids)
-    if any(len(set(cohort.rows[column])) > MAX_SLICES for column in listed(request.by or ())):
-        raise UsageError(f"--by takes a column with {MAX_SLICES} values at most, such as a site or a view.")
+    request = aims.with_units(request)
+    aims.check_columns(request, dataset, external)
+    cohort = gather(store, dataset, request, request, external, request.patient_ids)
+    request = aims.settled(request, cohort)
+    chosen = configurations(request, learner=cohort.task.learner)[1]
+    aims.check_learners(chosen, cohort.task)
     _check_argmax(chosen, sources, plans, cohort)
-    _check_choices(chosen, sources, plans)
+    _check_choices(chosen, sources, plans, bool(request.at or cohort.covariates) and not external)
     if external:
         fold, unchecked = trained_folds.external_fold(store, dataset, cohort, models, request)
         folds, cohort = [fold], replace(cohort, unchecked=(*cohort.unchecked, *unchecked))
@@ -162,8 +192,9 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
         scheduler=None,
     )
     networks = [ALL] if external else list(map(str, range(len(folds))))
+    chosen = with_covariates(chosen, cohort.task) if cohort.covariates else chosen
     trial = Trial(request, chosen, group_names(terms), dict(enumerate(sources)), models, cohort, folds, networks)
-    if request.rank_by == "auc" and not trial.mixed_folds:
+    if request.rank_by == "auc" and cohort.classes and not trial.mixed_folds:
         raise UsageError(f"AUC cannot be measured. {_NO_PAIRS} Use --rank-by balanced_accuracy.")
     return trial
 
@@ -176,12 +207,7 @@ def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
     """The request's feature groups and configurations, after refusing all that is wrong in the call itself."""
     with_defaults(request)
     stored_views(request.views)
-    if request.rank_by not in METRICS:
-        raise UsageError(unknown("metric", request.rank_by, METRICS))
-    if request.score_by not in ("image", "group"):
-        raise UsageError(f"--score-by takes image or group, not {request.score_by!r}.")
-    if request.score_by == "group" and not request.groups:
-        raise UsageError("--score-by group needs the groups. Leave out --no-groups.")
+    aims.check_aim(request)
     if request.test_dataset and (request.cv or request.repeats not in (None, 1)):
         raise UsageError("--test-dataset trains once, on all the chosen rows. Leave out --cv and --repeats.")
     if request.patient_ids not in ((None, "shared", "separate") if request.test_dataset else (None,)):
@@ -191,13 +217,14 @@ def check(request: EvaluateRequest) -> tuple[list[Term], list[Configuration]]:
     return configurations(request)
 
 
-def _check_choices(chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan]) -> None:
+def _check_choices(chosen: list[Configuration], sources: list[Source], plans: dict[str, Plan], decides: bool) -> None:
     for each in chosen:
         for plan in filter(None, (plans.get(sources[group].spec.model) for group in each.groups)):
-            if each.classifier.choices and not plan.has_validation:
+            if (each.classifier.choices or decides) and not plan.has_validation:
                 raise UsageError(
                     f"{plan.setup.name} was trained with --validation 0, so {each.classifier.name} would choose on "
-                    "rows that it knows. Name one setting, or train it again with validation rows."
+                    "rows that it knows. Name one setting, with no --at or --covariates, or train it again with "
+                    "validation rows."
                 )
 
 

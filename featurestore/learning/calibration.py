@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featurestore.arrays import Indices, Matrix, Vector
-from featurestore.learning.targets import Prediction, softmax
+from featurestore.arrays import Array, Indices, Matrix, Vector
+from featurestore.learning.targets import Prediction, sigmoid, softmax
 
 _POWERS = (1.0, 0.5, 0.25)
 """1 is temperature scaling. The others tame the few huge leads of a classifier such as naive Bayes."""
@@ -66,6 +66,87 @@ class Calibration:
         logits = -sharpness * _gaps(prediction) ** self.power
         logits[np.arange(len(logits)), prediction.labels] = 1e-9  # a tie goes where the classifier sent it
         return softmax(logits)
+
+
+@dataclass(frozen=True, eq=False)
+class Platt:
+    """Each finding's probability, as sigmoid(slope × asinh((score - centre) / spread) + intercept).
+
+    The slopes are positive, so no ranking changes, and asinh tames the few huge scores of naive Bayes.
+    """
+
+    centre: Vector
+    spread: Vector
+    slope: Vector
+    intercept: Vector
+
+    @classmethod
+    def fit(cls, scores: Matrix, ticks: Matrix) -> "Platt":
+        """From the scores (m, k) of rows that their models had not seen. With none, it claims nothing."""
+        if not len(scores):
+            zeros = np.zeros(scores.shape[1])
+            return cls(zeros, zeros + 1, zeros + _FAINTEST, zeros)
+        low, centre, high = np.quantile(scores, (0.1, 0.5, 0.9), axis=0)
+        spread = np.where(high > low, high - low, 1)
+        # Platt's targets fall short of 0 and 1, so that no run of luck is taken for certainty.
+        positives, negatives = (ticks == 1).sum(axis=0), (ticks == 0).sum(axis=0)
+        aims = ticks * (positives + 1) / (positives + 2) + (1 - ticks) / (negatives + 2)
+        slope, intercept = logistic(np.arcsinh((scores - centre) / spread), aims)
+        rises, prior = slope > _FAINTEST, np.log((positives + 0.5) / (negatives + 0.5))
+        return cls(centre, spread, np.where(rises, slope, _FAINTEST), np.where(rises, intercept, prior))
+
+    def __call__(self, prediction: Prediction) -> Matrix:
+        return sigmoid(self.slope * np.arcsinh((prediction.scores - self.centre) / self.spread) + self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Risks:
+    """Each class's probability by its lead over its strongest rival, whichever class that makes the likeliest.
+
+    A weak classifier's "yes" may be right less than half of the time, and a threshold or a risk curve must see that.
+    """
+
+    platt: Platt
+
+    @classmethod
+    def fit(cls, held_out: Prediction, truth: Indices) -> "Risks":
+        leads = _leads(held_out.scores)
+        return cls(Platt.fit(leads, np.asarray(truth[:, None] == np.arange(leads.shape[1]), float)))
+
+    def __call__(self, prediction: Prediction) -> Matrix:
+        odds = self.platt(Prediction(prediction.labels, _leads(prediction.scores))) * np.isfinite(prediction.scores)
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def _leads(scores: Matrix) -> Matrix:
+    """(m, classes). One that was not learnt counts as the row's last."""
+    scores = np.maximum(scores, np.where(np.isfinite(scores), scores, np.inf).min(axis=1, keepdims=True))
+    second, first = np.hsplit(np.sort(scores, axis=1)[:, -2:], 2)
+    return np.asarray(scores - np.where(scores == first, second, first))
+
+
+def logistic(x: Matrix, aims: Matrix) -> tuple[Vector, Vector]:
+    """For each of k columns, the slope and intercept under which sigmoid(x) best fits its aims. NaN is no aim."""
+    known = ~np.isnan(aims.T)
+    x, aims, (slope, intercept) = np.ascontiguousarray(x.T), np.nan_to_num(aims.T), np.zeros((2, len(known), 1))
+    for _ in range(100):
+        fitted = sigmoid(slope * x + intercept)
+        errors, variances = (aims - fitted) * known, fitted * (1 - fitted) * known
+        total = variances.sum(axis=1) + 1e-9
+        middle = np.vecdot(variances, x) / total
+        centred = x - middle[:, None]
+        turn = np.vecdot(errors, centred) / (np.vecdot(variances, centred**2) + 1e-9)
+        steps = np.array([turn, errors.sum(axis=1) / total - turn * middle])
+        steps /= np.maximum(np.abs(steps).max(axis=0) / 4, 1)
+        slope, intercept = slope + steps[0, :, None], intercept + steps[1, :, None]
+        if np.abs(steps).max() < 1e-3:  # the next of Newton's steps would be its square
+            break
+    return slope[:, 0], intercept[:, 0]
+
+
+def log_odds(probabilities: Array) -> Array:
+    held = np.clip(probabilities, 1e-9, 1 - 1e-9)
+    return np.asarray(np.log(held / (1 - held)))
 
 
 def _gaps(prediction: Prediction) -> Matrix:

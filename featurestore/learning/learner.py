@@ -13,7 +13,7 @@ from featurestore.errors import DataError
 from featurestore.learning.partition import inner_tests
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block, Design, Scaler, Scaling, scaled, times
-from featurestore.learning.targets import Classes, Piece, Prediction, Target, Ticks, highest
+from featurestore.learning.targets import Classes, Prediction, Subtarget, Target, Ticks, highest
 
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e30)]
@@ -132,17 +132,17 @@ class Training(Sharing):
             raise DataError("The training rows have one class; a classifier needs two or more.")
         if not isinstance(target, Ticks) or classifier.chooses:
             return self._model(classifier, classifier.learn(self))
-        pieces = target.pieces(classifier.learns(Ticks))
-        models = tuple(self._of_piece(piece, classifier) for piece in pieces)
-        findings = tuple(tuple(piece.findings) for piece in pieces)
+        subtargets = target.subtargets(classifier.learns(Ticks))
+        models = tuple(self._of_subtarget(each, classifier) for each in subtargets)
+        findings = tuple(tuple(each.findings) for each in subtargets)
         return self._model(classifier, EachFinding(models, findings, len(target.learnt)))
 
     def _model(self, classifier: "Classifier", solution: Solution) -> Model:
         width = max(len(self.target.labels), sum(block.values.shape[1] for block in self.blocks))
         return Model(solution, max(BATCH_CELLS // width, 256), getattr(solution, "settled", classifier))
 
-    def _of_piece(self, piece: Piece, classifier: "Classifier") -> Model:
-        _, rows, target = piece
+    def _of_subtarget(self, subtarget: Subtarget, classifier: "Classifier") -> Model:
+        _, rows, target = subtarget
         own = Training(self.blocks, target, self.guard) if rows is None else self._take(rows, target)
         return self._model(classifier, classifier.learn(own))
 

@@ -68,6 +68,11 @@ class Target(Sharing, ABC):
     def merit(self, metric: str, tests: Sequence[Indices], predictions: Sequence[Prediction]) -> float:
         """How good the predictions for some folds of these rows are. Higher is better."""
 
+    def centred(self) -> Matrix:
+        """The `matrix` less its columns' means. An unknown cell counts as the mean, and so says nothing."""
+        known = np.ma.masked_invalid(self.matrix())
+        return np.asarray((known - known.mean(axis=0)).filled(0))
+
     def take(self, rows: Indices) -> Self:
         return type(self)(self.values[rows])
 
@@ -95,7 +100,7 @@ class Classes(Target):
         return float(metrics.FROM_COUNTS[metric](counts)[0])
 
 
-class Piece(NamedTuple):
+class Subtarget(NamedTuple):
     """Findings that are learnt together, and the rows that know them; None for all."""
 
     findings: list[int]
@@ -127,21 +132,21 @@ class Ticks(Target):
         return fmean(found or [0])
 
     @shared
-    def pieces(self, together: bool) -> list[Piece]:
+    def subtargets(self, together: bool) -> list[Subtarget]:
         """Each finding as two classes or, if they may go `together`, all those that the same rows know.
 
-        A finding that all its rows have, or all lack, cannot be learnt and is in no piece.
+        A finding that all its rows have, or all lack, cannot be learnt and is in none.
         """
         alike, known = defaultdict(list), ~np.isnan(self.values)
         for finding in np.flatnonzero((self.values == 0).any(axis=0) & (self.values == 1).any(axis=0)).tolist():
             alike[known[:, finding].tobytes() if together else finding].append(finding)
-        pieces = []
+        subtargets = []
         for findings in alike.values():
             rows = np.flatnonzero(known[:, findings[0]])
             ticks = self.values[rows][:, findings]
             target = Ticks(ticks) if together else Classes(ticks[:, 0].astype(int))
-            pieces.append(Piece(findings, rows if len(rows) < len(known) else None, target))
-        return pieces
+            subtargets.append(Subtarget(findings, rows if len(rows) < len(known) else None, target))
+        return subtargets
 
 
 class Numbers(Target):

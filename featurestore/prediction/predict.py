@@ -1,23 +1,15 @@
 """`predict`: label new images with one of a run's configurations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix
-from featurestore.cohorts.cohort import gather, stack
-from featurestore.cohorts.folds import Fold, Role
-from featurestore.cohorts.models import ALL
 from featurestore.datasets.dataset import Dataset
-from featurestore.errors import DataError, UsageError
-from featurestore.evaluation.configurations import configurations
-from featurestore.evaluation.outcomes import outcomes_of
+from featurestore.evaluation.refit import refit
 from featurestore.evaluation.run import Run, load_run
-from featurestore.evaluation.sources import find
-from featurestore.evaluation.trial import Trial, plans_of
-from featurestore.expressions import parse_terms
 from featurestore.extraction.gaps import Skipped, admit
 from featurestore.feedback import note
 from featurestore.reporting.outputs import ROW_FORMATS, suffix_of, write_rows
@@ -100,33 +92,15 @@ def predict(
     if out is not None:
         suffix_of(out, ROW_FORMATS)
     run = load_run(store, run)
-    result, request = run.result(config), run.findings.request
-    _, offered = configurations(replace(request, clf=result.clf if clf is None else clf), trusted=clf is not None)
-    chosen = [each for each in offered if (each.features, each.select) == (result.features, result.select)]
-    if len(chosen) > 1:
-        raise UsageError("predict takes one classifier.")
-    dataset, names = store.datasets.load(request.dataset), list(run.findings.groups.values())
-    found = find(store, parse_terms(names[group] for group in chosen[0].groups), dataset)
-    tested = [name for name in [request.test_dataset] if name and name.partition("@")[0] in store.datasets.names()]
-    cohort = gather(store, dataset, request, beside=list(map(store.datasets.load, tested)))
-    specs = store.features.specs()
-    rows, skipped = admit(store, images, [spec for source in found for spec in source.of_network(ALL, specs).specs])
-    roles = np.repeat(np.array([Role.TRAIN, Role.TEST], np.uint8), [len(cohort), len(rows)])
-    trial = Trial(
-        request,
-        chosen,
-        names,
-        sources=dict(zip(chosen[0].groups, found, strict=True)),
-        plans=list(plans_of(store, found).values()),
-        cohort=replace(cohort, rows=stack([cohort.rows, rows]), parts=(cohort.rows, rows)),
-        folds=[Fold(0, 0, roles)],
-        networks=[ALL],
-    )
-    for text in trial.outdated(store):
+    fitted = refit(store, run, config, clf)
+    rows, skipped = admit(store, images, [spec for source in fitted.sources.values() for spec in source.specs])
+    for text in fitted.notes:
         note(text)
-    if isinstance(outcomes := outcomes_of(store, trial)[0], str):
-        raise DataError(f"{chosen[0]} failed: {outcomes}")
-    predicted = Predicted(str(chosen[0]), cohort.classes, rows, outcomes[0].predicted, outcomes[0].scores, skipped)
+    matrices = {group: source.read(store, [rows]) for group, source in fitted.sources.items()}
+    _, columns = fitted.predictor(matrices, rows.columns, np.arange(len(rows)))
+    classes, (named, *scores) = fitted.predictor.task.names, columns.values()
+    labels = np.array(list(map(classes.index, named)))
+    predicted = Predicted(fitted.name, classes, rows, labels, np.column_stack(scores), skipped)
     if out is not None:
         write_rows(predicted.to_arrow(), out)
     return predicted

@@ -72,22 +72,24 @@ def feature_map(subject: Subject) -> Iterator[Item]:
 
 def audited_rows(subject: Subject) -> Iterator[Item]:
     """Of the rows that the run chose, under the labels that it gave them."""
-    ungrouped = replace(subject.run.findings.request, groups=False)  # the audit finds the links itself
-    parts = gather(subject.store, subject.dataset, ungrouped, subject.external).parts
+    ungrouped = replace(
+        subject.run.findings.request, groups=False, score_by="image", pool=None
+    )  # the audit finds the links itself
+    parts = gather(subject.store, subject.dataset, ungrouped, ungrouped, subject.external).parts
     yield from audit_rows(subject.store, list(filter(None, [subject.dataset, subject.external])), parts).findings()
 
 
 def mistakes(subject: Subject) -> Iterator[Item]:
     run, tally = subject.run, subject.run.tally
     predicted, scores = tally.predicted[subject.rank - 1], tally.scores[subject.rank - 1]
-    wrong = np.flatnonzero(predicted != tally.labels)
-    leads = scores[wrong, predicted[wrong]] - scores[wrong, tally.labels[wrong]]
+    wrong = np.flatnonzero(predicted != tally.truth)
+    leads = scores[wrong, predicted[wrong]] - scores[wrong, tally.truth[wrong]]
     worst: dict[int, tuple[str, str, str, float]] = {}
     paths, hashes, classes = run.texts("path"), run.texts("hash"), run.findings.classes
     for entry, lead in zip(wrong[np.argsort(-leads, kind="stable")], np.sort(leads)[::-1], strict=True):
         if len(worst) < _MOST_MISTAKES:
             row = tally.rows[entry]
-            worst.setdefault(row, (paths[row], classes[tally.labels[entry]], classes[predicted[entry]], float(lead)))
+            worst.setdefault(row, (paths[row], classes[tally.truth[entry]], classes[predicted[entry]], float(lead)))
     if not worst:
         yield f"{subject.result.name} made no mistake."
         return

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from featurestore.cohorts.folds import Scheme
 from featurestore.evaluation.results import Findings
-from featurestore.evaluation.summary import TITLES
 from featurestore.expressions import parse_chains, parse_terms
 from featurestore.learning.bootstrap import RESAMPLES, WIDENING
 from featurestore.reporting.document import Command, Item
 from featurestore.reporting.subject import Subject
 from featurestore.requests import as_options, listed
 from featurestore.specs import IMPORTED, Spec
+from featurestore.tasks.scores import title
 
 
 def methods(subject: Subject) -> Iterator[Item]:
@@ -52,7 +52,7 @@ def _assessment(findings: Findings) -> Iterator[str]:
     yield from _intervals(findings)
     if (tried := len(findings.results)) > 1:
         yield (
-            f"The best of {tried} configurations by {TITLES[request.rank_by]} was corrected for having been picked, "
+            f"The best of {tried} configurations by {title(findings.metric)} was corrected for having been picked, "
             "by bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
         )
     yield f"Software: {', '.join(f'{name} {version}' for name, version in findings.versions.items())}."

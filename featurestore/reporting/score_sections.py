@@ -7,12 +7,12 @@ import numpy as np
 
 from featurestore.cohorts.models import ALL, load_history
 from featurestore.evaluation import summary
-from featurestore.evaluation.results import Result
 from featurestore.learning import metrics
 from featurestore.reporting import plots
 from featurestore.reporting.document import Item
 from featurestore.reporting.subject import Subject
 from featurestore.tables import Cell, Share, Table
+from featurestore.tasks.scores import Result, title
 
 _MOST_FOLDS, _MOST_BOXES = 12, 15
 
@@ -24,18 +24,17 @@ def ranked_results(subject: Subject) -> Iterator[Item]:
     if findings.winner and (len(findings.results) > 1 or summary.objections(findings)):
         yield summary.correction(findings, findings.winner)
     yield from (f"{failure.configuration} failed: {failure.reason}" for failure in findings.failures)
-    if subject.result.by:
-        yield summary.breakdown(findings, subject.result)
+    yield from summary.breakdowns(findings, subject.result)
 
 
 def heatmap(subject: Subject) -> Iterator[Item]:
-    metric = subject.run.findings.request.rank_by
+    metric = subject.run.findings.metric
     cells = {(f"{each.features} {each.select}".strip(), each.clf): each.score(metric) for each in subject.run.results}
     if len(cells) > 1:
         rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
         values = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
         texts = np.where(np.isnan(values), "", np.char.mod("%.1f", 100 * values))
-        yield plots.grid(f"Features by classifier: {summary.TITLES[metric]} x 100", values, texts, rows, columns)
+        yield plots.grid(f"Features by classifier: {title(metric)} x 100", values, texts, rows, columns)
 
 
 def confusions(subject: Subject) -> Iterator[Item]:
@@ -55,7 +54,7 @@ def confusions(subject: Subject) -> Iterator[Item]:
 
 
 def classes(subject: Subject) -> Iterator[Item]:
-    yield summary.class_table(subject.result)
+    yield subject.run.findings.task.detail_table(subject.result)
 
 
 def roc_plot(subject: Subject) -> Iterator[Item]:
@@ -63,9 +62,9 @@ def roc_plot(subject: Subject) -> Iterator[Item]:
     findings, scores = subject.run.findings, tally.scores[subject.rank - 1]
     folds = tally.repeats if findings.scoring == 1 else tally.folds
     curves = {
-        f"{name} (AUC {area:.3f})": metrics.roc(tally.labels == place, scores[:, place], folds)
+        f"{name} (AUC {area:.3f})": metrics.roc(tally.truth == place, scores[:, place], folds)
         for place, name in enumerate(findings.classes)
-        if (area := result.per_class.get(name, {}).get("auc")) is not None and (tally.labels != place).any()
+        if (area := result.per_class.get(name, {}).get("auc")) is not None and (tally.truth != place).any()
     }
     yield plots.roc_curves(f"ROC: {result.name}", curves) if curves else "No fold tests two classes, so none is drawn."
 
@@ -83,11 +82,11 @@ def spread(subject: Subject) -> Iterator[Item]:
             (name, *map(Share, (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])))
             for name, each in zip(names, spreads, strict=True)
         ]
-        title = f"Accuracy over {count:,} {level}s"
+        name = f"Accuracy over {count:,} {level}s"
         best = zip(names[:_MOST_BOXES], spreads, strict=False)
-        yield plots.spreads(title, {name: each.values for name, each in best})
+        yield plots.spreads(name, {name: each.values for name, each in best})
         headings = (f"{level} {number + 1}" for number in range(shown))
-        yield Table(title, ("configuration", "mean", "deviation", "lowest", "highest", *headings), rows)
+        yield Table(name, ("configuration", "mean", "deviation", "lowest", "highest", *headings), rows)
 
 
 def _short_names(results: list[Result]) -> list[str]:
@@ -99,9 +98,9 @@ def _short_names(results: list[Result]) -> list[str]:
 def choices(subject: Subject) -> Iterator[Item]:
     results = subject.run.results
     for result in (each for each in results if each.chosen):
-        title, chosen = f"Chosen on validation rows: {result.name}", [", ".join(each) for each in result.chosen]
+        name, chosen = f"Chosen on validation rows: {result.name}", [", ".join(each) for each in result.chosen]
         if len(chosen) > _MOST_FOLDS:
-            yield Table(title, ("choice", "folds"), Counter(chosen).most_common())
+            yield Table(name, ("choice", "folds"), Counter(chosen).most_common())
             continue
         rivals = [each for each in results if (each.features, each.select) == (result.features, result.select)]
         rows = []
@@ -109,7 +108,7 @@ def choices(subject: Subject) -> Iterator[Item]:
             best = max(rivals, key=lambda each: each.folds.values[fold])
             rows.append((fold + 1, choice, Share(accuracy), best.clf, Share(best.folds.values[fold])))
         caption = "The best in hindsight is picked on the test rows, so its accuracy is optimistic."
-        yield Table(title, ("fold", "choice", "accuracy", "best in hindsight", "its accuracy"), rows, caption)
+        yield Table(name, ("fold", "choice", "accuracy", "best in hindsight", "its accuracy"), rows, caption)
 
 
 def training(subject: Subject) -> Iterator[Item]:

@@ -6,12 +6,12 @@ from functools import cached_property
 from featurestore.arrays import Indices, Matrix
 from featurestore.cohorts.models import ALL
 from featurestore.datasets.dataset import Dataset
-from featurestore.evaluation.results import Result
 from featurestore.evaluation.run import Run
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import parse_chains, parse_terms
 from featurestore.sources.image_source import ImageSource
 from featurestore.storage.store import Store
+from featurestore.tasks.scores import Result
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from featurestore.evaluation.results import Result
 from featurestore.evaluation.run import Run
-from featurestore.evaluation.scoring import corrected_best
-from featurestore.evaluation.summary import TITLES, figure, span
 from featurestore.learning.bootstrap import Interval
 from featurestore.studies.pipeline import Pipeline, Step
-from featurestore.tables import Cell, Share, Table, Tabular
+from featurestore.tables import Cell, Table, Tabular
+from featurestore.tasks.scores import Result, figure, span, title
 
 OPTIMISTIC = "as published (optimistic)"
 
@@ -27,7 +25,7 @@ class StepResult:
 
     @property
     def metric(self) -> str:
-        return self.step.request.rank_by
+        return self.run.findings.metric
 
     @property
     def rank(self) -> int:
@@ -43,8 +41,7 @@ class StepResult:
         """The result's score, corrected where it was picked as the best of several candidates."""
         if len(candidates := self._candidates()) == 1:
             return self.result.score(self.metric), self.result.intervals[self.metric]
-        scores = {place: self.run.results[place].score(self.metric) for place in candidates}
-        return corrected_best(self.run.scored, scores, self.metric, self.run.findings.request.seed or 0)
+        return self.run.scoring.corrected(candidates)
 
     @property
     def optimistic(self) -> float | None:
@@ -58,7 +55,9 @@ class StepResult:
         if not (winner and verdict):
             return []
         is_winner = len(self._candidates()) == len(self.run.results)
-        beats = winner.beats_baseline if is_winner else self.honest[1][0] > (winner.baseline or 0)
+        optimism = abs(self.result.score(self.metric) - self.honest[0])
+        measure, task = self.run.scoring.measures[self.rank - 1], self.run.findings.task
+        beats = winner.beats_baseline if is_winner else task.beats_baseline(self.metric, measure, optimism)
         return [*verdict.doubts, *["it is not shown to beat the baseline"] * (not beats)]
 
     def _candidates(self) -> list[int]:
@@ -97,7 +96,7 @@ class Study(Tabular):
         ]
 
     def table(self) -> Table:
-        steps, metrics = self.steps, " or ".join(dict.fromkeys(TITLES[each.metric] for each in self.steps))
+        steps, metrics = self.steps, " or ".join(dict.fromkeys(title(each.metric) for each in self.steps))
         columns: dict[str, list[Cell]] = {
             "step": [each.step.name for each in steps],
             "configuration": [each.result.name for each in steps],
@@ -108,7 +107,7 @@ class Study(Tabular):
         if any(each.as_published for each in steps):
             columns[OPTIMISTIC] = [figure(each.metric, each.optimistic or 0) for each in steps]
             caption += " As published: ungrouped folds and the uncorrected winner."
-        columns["baseline"] = [Share(each.result.baseline) for each in steps]
+        columns["baseline"] = [figure(each.run.findings.task.baseline_metric, each.result.baseline) for each in steps]
         rows = list(zip(*columns.values(), strict=True))
         return Table(
             f"{self.pipeline.title}, on {self.dataset}", list(columns), rows, " ".join([caption, *self.objections])

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from featurestore.evaluation.results import Spread
-from featurestore.evaluation.summary import TITLES, figure, span
 from featurestore.reporting import plots
 from featurestore.reporting.document import Document, Item, Plot, Section
 from featurestore.reporting.report import sections
@@ -13,6 +11,7 @@ from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store
 from featurestore.studies.study import OPTIMISTIC, StepResult, Study
 from featurestore.tables import Cell, Share, Table, cell_text
+from featurestore.tasks.scores import Spread, figure, span, title
 
 _MOST_SPLITS, _MOST_FOLD_PLOTS = 12, 4
 
@@ -38,7 +37,7 @@ def _headline(each: StepResult) -> Iterator[Item]:
     if each.step.outline.headline.replace(" ", "") == each.result.clf and len(each.run.results) > 1:
         score = cell_text(figure(each.metric, each.honest[0]))
         yield (
-            f"This step's {TITLES[each.metric]} is {score}, that of {each.result.clf}, which the pipeline named in "
+            f"This step's {title(each.metric)} is {score}, that of {each.result.clf}, which the pipeline named in "
             "advance. The corrected winner is the figure to report only if you pick the top row instead."
         )
 
@@ -59,7 +58,7 @@ def _trends(study: Study) -> Iterator[Item]:
         if len(each.result.repeats.values) == 1 and len(folds := each.result.folds.values) > 1:
             by_fold[f"{outline.each} {value}"][outline.title] = dict(enumerate(folds, 1))
     if any(len(points) > 1 for points in series.values()):
-        setting, metric = varied[0].step.outline.each, TITLES[varied[0].metric]
+        setting, metric = varied[0].step.outline.each, title(varied[0].metric)
         yield plots.lines(f"{metric.capitalize()} by {setting}", series, setting, metric)
     for name, curves in list(by_fold.items())[:_MOST_FOLD_PLOTS]:
         yield plots.lines(f"Accuracy by fold at {name}", curves, "fold")
@@ -81,17 +80,17 @@ def _splits(folds: Spread, repeats: Spread) -> Spread:
     return repeats if len(repeats.values) > 1 else folds
 
 
-def _error_table(title: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Table]:
+def _error_table(name: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Table]:
     if not spreads:
         return
     shown = max((len(each.values) for _, each in spreads if len(each.values) <= _MOST_SPLITS), default=0)
     rows: list[list[Cell]] = []
-    for name, each in spreads:
+    for step, each in spreads:
         errors = [Share(1 - value) for value in each.values]
         deviation = Share(each.deviation) if len(errors) > 1 else None
         cells = [errors[split] if split < len(errors) else None for split in range(shown)]
-        rows.append([name, len(errors), Share(1 - each.mean), deviation, *cells])
-    yield Table(title, ["step", "splits", "mean", "deviation", *map(str, range(1, shown + 1))], rows)
+        rows.append([step, len(errors), Share(1 - each.mean), deviation, *cells])
+    yield Table(name, ["step", "splits", "mean", "deviation", *map(str, range(1, shown + 1))], rows)
 
 
 def _times(study: Study) -> Table:
@@ -117,4 +116,4 @@ def _beside_published(each: StepResult) -> Iterator[Item]:
             )
             for result in each.run.results
         ]
-        yield Table("Grouped and ungrouped folds", ("configuration", TITLES[metric], "95% interval", OPTIMISTIC), rows)
+        yield Table("Grouped and ungrouped folds", ("configuration", title(metric), "95% interval", OPTIMISTIC), rows)

@@ -73,10 +73,12 @@ class RunEntry:
     dataset: str
     score: float | None
     summary: str
+    metric: str
 
     def cells(self) -> tuple[Cell, ...]:
-        score = None if self.score is None else Share(self.score)
-        return self.id, self.created, self.dataset, score, self.summary
+        is_accuracy = self.metric == "accuracy"
+        score = Share(self.score) if self.score is not None and is_accuracy else self.score
+        return self.id, self.created, self.dataset, score, self.summary + f" ({self.metric})" * (not is_accuracy)
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,7 @@ def _feature_entry(store: Store, family: list[Spec], datasets: dict[str, Dataset
 
 def _run_entry(run: Record) -> RunEntry:
     created, dataset, summary = _texts(run, "created dataset summary")
-    return RunEntry(run.id, created, dataset, run.meta.get("score"), summary)
+    return RunEntry(run.id, created, dataset, run.meta.get("score"), summary, run.meta.get("metric", "accuracy"))
 
 
 def _texts(record: Record, keys: str) -> list[str]:

@@ -9,6 +9,7 @@ from featurestore.cohorts.folds import Role, make_folds
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Split
+from featurestore.tasks.classification import Classification
 
 
 def table(**columns):
@@ -21,7 +22,7 @@ def cohort(labels, groups=None, **columns):
     labels = np.array(labels)
     _, firsts, places = np.unique(range(len(labels)) if groups is None else groups, True, True)
     rows = table(label=labels, **columns)
-    return Cohort(rows, tuple("abcd"[: labels.max() + 1]), labels, firsts[places], (rows,), "", ())
+    return Cohort(rows, Classification(tuple("abcd"[: labels.max() + 1])), labels, firsts[places], (rows,), "", ())
 
 
 @given(

@@ -52,6 +52,8 @@ def test_the_audit_names_conflicts_leaks_and_shortcuts(make_images, tmp_path, fs
         "balanced_accuracy": pytest.approx(1, abs=0.1),
         "chance": 0,
         "warning": True,
+        "metric": "balanced_accuracy",
+        "score": 1.0,
     }
     assert "Warning: the file's format" in fstore("audit").stdout
 

@@ -21,7 +21,9 @@ import featurestore as fs
 from featurestore import machine
 from featurestore.errors import MissingFeaturesError, TooLargeError, UsageError
 from featurestore.evaluation.fold_work import Cut
-from featurestore.evaluation.scoring import Tally, corrected_best, score
+from featurestore.evaluation.scoring import Scoring
+from featurestore.learning.tally import Tally
+from featurestore.tasks.classification import Classification
 
 EVERY = "lda,svm,knn,nb,dt,kelm,elm,logreg,vote(lda,nb,dt),vote(best=3),knn(k=1|5)"
 
@@ -193,7 +195,7 @@ def test_views_join_the_training_rows_alone(stocked, monkeypatch):
     fs.evaluate(stocked, "pixels", cv="split", views="flip", per_class=25)
     fs.evaluate(stocked, "pixels", cv="split", per_class=4)
     scored = [cut for cut in cuts if len(cut.test) == 30]  # the others rehearse, on training rows
-    assert [np.bincount(cut.labels).tolist() for cut in scored] == [[80] * 3, [25] * 3, [4] * 3]
+    assert [np.bincount(cut.truth).tolist() for cut in scored] == [[80] * 3, [25] * 3, [4] * 3]
     assert [int(cut.guard.real.sum()) for cut in scored] == [60, 60, 12]
     assert all(cut.test.max() < 90 and not set(cut.train % 90) & set(cut.test) for cut in cuts)
 
@@ -247,6 +249,7 @@ def test_the_command_prints_json_and_writes_predictions(noisy, fstore, tmp_path)
         "score_a",
         "score_b",
         "score_c",
+        "group",
     ]
     assert len(rows) == 4 * 90
     assert found["winner"]["corrected_accuracy"] <= found["results"][0]["accuracy"]
@@ -329,8 +332,9 @@ def test_a_rare_class_does_not_raise_the_corrected_winner(metric):
     rows, zeros = np.arange(101), np.zeros(101, int)
     tally = Tally(rows, labels, rows, zeros, zeros, predicted, np.eye(3)[predicted])
     facts = {"features": "x", "select": "", "clf": "lda", "chosen": (), "columns": 1, "seconds": 0}
-    _, (best, _), winner = score(tally, [facts] * 2, "abc", metric, None, 0)
-    assert winner.corrected == pytest.approx(best.score(metric))
+    scoring = Scoring(Classification(tuple("abc")), tally, metric, 0)
+    best = scoring.results([facts] * 2)[0]
+    assert scoring.winner(best).corrected == pytest.approx(best.score(metric))
 
 
 def test_the_corrected_winner_among_guessers_is_at_chance():
@@ -338,8 +342,7 @@ def test_the_corrected_winner_among_guessers_is_at_chance():
     found = []
     for predicted in random.integers(2, size=(100, 30, 100)):
         tally = Tally(rows, rows % 2, rows, zeros, zeros, predicted, np.eye(2)[predicted])
-        scores = dict(enumerate((predicted == rows % 2).mean(axis=1)))
-        found.append(corrected_best(tally, scores, "accuracy", 0)[0])
+        found.append(Scoring(Classification(tuple("ab")), tally, "accuracy", 0).corrected(range(30))[0])
     assert np.mean(found) == pytest.approx(0.5, abs=0.015)
 
 

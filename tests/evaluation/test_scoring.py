@@ -11,8 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 import featurestore as fs
 from featurestore.errors import UsageError
-from featurestore.evaluation.scoring import Tally, corrected_best, score
-from featurestore.learning.metrics import METRICS
+from featurestore.evaluation.scoring import Scoring
+from featurestore.learning.tally import Tally
+from featurestore.tasks.classification import Classification
 
 FACTS = {"features": "x", "select": "", "clf": "lda", "chosen": (), "columns": 1, "seconds": 0}
 
@@ -26,9 +27,14 @@ def made(labels, margins, groups=None, folds=None):
     return Tally(rows, labels, groups, 0 * rows, folds, predicted, scores)
 
 
+def scoring_of(tally, metric="accuracy", seed=0):
+    return Scoring(Classification(tuple(map(str, range(tally.scores.shape[2])))), tally, metric, seed)
+
+
 def scored(tally, metric="accuracy", seed=0, slices=None):
-    names = list(map(str, range(tally.classes)))
-    return score(tally, [FACTS] * len(tally.predicted), names, metric, slices, seed)[1:]
+    scoring = scoring_of(tally, metric, seed)
+    results = scoring.results([FACTS] * len(tally.predicted), slices or {})
+    return results, scoring.winner(results[0])
 
 
 def intervals(tally, seed=0):
@@ -47,7 +53,7 @@ def test_intervals_cover_the_truth_for_patients_of_unequal_sizes(patients, clust
         noise = clustering**0.5 * random.normal(size=patients)[groups]
         noise += (1 - clustering) ** 0.5 * random.normal(size=len(groups))
         found = intervals(made(groups % 2, noise + norm.ppf(accuracy), groups), seed)
-        truths = dict.fromkeys(METRICS, accuracy)
+        truths = dict.fromkeys(Classification.metrics, accuracy)
         truths |= {"mcc": 2 * accuracy - 1, "auc": norm.cdf(2**0.5 * norm.ppf(accuracy))}
         covered.append([found[name][0] <= truth <= found[name][1] for name, truth in truths.items()])
     assert np.mean(covered, axis=0).min() >= 0.92
@@ -144,7 +150,7 @@ def test_the_best_of_seventy_guessers_is_corrected_to_chance(images):
     for seed in range(100):
         margins = random.normal(size=(70, images))
         scores = dict(sorted(enumerate((margins > 0).mean(axis=1)), key=lambda each: -each[1]))
-        expected, (low, high) = corrected_best(made(labels, margins), scores, "accuracy", seed)
+        expected, (low, high) = scoring_of(made(labels, margins), seed=seed).corrected(range(70))
         assert low <= expected <= high
         found.append((max(scores.values()), expected, low <= 0.5 <= high))
     picked, corrected, covered = np.mean(found, axis=0)

@@ -29,8 +29,7 @@ class Anova(Selector):
 
 
 def _explained(design: Design) -> Vector:
-    """(p,): Σ r² over the target's columns. An unknown cell counts as their mean, and so says nothing."""
-    targets = np.ma.masked_invalid(design.target.matrix())
-    centred = (targets - targets.mean(axis=0)).filled(0)
+    """(p,): Σ r² over the target's columns."""
+    centred = design.target.centred()
     covariances = design.transposed_times(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-100))
     return np.asarray(np.square(covariances).sum(axis=1) / np.maximum(design.n * design.variances(), 1e-100))

@@ -1,0 +1,1 @@
+"""`compare`: whether one configuration does better than another on the same images."""

@@ -1,0 +1,25 @@
+"""One row for each patient or slide, from those of its images."""
+
+import numpy as np
+
+from featurestore.arrays import Array, Indices
+
+POOLS = {"mean": np.add, "max": np.maximum}
+
+
+def members(*keys: Indices) -> tuple[Indices, Indices]:
+    """For the units that rows with equal keys (n,) form: each one's first row, and each row's unit 0, 1, ..."""
+    _, firsts, units = np.unique(np.column_stack(keys), return_index=True, return_inverse=True, axis=0)
+    return firsts, units
+
+
+def pool_rows(values: Array, units: Indices, how: str = "mean") -> Array:
+    """(units, ...), from values (n, ...) and each row's unit 0, 1, ..."""
+    sizes = np.bincount(units)
+    order, starts = units.argsort(kind="stable"), sizes.cumsum() - sizes
+    totals = np.empty((len(sizes), *values.shape[1:]), values.dtype)
+    for size in np.unique(sizes):
+        own = np.flatnonzero(sizes == size)
+        totals[own] = POOLS[how].reduce(values[order[starts[own, None] + np.arange(size)]], axis=1)
+        totals[own] /= size if how == "mean" else 1
+    return totals

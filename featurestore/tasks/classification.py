@@ -1,0 +1,141 @@
+"""Each image is of one class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from shlex import quote
+from typing import Any, Self
+
+import numpy as np
+
+from featurestore.arrays import Array, Indices, Matrix
+from featurestore.datasets.dataset import Dataset, stacked
+from featurestore.errors import DataError, unknown
+from featurestore.learning import metrics
+from featurestore.learning.bootstrap import Difference, Resampling
+from featurestore.learning.calibration import Calibration, Risks
+from featurestore.learning.measures.classes import ClassMeasure, TrueClasses
+from featurestore.learning.pooling import members, pool_rows
+from featurestore.learning.tally import Tally
+from featurestore.learning.targets import Classes, Prediction, softmax
+from featurestore.tables import Cell, Table
+from featurestore.tasks.scores import Result, Spread, figure, title
+from featurestore.tasks.task import Calibrator, Task
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    key, kind, learner, blender = "class", Classes, "lda", "logreg"
+    metrics = (*metrics.FROM_COUNTS, "auc")
+    brief = "accuracy", "balanced_accuracy", "macro_f1", "auc"
+    baseline_metric, probe_metric = "accuracy", "balanced_accuracy"
+    sections = "confusion", "roc", "mistakes"
+
+    @classmethod
+    def read(cls, parts: Sequence[Dataset], columns: Sequence[str], notes: list[str]) -> tuple[Self, Array]:
+        own, classes = parts[0].name, tuple(sorted(set(parts[0]["label"])))
+        if len(classes) < 2:
+            raise DataError(
+                f"The chosen rows of {own!r} have one class, {classes[0]!r}, and it takes two. "
+                "Loosen --where or --relabel, or add the images in class folders or with --labels TABLE."
+            )
+        if label := min(set(parts[-1]["label"]) - set(classes), default=""):
+            drop = f"{columns[0] if columns else 'label'}!={label}"
+            raise DataError(
+                f"{parts[-1].name!r} has a class that {own!r} lacks. {unknown('class', label, classes)}\n"
+                f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote(drop)}."
+            )
+        places = {label: place for place, label in enumerate(classes)}
+        return cls(classes), np.array([places[label] for label in stacked(parts, "label")])
+
+    @property
+    def subject(self) -> str:
+        return f"{len(self.names)} classes"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.names
+
+    def strata(self, truth: Array) -> Indices:
+        return truth
+
+    def unit_truth(self, truth: Array, units: Indices) -> Array:
+        highest, lowest = pool_rows(truth * 1.0, units, "max"), -pool_rows(truth * -1.0, units, "max")
+        if mixed := int((highest != lowest).sum()):
+            raise DataError(
+                f"{mixed:,} of the {len(highest):,} units have images of several classes, so --pool has no one class "
+                "to learn for them. Add a table with a row for each, or --target a column that describes them whole."
+            )
+        return highest.astype(truth.dtype)
+
+    def ticks(self, truth: Array) -> Matrix:
+        return np.asarray(truth[:, None] == np.arange(len(self.names)), np.float32)
+
+    def rarest(self, truth: Array, groups: Indices) -> int | None:
+        counts = np.bincount(np.unique(groups * len(self.names) + truth) % len(self.names))
+        return int(counts[counts > 0].min())
+
+    def calibrator(self, held_out: Prediction, truth: Array, for_risks: bool) -> Calibrator:
+        return (Risks if for_risks else Calibration).fit(held_out, truth)
+
+    def evidence(self, answers: Matrix) -> Matrix:
+        logs = np.log(np.maximum(answers, 1e-9))
+        return np.asarray(logs - logs.mean(axis=1, keepdims=True))
+
+    def answers(self, evidence: Matrix) -> Matrix:
+        return softmax(evidence)
+
+    def spelt(self, truth: Array) -> Array:
+        return np.asarray(np.array(self.names, object)[truth])
+
+    def columns(self, answered: Prediction) -> dict[str, Array]:
+        return {"predicted": self.spelt(answered.labels)} | self._probabilities(answered.scores)
+
+    def by_unit(self, tally: Tally) -> Tally:
+        """A unit counts once for each class that it holds, by its images' majority. A tie goes by their mean score."""
+        if tally.units is None:
+            return tally
+        firsts, units = members(tally.folds, tally.units, tally.truth.astype(int))
+        scores = pool_rows(tally.scores.swapaxes(0, 1), units).swapaxes(0, 1)
+        votes = np.zeros(scores.shape)
+        np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.predicted), 1)
+        predicted = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
+        return replace(tally.take(firsts), predicted=predicted, scores=scores)
+
+    def measures(self, tally: Tally, resampling: Resampling) -> list[ClassMeasure]:
+        true = TrueClasses(tally, resampling)
+        return [ClassMeasure(true, *own) for own in zip(tally.predicted, tally.scores, strict=True)]
+
+    def details(self, measure: ClassMeasure) -> dict[str, Any]:
+        tally, areas = measure.tally, measure.ranking.areas
+        tested = np.unique(tally.truth).tolist()
+        scores = {name: values.mean(axis=0) for name, values in metrics.per_class(measure.by_repeat).items()}
+        return {
+            "per_class": {
+                self.names[c]: {k: float(v[c]) for k, v in scores.items()} | {"auc": areas.get(c)} for c in tested
+            },
+            "class_means": {k: float(v[tested].mean()) for k, v in scores.items()} | {"auc": measure.score("auc")},
+            "confusion": metrics.confusion(tally.truth, measure.predicted, len(self.names)).tolist(),
+            "folds": Spread.of(metrics.accuracy(measure.counts(tally.folds)).tolist()),
+            "repeats": Spread.of(metrics.accuracy(measure.by_repeat).tolist()),
+        }
+
+    def baseline(self, metric: str, measure: ClassMeasure) -> float:
+        return metrics.chance(metric, measure.tally.truth)
+
+    def guessing(self, metric: str) -> str:
+        return "always naming the commonest class" if metric == "accuracy" else "guessing"
+
+    def beats_baseline(self, metric: str, measure: ClassMeasure, optimism: float) -> bool:
+        """Where one class is most of the rows, the winner mostly names it too, and pairing shows a smaller lead."""
+        labels = measure.tally.truth
+        commonest = ClassMeasure(measure.true, np.full_like(labels, np.bincount(labels).argmax()), measure.tally.scores)
+        return super().beats_baseline(metric, measure, optimism) or (
+            metric == "accuracy" and Difference.of(measure, commonest, metric, optimism).favours_first
+        )
+
+    def detail_table(self, result: Result) -> Table:
+        rows: list[tuple[Cell, ...]] = [
+            (name, *map(figure, scores, scores.values()))
+            for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
+        ]
+        return Table(f"By class: {result.name}", ("class", *map(title, result.class_means)), rows)
