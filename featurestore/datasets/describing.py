@@ -15,7 +15,7 @@ from featurestore.datasets.layout import FolderLayout, read_layout, split_named
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.readings import check_reading
 from featurestore.datasets.selection import Selection
-from featurestore.datasets.spelling import tidy, unify, word_key
+from featurestore.datasets.spelling import id_key, tidy, unify, word_key
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
 from featurestore.wording import counted, examples
@@ -74,16 +74,24 @@ def _given_columns(
     from featurestore.datasets.joining import join_tables
 
     # A remembered choice of no classes gives way to a later table.
-    taken = [name for name, own in columns.items() if name != "label" or any(own)]
+    taken = {name: own for name, own in columns.items() if name != "label" or any(own)}
     joined = join_tables(files, how, taken, selection)
     columns, notes, unlisted = columns | joined.columns, notes + joined.notes, joined.unlisted
     if "label" in joined.columns and (filled := _left_to_folders(columns["label"], unlisted, layout)):
         columns["label"] = [layout.labels[file] if file in filled else own for file, own in enumerate(columns["label"])]
         notes.append(f"Folders give the labels of {counted(len(filled), 'image')} that no table covers.")
         unlisted = [file for file in unlisted if file not in filled]
+    if "group" in joined.columns and "label" not in columns and _are_patients(layout.labels, columns["group"]):
+        columns["label"] = [""] * len(paths)
     if unlisted:
         notes.append(f"{counted(len(unlisted), 'image')} with no row: {examples([paths[file] for file in unlisted])}.")
     return columns, notes
+
+
+def _are_patients(classes: list[str], patients: list[str]) -> bool:
+    """Whether the folders that would give the classes bear the patients' ids."""
+    pairs = {pair for pair in zip(classes, patients, strict=True) if all(pair)}
+    return bool(pairs) and all(id_key(name) == id_key(patient) for name, patient in pairs)
 
 
 def _left_to_folders(labels: list[str], unlisted: list[int], layout: FolderLayout) -> set[int]:
@@ -144,7 +152,7 @@ def _on_findings(labels: list[str]) -> list[str]:
     return [
         f"The labels hold {counted(len(findings), 'finding')}, with several findings on "
         f"{counted(sum(map(counts.__getitem__, several)), 'image')}, as in {several[0]!r}. "
-        "Each combination is one class."
+        "evaluate scores each finding on its own; with --task class, each combination is one class."
     ]
 
 

@@ -112,8 +112,15 @@ def _finding(kind: str, start: bytes, blocks: Iterator[bytes]) -> bytes:
     return digest.digest() + (_patient_token(start) if kind == "DICOM" else bytes(16)) + bytes([verdict])
 
 
-def tagged_patient(file: SourceFile) -> str:
-    """The id behind a DICOM file's token."""
+def tagged_patients(source: ImageSource, paths: Sequence[str]) -> list[str]:
+    """Each file's DICOM patient id. The cached tokens tell which files share one, so one file is opened for each."""
+    tokens = inspect_files(source, paths, images_only=True).patients.tolist()
+    files = {token: SourceFile(source, path) for token, path in zip(tokens, paths, strict=True) if token}
+    ids = {"": ""} | dict(zip(files, source.map(_tagged_patient, files.values()), strict=True))
+    return [ids[token] for token in tokens]
+
+
+def _tagged_patient(file: SourceFile) -> str:
     from featurestore.images.dicom import patient_of
 
     return patient_of(file.head(_TAG_BLOCKS))

@@ -1,7 +1,8 @@
 """The columns of label tables, put in the order of the image files."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from shlex import quote
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.file_index import FileIndex
@@ -20,6 +21,7 @@ from featurestore.datasets.row_files import guess_path_column, rows_of_files
 from featurestore.datasets.selection import Selection
 from featurestore.datasets.spelling import word_key
 from featurestore.datasets.ticks import is_one_hot, offer_ticks, ticked_labels, uncertain_rows
+from featurestore.datasets.unit_tables import Units, UnitTables, patient_columns
 from featurestore.errors import DataError, UsageError
 from featurestore.requests import Labelling, each_of, listed
 from featurestore.sources.kinds import file_at, source_at
@@ -44,6 +46,14 @@ class _Match:
     orphans: list[str]
     sources: dict[str, list[int]] = field(default_factory=dict)
     """The table's column for each of the dataset's. Labels may come from several of 0 and 1."""
+    private: set[int] = field(default_factory=set)
+    """The columns of patient ids, which are never guessed to be labels."""
+    units: Units | None = None
+    """What the rows stand for, if not for images."""
+
+    @property
+    def noun(self) -> str:
+        return self.units.noun if self.units else "image"
 
     def image_rows(self) -> list[int]:
         """The rows that name a file, unlike those of units or totals."""
@@ -58,33 +68,37 @@ class _Match:
         """The filled columns that have no other use."""
         table = self.table
         others = (column for names in (SPLIT_NAMES, GROUP_NAMES) for column in table.columns_called(names))
-        used = {self.key, *others, *(column for own in self.sources.values() for column in own)}
+        used = {self.key, *others, *self.private, *(column for own in self.sources.values() for column in own)}
         return [column for column in range(len(table.header)) if column not in used and any(table.cells(column))]
 
 
-def join_tables(files: Dataset, how: Labelling, filled: Collection[str], selection: Selection | None = None) -> Joined:
-    """The columns that `how` names. Labels and patients are guessed, unless they are `filled` already.
+def join_tables(
+    files: Dataset, how: Labelling, filled: Mapping[str, Sequence[str]], selection: Selection | None = None
+) -> Joined:
+    """The columns that `how` names. Labels and patients are guessed, unless the pattern has `filled` them already.
 
     If the `selection` of the files came from a table, that is the first of the label tables.
     """
-    index, named = FileIndex(source_at(files.root).place, files["path"].tolist()), _named_columns(how, filled)
-    titles = [how.path_column or "", *(name for names, _ in named.values() for name in names)]
-    matches = _own_match(selection, index)
-    others = list(dict.fromkeys(each_of(how.labels)))[len(matches) :]
-    tables = [read_label_table(file_at(file), titles, index) for file in others]
-    matches += [_match(table, index, files, how.path_column) for table in tables]
+    index = FileIndex(source_at(files.root).place, files["path"].tolist())
+    matches = _matches(UnitTables(files, index, how, filled), selection)
+    by_patient = _of_patients(matches) is not None
+    named = _named_columns(replace(how, group_column=None) if by_patient else how, filled, matches)
+    for match in matches:
+        match.private.update(patient_columns(match.table, how.group_column))
     for column, (names, option) in named.items():
         _take_named(matches, column, names, option)
-    if "group" not in {*named, *filled} and how.group_column is None:
+    if "group" not in {*named, *filled} and how.group_column is None and not by_patient:
         _guess_groups(matches)
     if "label" not in {*named, *filled} and how.label_column is None:
         _guess_labels(matches)
 
     given = dict.fromkeys(column for match in matches for column in match.sources)
     columns = {column: _values(matches, column, index.paths) for column in given}
+    if by_patient:
+        columns["group"] = _patients(matches, how.group_column, index.paths)
     listed_files = {file for match in matches for file in match.rows}
     unlisted = [file for file in range(len(files)) if file not in listed_files]
-    notes = [note for match in matches for note in _notes(match)]
+    notes = [note for match in matches for note in _notes(match)] + _on_units_without_rows(matches)
     if how.spellings != "keep" and (twins := reordered(columns.get("label", ()))):
         columns["label"] = [SEPARATOR.join(label.split()) for label in columns["label"]]
         notes.append(
@@ -94,10 +108,41 @@ def join_tables(files: Dataset, how: Labelling, filled: Collection[str], selecti
     return Joined(columns, notes, unlisted)
 
 
-def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[list[str], str]]:
+def _matches(joiner: UnitTables, selection: Selection | None) -> list[_Match]:
+    files, index, how = joiner.files, joiner.index, joiner.how
+    matches = _own_match(selection, index)
+    titles = [how.path_column or "", how.group_column or "", *each_of(how.label_column), *listed(how.keep_column)]
+    others = list(dict.fromkeys(each_of(how.labels)))[len(matches) :]
+    for table in joiner.finest_first(read_label_table(file_at(file), titles, index) for file in others):
+        if join := joiner.join(table, lambda: _patients(matches, how.group_column, index.paths)):
+            used = {row for own in join.rows.values() for row in own}
+            cells = enumerate(table.cells(join.key))
+            orphans = [table.cite(row, cell) for row, cell in cells if row not in used]
+            matches.append(_Match(table, join.key, join.rows, orphans, units=join.units))
+        else:
+            matches.append(_match(table, index, files, how.path_column))
+    return matches
+
+
+def _of_patients(matches: list[_Match]) -> Units | None:
+    return next((match.units for match in matches if match.units and match.units.column == "group"), None)
+
+
+def _patients(matches: list[_Match], named: str | None, paths: Sequence[str]) -> list[str]:
+    """Each file's patient: the one that a table of patients was joined on, or else the one in its other rows."""
+    naming = [
+        replace(match, sources={"group": own})
+        for match in matches
+        if len(own := patient_columns(match.table, named)) == 1 and not _of_patients([match])
+    ]
+    in_rows, units = _values(naming, "group", paths), _of_patients(matches)
+    return [own or other for own, other in zip(units.ids, in_rows, strict=True)] if units else in_rows
+
+
+def _named_columns(how: Labelling, filled: Collection[str], matches: list[_Match]) -> dict[str, tuple[list[str], str]]:
     """For each column of the dataset, the table's names for it and the option that gave them."""
     named = {"label": (how.label_column, "--label-column"), "group": (how.group_column, "--group-column")}
-    for name in listed(how.keep_column):
+    for name in _kept_titles(listed(how.keep_column), [match.table for match in matches]):
         if name.lower() == "split":
             named["split"] = name, "--keep-column"
         elif name in CORE_COLUMNS:
@@ -111,6 +156,16 @@ def _named_columns(how: Labelling, filled: Collection[str]) -> dict[str, tuple[l
     return given
 
 
+def _kept_titles(words: list[str], tables: list[LabelTable]) -> Iterator[str]:
+    """The names in a comma list. A run of its words is one name where a column is called so, as `Weight, kg` is."""
+    titles = {tuple(map(title_key, listed(title))): title for table in tables for title in table.header if "," in title}
+    while words:
+        runs = (tuple(map(title_key, words[:end])) for end in range(len(words), 1, -1))
+        run = next((run for run in runs if run in titles), None)
+        yield titles[run] if run else words[0]
+        words = words[len(run) if run else 1 :]
+
+
 def _own_match(selection: Selection | None, index: FileIndex) -> list[_Match]:
     """The table that listed the files, if it says more of them. Each row names its own file and no other."""
     if not (selection and (own := selection.table) and own.has_labels):
@@ -120,7 +175,7 @@ def _own_match(selection: Selection | None, index: FileIndex) -> list[_Match]:
     for row, path in enumerate(selection.paths or ()):
         if path in file_of:
             rows.setdefault(file_of[path], []).append(row)
-    blank = [f"blank (row {number})" for number, file in zip(own.table.numbers, own.locations, strict=True) if not file]
+    blank = [own.table.cite(row, "") for row, file in enumerate(own.locations) if not file]
     return [_Match(own.table, own.key, rows, blank)]
 
 
@@ -132,7 +187,12 @@ def _match(table: LabelTable, index: FileIndex, files: Dataset, path_column: str
 
 
 def _lacking(matches: list[_Match], column: str) -> list[_Match]:
-    """The tables that do not give the column, and whose images no other table gives it for."""
+    """The tables that do not give the column, and whose images no other table gives it for.
+
+    A table of images need not have what a table of patients has, nor the reverse, however few of them that covers.
+    """
+    if len(nouns := {match.noun for match in matches if column in match.sources}) == 1:
+        matches = [match for match in matches if match.noun in nouns]
     covered = {file for match in matches if column in match.sources for file in match.rows}
     return [
         match
@@ -224,16 +284,33 @@ def _disagreement(matches: list[_Match], column: str, file: int, path: str) -> D
         for row in match.rows.get(file, ())
     ]
     cure = ", or write several findings in one cell, as A|B" if column == "label" else ""
-    return DataError(f"{path} is given more than one {column}: {examples(claims, 10)}. Keep one{cure}.")
+    first, *others = (match for match, _ in giving if file in match.rows)
+    subject = path
+    if any(match.noun != first.noun for match in others):
+        cure = ", or give the columns different names and choose one with --label-column" if cure else ""
+    elif first.units:
+        subject = f"The {first.noun} {first.units.ids[file]}"
+        cure += ". If the rows are images, add a column of their paths"
+    return DataError(f"{subject} is given more than one {column}: {examples(claims, 10)}. Keep one{cure}.")
+
+
+def _on_units_without_rows(matches: list[_Match]) -> list[str]:
+    notes = []
+    for noun, units in {match.noun: match.units for match in matches if match.units}.items():
+        listed_ids = {units.ids[file] for match in matches if match.noun == noun for file in match.rows}
+        if missing := sorted(set(units.ids) - listed_ids - {""}):
+            notes.append(f"{counted(len(missing), noun)} with no row: {examples(missing)}.")
+    return notes
 
 
 def _notes(match: _Match) -> list[str]:
     table = match.table
     roles = [
         f"{name} from {examples([repr(table.header[column]) for column in columns], 10)}"
-        for name, columns in ({"path": [match.key]} | match.sources).items()
+        for name, columns in ({match.noun if match.units else "path": [match.key]} | match.sources).items()
     ]
-    notes = [f"{table.name}{'' if table.has_header else ' has no header'}: {', '.join(roles)}."]
+    kind = f" has a row for each {match.noun}, as given by {match.units.origin}" if match.units else ""
+    notes = [f"{table.name}{kind if table.has_header else ' has no header'}: {', '.join(roles)}."]
     if not table.encoding.lower().startswith(("ascii", "utf")):
         notes.append(
             f"{table.name} is not Unicode, so its encoding was guessed: {table.encoding}. "
@@ -242,7 +319,11 @@ def _notes(match: _Match) -> list[str]:
     ticks = match.sources.get("label", [])
     if ticks[1:] and (uncertain := uncertain_rows(table, ticks, match.image_rows())):
         numbers = examples([f"row {table.numbers[row]}" for row in uncertain])
-        notes.append(f"{counted(len(uncertain), 'row')} left unlabelled for an uncertain -1: {numbers}.")
+        titles = quote(",".join(table.header[column] for column in ticks))
+        notes.append(
+            f"{counted(len(uncertain), 'row')} left unlabelled for an uncertain -1: {numbers}. To mask only those "
+            f"cells, add again with --keep-column {titles} and evaluate with --target {titles}"
+        )
     if match.orphans:
         notes.append(f"{counted(len(match.orphans), 'row')} with no image: {examples(match.orphans)}.")
     return notes

@@ -57,6 +57,9 @@ class LabelTable:
     def columns_called(self, names: re.Pattern[str]) -> list[int]:
         return [column for column, title in enumerate(self.header) if names.fullmatch(title_key(title))]
 
+    def cite(self, row: int, cell: str) -> str:
+        return f"{cell or 'blank'} (row {self.numbers[row]})"
+
     def ask(self, trouble: str, option: str, columns: Sequence[int] = (), also: str = "") -> UsageError:
         """Columns that have no names are shown with a value."""
         titles = [
@@ -67,12 +70,13 @@ class LabelTable:
 
 
 def read_label_table(file: SourceFile, named: Sequence[str], index: FileIndex) -> LabelTable:
-    """The one sheet that names images, from its header down. The header should have the `named` columns."""
+    """The sheet that names images, or else has the best header, from there down. It should have the `named` columns."""
     sheets = [sheet for sheet in read_sheets(file, index) if any(map(_is_filled, sheet.rows))]
     if not sheets:
         raise DataError(f"{file} is empty. It needs a header and a row for each image.")
     if len(sheets) > 1:
-        sheets = [sheet for sheet in sheets if _first_image_row(sheet.rows, index) is not None] or sheets[:1]
+        naming = [sheet for sheet in sheets if _first_image_row(sheet.rows, index) is not None]
+        sheets = naming or [max(sheets, key=lambda sheet: _best_likeness(sheet, named))]
     if len(sheets) > 1:
         names = " and ".join(sheet.name for sheet in sheets)
         raise DataError(f"Both {names} name images. Save the rows that you want as a table of their own.")
@@ -113,19 +117,23 @@ def _lacks_first_title(table: LabelTable) -> bool:
 
 def _header_row(sheet: Sheet, named: Sequence[str], index: FileIndex) -> int | None:
     """Of the rows above the first image's, the likest to a header, if any. The rest are titles or orphans."""
-    wanted = set(map(title_key, named))
-
-    def likeness(row: int) -> tuple[int, int, int]:
-        keys = {title_key(cell) for cell in sheet.rows[row]} - {""}
-        usual = sum(any(map(names.fullmatch, keys)) for names in (LABEL_NAMES, GROUP_NAMES, _PATH_NAMES))
-        return len(keys & wanted), usual if len(keys) > 1 else 0, len(keys)
-
     filled = [row for row, cells in enumerate(sheet.rows) if _is_filled(cells)][:_HEADER_ROWS]
     first = _first_image_row([sheet.rows[row] for row in filled], index)
     above = [row for row in filled[:first] or filled[:1] if not any(map(is_named_as_image, sheet.rows[row]))]
-    if not above or (first == 0 and not any(likeness(above[0])[:2])):
+    if not above or (first == 0 and not any(_likeness(sheet.rows[above[0]], named)[:2])):
         return None
-    return max(above, key=likeness)
+    return max(above, key=lambda row: _likeness(sheet.rows[row], named))
+
+
+def _likeness(row: list[str], named: Sequence[str]) -> tuple[int, int, int]:
+    """How like a header a row is: by its `named` titles, its usual ones, and its width."""
+    keys = set(map(title_key, row)) - {""}
+    usual = sum(any(map(names.fullmatch, keys)) for names in (LABEL_NAMES, GROUP_NAMES, _PATH_NAMES))
+    return len(keys.intersection(map(title_key, named))), usual if len(keys) > 1 else 0, len(keys)
+
+
+def _best_likeness(sheet: Sheet, named: Sequence[str]) -> tuple[int, int, int]:
+    return max(_likeness(row, named) for row in sheet.rows[:_HEADER_ROWS])
 
 
 def _below_header(file: SourceFile, sheet: Sheet, top: int | None) -> LabelTable:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.describing import pattern_columns
-from featurestore.datasets.hashing import inspect_files, tagged_patient
+from featurestore.datasets.hashing import inspect_files, tagged_patients
 from featurestore.datasets.joining import join_tables
 from featurestore.datasets.label_table import GROUP_NAMES, title_key
 from featurestore.datasets.patient_folders import folder_patients
 from featurestore.datasets.spelling import word_key
 from featurestore.errors import FstoreError
 from featurestore.requests import Labelling, each_of
-from featurestore.sources.image_source import SourceFile
 from featurestore.sources.kinds import source_at
 from featurestore.sources.locations import beneath
 
@@ -48,9 +47,13 @@ def _option(dataset: Dataset, name: str) -> str | None:
     return str(dataset.options[name]) if name in dataset.options else None
 
 
-def _from_pattern(dataset: Dataset) -> list[str]:
+def _patterned(dataset: Dataset) -> dict[str, list[str]]:
     pattern = _option(dataset, "pattern")
-    return pattern_columns(pattern, dataset["path"].tolist())[0].get("group", []) if pattern else []
+    return pattern_columns(pattern, dataset["path"].tolist())[0] if pattern else {}
+
+
+def _from_pattern(dataset: Dataset) -> list[str]:
+    return _patterned(dataset).get("group", [])
 
 
 def _from_kept_column(dataset: Dataset) -> list[str]:
@@ -66,18 +69,14 @@ def _from_table(dataset: Dataset) -> list[str]:
     tables = [beneath(dataset.root, table) for table in each_of(dataset.options.get("labels"))]
     path, group = _option(dataset, "path_column"), _option(dataset, "group_column")
     how = Labelling(labels=tables, path_column=path, group_column=group)
-    return join_tables(dataset, how, filled=["label"]).columns.get("group", []) if tables else []
+    return join_tables(dataset, how, _patterned(dataset) | {"label": []}).columns.get("group", []) if tables else []
 
 
 def _from_tags(dataset: Dataset) -> list[str]:
-    """The cached tokens tell which files share an id, so one file is opened for each patient."""
     source, paths = source_at(dataset.root), dataset["path"].tolist()
     if not inspect_files(source, [paths[(dataset["group"] != "").argmax()]], images_only=True).patients[0]:
         return []
-    tokens = inspect_files(source, paths, images_only=True).patients.tolist()
-    files = {token: SourceFile(source, path) for token, path in zip(tokens, paths, strict=True) if token}
-    ids = {"": ""} | dict(zip(files, source.map(tagged_patient, files.values()), strict=True))
-    return [ids[token] for token in tokens]
+    return tagged_patients(source, paths)
 
 
 def _from_folders(dataset: Dataset) -> list[str]:

@@ -85,7 +85,7 @@ def rows_of_files(
     folder = home.relative_to(index.root).as_posix() if index.root in home.parents else ""
     if not (found := index.find(cells, folder)):
         raise _no_match(f"column {table.header[key]!r} of {table.name}", index, cells)
-    splits, named = _splits_of_rows(table, index), [found.get(cell, []) for cell in cells]
+    splits, named = splits_of_rows(table, index), [found.get(cell, []) for cell in cells]
     if is_guess:
         _refuse_namesakes(table, key, min(found), images, found[min(found)][0])
         _refuse_another_split(table, key, index, named, splits)
@@ -100,11 +100,11 @@ def rows_of_files(
         for file in files:
             rows.setdefault(file, []).append(row)
         if not files:
-            orphans.append(f"{cells[row] or 'blank'} (row {table.numbers[row]})")
+            orphans.append(table.cite(row, cells[row]))
     return rows, orphans
 
 
-def _splits_of_rows(table: LabelTable, index: FileIndex) -> list[str]:
+def splits_of_rows(table: LabelTable, index: FileIndex) -> list[str]:
     """The split that each row speaks of: by its own cell, or else by the table's name or folder."""
     home = table.file.place.parent
     in_name = set(map(split_named, re.split(r"[\W_]+", table.file.name))) - {""}

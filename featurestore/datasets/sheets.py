@@ -172,7 +172,9 @@ def _parquet_rows(data: bytes, file: SourceFile) -> list[list[str]]:
         table = ParquetFile(pa.BufferReader(data)).read()
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(file, error) from error
-    columns = [map(text_of_cell, column.to_pylist()) for column in table.columns]
+    # Widened directly, a float32's 0.1 would be 0.10000000149.
+    typed = (own.cast(pa.string()).cast(pa.float64()) if own.type == pa.float32() else own for own in table.columns)
+    columns = [map(text_of_cell, column.to_pylist()) for column in typed]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 

@@ -7,6 +7,8 @@ from unicodedata import normalize
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+_TWO_NUMBERS = re.compile(r"\d\s+\d")
 
 
 def tidy(text: str) -> str:
@@ -19,6 +21,11 @@ def tidy(text: str) -> str:
 def word_key(text: str) -> str:
     """The same for texts that differ only in case, spacing, letter width, a final full stop or a number's `.0`."""
     return without_decimals(normalize("NFKC", tidy(text)).casefold().replace(" ", "").removesuffix("."))
+
+
+def id_key(text: str) -> str:
+    """As `word_key`, and without the zeros that pad a number: one export writes patient 7 as 007."""
+    return _PADDING.sub("", word_key(text))
 
 
 def without_decimals(text: str) -> str:
@@ -38,7 +45,8 @@ def unify(texts: Sequence[str], apart: Collection[str] = ()) -> tuple[list[str],
     """Each text in its commonest spelling, and the spellings that this replaced. Those `apart` keep their own."""
     counts, spellings = Counter(texts), defaultdict(list)
     for text in sorted(counts, key=lambda text: (text != without_decimals(text), -counts[text], text)):
-        spellings[word_key(text), without_decimals(tidy(text)) if tidy(text) in apart else ""].append(text)
+        own = without_decimals(tidy(text)) if tidy(text) in apart else ""
+        spellings[word_key(text), own, *_TWO_NUMBERS.findall(tidy(text))].append(text)  # `1 5` is not `15`
     chosen = {text: tidy(same[0]) for same in spellings.values() for text in same}
     replaced = {text: choice for text, choice in chosen.items() if tidy(text) != choice}
     return list(map(chosen.__getitem__, texts)), replaced

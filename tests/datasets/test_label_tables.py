@@ -293,7 +293,10 @@ def test_a_row_with_an_uncertain_finding_is_unlabelled_and_counted(labelled, fol
     found = scan(folder(), ())
     dataset, notes = describe(found.dataset, found.patients, Labelling(labels=tmp_path / "t.csv", **answer(asked)))
     assert dataset["label"].tolist() == ["Clear", "Edema", ""]
-    assert "1 row left unlabelled for an uncertain -1: row 4." in notes
+    assert notes[1] == (
+        "1 row left unlabelled for an uncertain -1: row 4. To mask only those cells, add again with "
+        "--keep-column Clear,Edema,Effusion and evaluate with --target Clear,Edema,Effusion"
+    )
 
 
 def test_minus_one_means_no_where_nothing_else_does(labelled):
@@ -459,3 +462,26 @@ def test_comments_above_a_list_are_no_rows(remarks, column, labelled):
 
 def test_the_order_of_words_is_kept_when_asked_for(labelled):
     assert labelled("file,label\np,3 4\nq,4 3", "p.jpg", "q.jpg", spellings="keep")["label"].tolist() == ["3 4", "4 3"]
+
+
+def test_kept_numbers_keep_their_values(labelled):
+    cells = ["15", "15", "1.5", "1,5", "1 5", "-1", "1", "0.15", ".15", "1e5", "150", ""]
+    paths = [f"{name}.jpg" for name in "abcdefghijkl"]
+    table = "file;x\n" + "\n".join(map(";".join, zip(paths, cells, strict=True)))
+    assert labelled(table, *paths, keep_column="x")["x"].tolist() == cells
+
+
+def test_kept_numbers_of_typed_tables_read_as_their_owner_sees_them(labelled, tmp_path):
+    paths, numbers = [f"{name}.jpg" for name in "abcdef"], [0.1, 1.5, 15.0, -1.0, 1e-7, None]
+    files = [workbook(tmp_path / "t.xlsx", [("file", "x"), *zip(paths, numbers, strict=True)])]
+    for kind in "float32", "float64":
+        pq.write_table(pa.table({"file": paths, "x": pa.array(numbers, kind)}), tmp_path / kind)
+        files.append(tmp_path / kind)
+    for file in files:
+        assert labelled(file, *paths, keep_column="x")["x"].tolist() == ["0.1", "1.5", "15", "-1", "1e-07", ""]
+
+
+@pytest.mark.parametrize("kept", ["Weight, kg,Group", ["weight", "kg", "Group"]])
+def test_a_kept_name_may_hold_a_comma_or_be_a_core_name_with_a_capital(kept, labelled):
+    dataset = labelled('file,label,"Weight, kg",group\np,x,70,control', "p.jpg", keep_column=kept)
+    assert [dataset[name][0] for name in ("Weight, kg", "Group", "group", "label")] == ["70", "control", "", "x"]
