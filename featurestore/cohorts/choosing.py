@@ -8,28 +8,52 @@ from dataclasses import replace
 import numpy as np
 
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.findings import NO_FINDING, as_label, findings_in
+from featurestore.datasets.numbers import number_in, numbers_of
 from featurestore.errors import UsageError, unknown
 from featurestore.requests import Several
+
+_COMPARISONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
+_THE_REST = "*"
 
 
 def choose(datasets: Sequence[Dataset], where: Several) -> list[Dataset]:
     """The rows of a dataset, and of any external test set, that meet every condition.
 
-    Several `=` on one column mean any of those values. A test set is spared `split` and the columns that it lacks.
+    Several `=` on one column mean any of those values. An unknown number meets no comparison.
+    A test set is spared `split` and the columns that it lacks.
     """
     wanted: dict[tuple[str, bool], set[str]] = defaultdict(set)
-    usage = "--where takes COLUMN=VALUE or COLUMN!=VALUE"
-    for column, sign, text in _clauses(where, "!?=", datasets[0].columns, usage):
+    bounds = []
+    usage = "--where takes COLUMN=VALUE, COLUMN!=VALUE or a comparison in quotes, such as 'age>60'"
+    for column, sign, text in _clauses(where, "!?=|[<>]=?", datasets[0].columns, usage):
         present = set(datasets[0][column]).union(*(each.columns.get(column, ()) for each in datasets[1:]))
-        wanted[column, sign == "="] |= _values(text, column, present)
+        if sign in _COMPARISONS:
+            bounds.append((column, _COMPARISONS[sign], _bound(column, sign, text)))
+        else:
+            wanted[column, sign == "="] |= _values(text, column, present)
     parts = []
     for place, dataset in enumerate(datasets):
         chosen = np.ones(len(dataset), bool)
+        columns = dataset.columns.keys() - ({"split"} if place else set())
         for (column, equal), values in wanted.items():
-            if not place or (column != "split" and column in dataset.columns):
+            if column in columns:
                 chosen &= np.array([(value in values) == equal for value in dataset[column]], bool)
+        for column, compare, bound in bounds:
+            if column in columns:
+                chosen &= compare(numbers_of(dataset[column], column), bound)
         parts.append(dataset.take(chosen))
     return parts
+
+
+def _bound(column: str, sign: str, text: str) -> float:
+    """A comma could part two values, or mark thousands or decimals, so none is taken."""
+    if "," in text or np.isnan(bound := number_in(text)):
+        raise UsageError(
+            f"--where compares {column!r} with one number, such as '{column}{sign}2.5', not with {text!r}. "
+            "Each further condition starts with the name of a column."
+        )
+    return bound
 
 
 def _values(text: str, column: str, present: Collection[str]) -> set[str]:
@@ -45,13 +69,29 @@ def _values(text: str, column: str, present: Collection[str]) -> set[str]:
 
 
 def renames(relabel: Several, known: Collection[str]) -> dict[str, str]:
-    """Each old label's new one."""
+    """Each old label's new one. A clause names a whole label, a finding within labels, or with `*` all the rest."""
+    findings = {label: findings_in(label) for label in known if label}
+    names = {*known, *(finding for own in findings.values() for finding in own)}
+    clauses = _renaming_clauses(relabel, names)
+    rest = None if _THE_REST in names else clauses.pop(_THE_REST, None)
+    found = {label: clauses[label] for label in known if label in clauses}
+    for label in sorted(findings.keys() - found.keys()):
+        own = findings[label]
+        if clauses.keys() & own or rest is not None:
+            renamed = [clauses.get(finding, finding if rest is None else rest) for finding in own]
+            kept = {part for new in renamed if new for part in findings_in(new)}
+            found[label] = renamed[0] if len(renamed) == 1 else as_label(kept - {NO_FINDING}) if kept else ""
+    return found
+
+
+def _renaming_clauses(relabel: Several, known: set[str]) -> dict[str, str]:
     found: dict[str, str] = {}
-    for old, _, new in _clauses(relabel, "=", known, "--relabel takes OLD=NEW"):
+    names = known | {_THE_REST}
+    for old, _, new in _clauses(relabel, "=", names, "--relabel takes OLD=NEW"):
         if new not in known and (mistyped := re.search(",([^,=]*)=", new)):  # unknown, so it started no clause
             old = mistyped[1].strip()
-        if old not in known:
-            raise UsageError(unknown("label", old, set(known) - {""}))
+        if old not in names:
+            raise UsageError(unknown("label", old, known - {""}))
         if found.setdefault(old, new) != new:
             raise UsageError(f"--relabel turns {old!r} into both {found[old]!r} and {new!r}. Keep one.")
     return found
@@ -65,7 +105,7 @@ def rename(dataset: Dataset, names: dict[str, str]) -> Dataset:
 def _clauses(options: Several, sign: str, names: Collection[str], usage: str) -> Iterator[tuple[str, str, str]]:
     """(name, sign, value) of each clause. Both may hold commas, so only a known name starts a new clause."""
     known = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
-    clause = re.compile(rf"\s*({known}|[^=]*?)\s*({sign})(.*?)(?:,(?=\s*(?:{known})\s*{sign})|\Z)", re.DOTALL)
+    clause = re.compile(rf"\s*({known}|[^=]*?)\s*({sign})(.*?)(?:,(?=\s*(?:{known})\s*(?:{sign}))|\Z)", re.DOTALL)
     for text in [options] if isinstance(options, str) else options:
         while text:
             if not (found := clause.match(text)):
