@@ -114,7 +114,7 @@ class UnitTables:
         if self.how.path_column and table.find(self.how.path_column) is not None:
             return True
         keys = {key for key, _ in self._keys(table)}
-        if not keys or not keys.issuperset(table.columns_called(FILE_NAMES)):
+        if not (keys and table.rows) or not keys.issuperset(table.columns_called(FILE_NAMES)):
             return True
         if any(is_named_as_image(cell.strip()) for row in table.rows[:_PROBES] for cell in row):
             return True
