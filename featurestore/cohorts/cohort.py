@@ -18,7 +18,7 @@ from featurestore.requests import Aim, Several, Split, listed
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
 from featurestore.tasks.covariates import Covariate, covariate_values
-from featurestore.tasks.registry import aimed_at, posed_by
+from featurestore.tasks.posing import aimed_at, posed_by
 from featurestore.tasks.task import Task
 from featurestore.wording import counted, examples
 

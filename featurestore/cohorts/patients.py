@@ -1,6 +1,5 @@
 """Patients beyond those that a dataset has stored: the likely ones of its folders, and those it shares with another."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from featurestore.arrays import Indices
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.describing import smallest_hashes
 from featurestore.datasets.patient_folders import folder_patients
+from featurestore.datasets.spelling import id_key
 from featurestore.errors import UsageError
 from featurestore.requests import each_of
 from featurestore.sources.locations import absolute, beneath
@@ -44,11 +44,11 @@ class CommonIds:
 
         if not ((ours := read_patient_ids(first)) and (theirs := read_patient_ids(second))):
             return None
-        group_of = {_plain(id): group for id, group in zip(ours.ids, first["group"], strict=True) if id}
-        common = {id: group for id, group in zip(theirs.ids, second["group"], strict=True) if _plain(id) in group_of}
+        group_of = {id_key(id): group for id, group in zip(ours.ids, first["group"], strict=True) if id}
+        common = {id: group for id, group in zip(theirs.ids, second["group"], strict=True) if id_key(id) in group_of}
         sources = {ours.source, theirs.source}
         one_source = sources == {"kept column"} or (sources == {"table"} and _tables(first) == _tables(second))
-        return cls(sorted(common), {group: group_of[_plain(id)] for id, group in common.items()}, one_source)
+        return cls(sorted(common), {group: group_of[id_key(id)] for id, group in common.items()}, one_source)
 
     def renamed(self, second: Dataset) -> Dataset:
         """Rows of the second dataset, with the first's groups for the patients of both."""
@@ -80,11 +80,6 @@ def _crossing(first: Dataset, second: Dataset, copies: Indices) -> list[tuple[st
         owners[copy].add(group)
     pairs = zip(copies[len(first) :].tolist(), second["group"], strict=True)
     return [(group, group in owners[copy]) for copy, group in pairs if group and copy in owners]
-
-
-def _plain(id: str) -> str:
-    """One export writes patient 7 as 007, and another as 7."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", id)
 
 
 def _tables(dataset: Dataset) -> set[str]:

@@ -13,7 +13,7 @@ from featurestore.learning.pooling import POOLS
 from featurestore.learning.targets import Classes, Ticks
 from featurestore.requests import EvaluateRequest, listed
 from featurestore.tasks.diagnosis import Demand
-from featurestore.tasks.registry import TASKS, task_named
+from featurestore.tasks.posing import TASKS, task_named
 from featurestore.tasks.task import Task
 from featurestore.wording import examples
 

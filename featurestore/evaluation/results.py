@@ -6,7 +6,7 @@ from featurestore.auditing.shortcuts import Shortcut
 from featurestore.cohorts.cohort import Flow
 from featurestore.learning.bootstrap import Difference, Interval
 from featurestore.requests import EvaluateRequest
-from featurestore.tasks.registry import TASKS
+from featurestore.tasks.posing import TASKS
 from featurestore.tasks.scores import Result
 from featurestore.tasks.task import Task
 

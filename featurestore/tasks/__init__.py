@@ -1,1 +1,1 @@
-"""What a study predicts: classes, findings or a number. One task per file, named in `tasks.registry`."""
+"""What a study predicts: classes, findings or a number. One task per file, named in `tasks.posing`."""

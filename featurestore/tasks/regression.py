@@ -11,7 +11,7 @@ from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.datasets.numbers import numbers_of, without_gaps
 from featurestore.errors import DataError
 from featurestore.learning.bootstrap import Difference, Resampling
-from featurestore.learning.measures.numbers import NumberMeasure
+from featurestore.learning.measures.estimates import NumberMeasure
 from featurestore.learning.metrics import FROM_SUMS
 from featurestore.learning.tally import Tally
 from featurestore.learning.targets import Numbers, Prediction
