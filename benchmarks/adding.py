@@ -23,7 +23,7 @@ def cases(bench):
         compare("100,000 small files", write_small_files(bench.scratch / "small-files", 100_000))
 
     def kermany():
-        compare("kermany-224", bench.data / "kermany-224")
+        compare("kermany-224", bench.folder("kermany-224"))
 
     yield small_files
     yield kermany

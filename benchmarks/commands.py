@@ -14,8 +14,8 @@ NETWORK = "efficientnet_b0"
 
 def cases(bench):
     def sizes():
-        yield "251 images", stores.raikote(bench), bench.data / "raikote-640" / "train"
-        yield "5,840 images", stores.kermany(bench), bench.data / "kermany-224"
+        yield "251 images", stores.raikote(bench), bench.folder("raikote-640") / "train"
+        yield "5,840 images", stores.kermany(bench), bench.folder("kermany-224")
 
     def twins(work, store, words, call, peers, before=None):
         ours = {words[0]: fstore(*words, "--store", store.location), "Python": api(call, store.location)}
@@ -28,7 +28,7 @@ def cases(bench):
 
     def stage_one():
         """Their peers are in `adding` and `extraction`; this shows that Python costs what the command does."""
-        store, folder = fs.Store(bench.scratch / "copy"), str(bench.data / "raikote-640" / "train")
+        store, folder = fs.Store(bench.scratch / "copy"), str(bench.folder("raikote-640") / "train")
 
         def empty():
             bench.fresh("copy")
@@ -68,7 +68,7 @@ def cases(bench):
     def new_images():
         """Changed before every run, so that the store never has them."""
         folder, random = bench.scratch / "new", np.random.default_rng()
-        originals = sorted(bench.data.glob("raikote-640/val/*/*"))[:50]
+        originals = sorted(bench.folder("raikote-640").glob("val/*/*"))[:50]
         (folder / "all").mkdir(parents=True, exist_ok=True)
 
         def renew():

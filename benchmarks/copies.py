@@ -102,12 +102,12 @@ def cases(bench):
         )
 
     def plant(name):
-        random, paths = np.random.default_rng(12), pictures_in(bench.data / name)
+        random, paths = np.random.default_rng(12), pictures_in(bench.folder(name))
         chosen = (np.asarray(Image.open(path).convert("RGB")) for path in random.choice(paths, 600, replace=False))
         dealt(name, ((source, augmented(each, random)) for source, each in enumerate(chosen) for _ in range(3)))
 
     def recall_flowers():
-        paths = pictures_in(bench.data / "flowers-augmented")
+        paths = pictures_in(bench.folder("flowers-augmented"))
         dealt("flowers-augmented", ((path.name.partition(".rf.")[0], Image.open(path)) for path in paths))
 
     def recall_kermany():
@@ -121,7 +121,7 @@ def cases(bench):
 
     def across_patients():
         for name, pattern in PATIENTS.items():
-            fs.extract(store := fs.Store(bench.scratch / f"surveyed-{name}"), "survey", images=bench.data / name)
+            fs.extract(store := fs.Store(bench.scratch / f"surveyed-{name}"), "survey", images=bench.folder(name))
             rows = store.datasets.load()
             patients = np.array([re.search(pattern, path)["group"] for path in rows["path"]])
             share = joined(find_copies(store, [rows]).groups, patients)
@@ -145,7 +145,7 @@ def cases(bench):
         store = fs.Store(bench.scratch / f"chests-{count}")
         if store.datasets.names():
             return store
-        real = [np.asarray(Image.open(path).convert("L")) for path in pictures_in(bench.data / "kermany-224")]
+        real = [np.asarray(Image.open(path).convert("L")) for path in pictures_in(bench.folder("kermany-224"))]
         grid = np.stack(np.meshgrid(np.arange(224), np.arange(224)), axis=2).astype(np.float32)
 
         def chest(row):
@@ -183,7 +183,7 @@ def cases(bench):
 
     def first_evaluate():
         for name in "raikote-640", "kermany-224":
-            fs.extract(store := fs.Store(bench.scratch / f"first-{name}"), NETWORK, images=bench.data / name)
+            fs.extract(store := fs.Store(bench.scratch / f"first-{name}"), NETWORK, images=bench.folder(name))
             shutil.rmtree(f"{store.location}/links", ignore_errors=True)
             command = fstore("evaluate", "--features", NETWORK, "--store", store.location)
             bench.record(f"evaluate {name}", {"first": measure(command), "again": measure(command)}, {})

@@ -9,7 +9,7 @@ import featurestore as fs
 from benchmarks import stores
 from benchmarks.harness import Timing, api, fstore, measure, peer
 from featurestore.cohorts.copies.finding import find_copies
-from featurestore.evaluation import scoring
+from featurestore.evaluation.scoring import Scoring
 
 
 def cases(bench):
@@ -34,10 +34,12 @@ def cases(bench):
         run, dataset = fs.load_run(store), store.datasets.load()
         facts = [dict.fromkeys(("features", "select", "clf", "chosen", "columns", "seconds"))] * len(run.results)
         grouping = min(timeit.repeat(lambda: find_copies(store, [dataset]), number=1, repeat=3))
-        classes = run.findings.classes
-        scores = min(
-            timeit.repeat(lambda: scoring.score(run.tally, facts, classes, "accuracy", None, 0), number=1, repeat=3)
-        )
+
+        def score():
+            scoring = Scoring(run.findings.task, run.tally, "accuracy", 0)
+            scoring.winner(scoring.results(facts)[0])
+
+        scores = min(timeit.repeat(score, number=1, repeat=3))
         bench.fact(
             f"Grouping takes {grouping:.2f} s and all scores with their intervals {scores:.2f} s: "
             f"{(grouping + scores) / whole.seconds:.1%} of that sweep"

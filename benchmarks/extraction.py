@@ -99,7 +99,7 @@ def descriptors_alone(folder):
 
 
 def cases(bench):
-    runs, kermany = Runs(bench), bench.data / "kermany-224"
+    runs, kermany = Runs(bench), bench.folder("kermany-224")
 
     def efficientnet():
         usual = runs.network("efficientnet_b0", kermany)["usual"]
@@ -115,7 +115,7 @@ def cases(bench):
         runs.network(DINOV2, inputs.sample(bench, 10), ("float32", "int8"))
 
     def precision():
-        for folder in bench.data / "raikote-640" / "train", inputs.sample(bench, 5):
+        for folder in bench.folder("raikote-640") / "train", inputs.sample(bench, 5):
             groups = [f"{name}(precision={each})@224" for name in ("resnet50", DINOV2) for each in ("float32", "int8")]
             runs.reset()
             measure(runs.extract(folder, ",".join(groups)), {"FSTORE_CACHE": str(runs.cache)})

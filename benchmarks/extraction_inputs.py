@@ -12,7 +12,7 @@ COUNT = 200
 
 def sample(bench, step):
     """Every step-th image of kermany-224, in class folders."""
-    files = sorted((bench.data / "kermany-224").glob("*/*/*"))[::step]
+    files = sorted((bench.folder("kermany-224")).glob("*/*/*"))[::step]
     folder = bench.scratch / f"kermany-1-in-{step}"
     for number, file in enumerate(files):
         (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
@@ -23,7 +23,7 @@ def sample(bench, step):
 def made(bench, write):
     """COUNT files from one of the writers below."""
     folder = bench.scratch / write.__name__
-    sources = sorted((bench.data / "raikote-640" / "train").glob("*/*"))[:COUNT]
+    sources = sorted((bench.folder("raikote-640") / "train").glob("*/*"))[:COUNT]
     if len(list(folder.glob("*/*"))) < COUNT:
         for number, source in enumerate(sources):
             (folder / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)

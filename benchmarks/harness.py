@@ -57,13 +57,23 @@ def measure(command, env=None):
         return Timing(seconds, float(peak), output.read())
 
 
+class LacksData(Exception):
+    """A case needs a set that is not there."""
+
+
 @dataclass
 class Bench:
     data: Path
-    """The folder that holds `kermany-224` and `raikote-640`."""
+    """The folder that holds the sets that docs/figures.md lists."""
     scratch: Path
     rows: list = field(default_factory=list)
     facts: list = field(default_factory=list)
+
+    def folder(self, name):
+        """One of the sets."""
+        if not (self.data / name).is_dir():
+            raise LacksData(self.data / name)
+        return self.data / name
 
     def fresh(self, name):
         """A path in the scratch folder with nothing at it."""

@@ -11,7 +11,7 @@ from benchmarks import stores
 
 def cases(bench):
     def shuffled_labels():
-        paths, scores, warnings = sorted(bench.data.glob("raikote-640/train/*/*")), [], 0
+        paths, scores, warnings = sorted(bench.folder("raikote-640").glob("train/*/*")), [], 0
         store = fs.Store(bench.fresh("shuffled-store"))
         for seed in range(10):
             folder, labels = bench.fresh("shuffled"), [path.parent.name for path in paths]
@@ -24,7 +24,7 @@ def cases(bench):
         bench.fact(f"Shuffled labels, selected HOG: {np.mean(scores):.1%} balanced accuracy; {warnings} audit warnings")
 
     def altered_copies():
-        paths, folder = sorted(bench.data.glob("kermany-224/*/*/*")), bench.fresh("copies")
+        paths, folder = sorted(bench.folder("kermany-224").glob("*/*/*")), bench.fresh("copies")
         for number, place in enumerate(np.random.default_rng(0).choice(len(paths), 300, replace=False)):
             (own := folder / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
             image = Image.open(shutil.copyfile(paths[place], own / f"{number}.jpeg"))
@@ -40,7 +40,7 @@ def cases(bench):
     def confidence():
         every = "lda,svm,knn,nb,dt,kelm,elm,logreg,vote(lda,svm,knn)"
         raikote = fs.Store(bench.scratch / "small-raikote-640")
-        fs.extract(raikote, stores.SMALL, images=bench.data / "raikote-640")
+        fs.extract(raikote, stores.SMALL, images=bench.folder("raikote-640"))
         for name, store in (stores.three_kinds(bench) | {"raikote-640": raikote}).items():
             for cv in 5, "holdout:0.7":
                 rows = fs.evaluate(store, stores.SMALL, every, cv=cv).predictions().to_pandas()

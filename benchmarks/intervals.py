@@ -9,10 +9,12 @@ from scipy.special import ndtr, ndtri
 import featurestore as fs
 from benchmarks import stores
 from featurestore.estimators import KNN, LDA
-from featurestore.evaluation.scoring import Tally, corrected_best, score
+from featurestore.evaluation.scoring import Scoring
 from featurestore.learning import metrics
 from featurestore.learning.partition import deal
+from featurestore.learning.tally import Tally
 from featurestore.tables import Table, as_text
+from featurestore.tasks.classification import Classification
 
 TRIALS = 400
 FACTS = {"features": "x", "select": "", "clf": "made", "chosen": (), "columns": 1, "seconds": 0}
@@ -76,8 +78,15 @@ CLINICS = [
 ]
 
 
+def scoring_of(tally, metric, seed):
+    return Scoring(Classification(tuple(map(str, range(tally.scores.shape[2])))), tally, metric, seed)
+
+
 def scored(tally, metric="accuracy", seed=0, slices=None):
-    return score(tally, [FACTS] * len(tally.predicted), list(map(str, range(tally.classes))), metric, slices, seed)
+    """The order of the configurations, their results and the winner."""
+    scoring = scoring_of(tally, metric, seed)
+    results = scoring.results([FACTS] * len(tally.predicted), slices or {})
+    return scoring.ranked(), results, scoring.winner(results[0])
 
 
 def cross_validated(X, labels, groups, learners, seed, folds=5, repeats=1):
@@ -136,7 +145,7 @@ def cases(bench):
             # With an odd number of independent images, a patient's majority is right with a binomial chance.
             majority = accuracy**3 + 3 * accuracy**2 * (1 - accuracy) if clinic.clustering == 0 else accuracy
             _, (result,), _ = scored(images, seed=seed, slices={"half": images.take(images.groups % 2 == 0)})
-            _, (by_group,), _ = scored(images.by_group(), seed=seed)
+            _, (by_group,), _ = scored(Classification(("0", "1")).by_unit(replace(images, units=images.groups)), seed=seed)
             _, (folded,), _ = scored(replace(images, folds=images.groups % 3), seed=seed)
             return {
                 "AUC within three folds": holds(folded.intervals["auc"], clinic.truth(accuracy)["auc"]),
@@ -153,15 +162,10 @@ def cases(bench):
         def trial(clinic, spread, random, seed):
             accuracies = random.uniform(0.6, 0.98) - spread * random.random(20)
             tally, found = clinic.tally(accuracies, random), {}
-            counts = [metrics.Counts.of(tally.labels, each, 2, tally.folds) for each in tally.predicted]
-            points = {
-                "accuracy": [metrics.accuracy(each).item() for each in counts],
-                "balanced_accuracy": [metrics.balanced_accuracy(each).item() for each in counts],
-                "auc": [each.areas[1] for each in tally.rankings],
-            }
-            for metric, own in points.items():
-                expected, interval = corrected_best(tally, dict(enumerate(own)), metric, seed)
-                truth = clinic.truth(accuracies[np.argmax(own)])[metric]
+            for metric in "accuracy", "balanced_accuracy", "auc":
+                scoring = scoring_of(tally, metric, seed)
+                expected, interval = scoring.corrected(range(20))
+                truth = clinic.truth(accuracies[scoring.ranked()[0]])[metric]
                 found |= {metric: holds(interval, truth), f"{metric} bias": expected - truth}
             return found
 

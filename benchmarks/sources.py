@@ -28,7 +28,7 @@ def cases(bench):
 
     def zip_descriptor():
         """Little work for each byte, so that inflating shows most."""
-        for folder in bench.data / "kermany-224", made(bench, deep_pngs), made(bench, dicoms):
+        for folder in bench.folder("kermany-224"), made(bench, deep_pngs), made(bench, dicoms):
             compare(folder, "hog")
 
     yield zip_network

@@ -16,30 +16,30 @@ PATIENTS = r"(?P<group>person\d+_[a-z]+|(?:NORMAL2-)?IM-\d+)"
 
 def kermany(bench):
     store = fs.Store(bench.scratch / "kermany")
-    fs.extract(store, [*NETWORKS, "hog@64"], images=bench.data / "kermany-224", pattern=PATIENTS)
+    fs.extract(store, [*NETWORKS, "hog@64"], images=bench.folder("kermany-224"), pattern=PATIENTS)
     return store
 
 
 def raikote(bench):
     store = fs.Store(bench.scratch / "raikote")
-    fs.extract(store, "efficientnet_b0", images=bench.data / "raikote-640" / "train")
+    fs.extract(store, "efficientnet_b0", images=bench.folder("raikote-640") / "train")
     return store
 
 
 def three_kinds(bench):
     """Chests, tissue and eyes, with the small network's features."""
-    table = {"labels": bench.data / "odir-224/labels.csv", "path_column": "filename", "label_column": "N"}
+    table = {"labels": bench.folder("odir-224") / "labels.csv", "path_column": "filename", "label_column": "N"}
     sets = {"kermany-224": {"pattern": PATIENTS}, "kather-150": {}, "odir-224": table | {"group_column": "ID"}}
     found = {name: fs.Store(bench.scratch / f"small-{name}") for name in sets}
     for name, options in sets.items():
-        fs.extract(found[name], SMALL, images=bench.data / name, **options)
+        fs.extract(found[name], SMALL, images=bench.folder(name), **options)
     return found
 
 
 def four_kinds(bench, groups):
     """Chests, eyes, head slices and tissue, each grouped by patient or slide."""
-    eyes = {"labels": bench.data / "odir-224/labels.csv", "path_column": "filename", "label_column": "labels"}
-    heads = {"labels": bench.data / "ct-224/slices.csv", "label_column": "No_Hemorrhage"}
+    eyes = {"labels": bench.folder("odir-224") / "labels.csv", "path_column": "filename", "label_column": "labels"}
+    heads = {"labels": bench.folder("ct-224") / "slices.csv", "label_column": "No_Hemorrhage"}
     sets = {
         "kermany-224": {"pattern": PATIENTS},
         "odir-224": eyes | {"group_column": "ID"},
@@ -48,7 +48,7 @@ def four_kinds(bench, groups):
     }
     found = {name: fs.Store(bench.scratch / f"layers-{name}") for name in sets}
     for name, options in sets.items():
-        fs.extract(found[name], groups, images=bench.data / name, **options)
+        fs.extract(found[name], groups, images=bench.folder(name), **options)
     return found
 
 

@@ -1,13 +1,16 @@
 """The pipelines on real X-rays, and `recommended` against each of the others on the same folds."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
 import featurestore as fs
 from benchmarks.harness import fstore, measure
 from benchmarks.stores import PATIENTS
-from featurestore.learning.bootstrap import difference
+from featurestore.comparing.compare import paired
+from featurestore.learning.bootstrap import Difference
+from featurestore.tasks.classification import Classification
 
 STAND_INS = "efficientnet_b0,resnet50.tv_in1k,resnet18,mobilenetv3_small_100"
 SMALL = "mobilenetv3_small_100"
@@ -16,21 +19,22 @@ SMALL = "mobilenetv3_small_100"
 def lead(ours, theirs):
     """Paired, and tilted against us: they get their best configuration, we the one that the other folds favour."""
     assert np.array_equal(theirs.rows, ours.rows), "the folds differ"
-    right, picked = ours.predicted == ours.labels, np.empty_like(ours.labels)
+    right, picked = ours.predicted == ours.truth, np.empty_like(ours.truth)
     for own in (ours.folds == fold for fold in np.unique(ours.folds)):
         picked[own] = ours.predicted[right[:, ~own].sum(axis=1).argmax(), own]
-    bootstrap, both = ours.bootstrap(seed=0), (picked, theirs.predicted[0])
-    low, high = difference(*(bootstrap.resampled("accuracy", each) for each in both))
-    errors, their_errors = (int((each != ours.labels).sum()) for each in both)
+    both, task = (picked, theirs.predicted[0]), Classification(tuple(map(str, range(ours.scores.shape[2]))))
+    tallies = [replace(ours, predicted=each[None], scores=ours.scores[:1]) for each in both]
+    low, high = Difference.of(*paired(task, tallies, 0), "accuracy").interval
+    errors, their_errors = (int((each != ours.truth).sum()) for each in both)
     gain = (their_errors - errors) / len(picked)
     return f"{gain:+.2%} ({low:+.2%} to {high:+.2%}); {errors} errors against {their_errors}"
 
 
 def cases(bench):
     sets = {
-        "kermany": [bench.data / "kermany-224", "--pattern", PATIENTS],
-        "raikote": [bench.data / "raikote-640/train"],
-        "raikote-all": [bench.data / "raikote-640"],
+        "kermany": [bench.folder("kermany-224"), "--pattern", PATIENTS],
+        "raikote": [bench.folder("raikote-640") / "train"],
+        "raikote-all": [bench.folder("raikote-640")],
     }
 
     def study(pipeline, data, *settings, as_published=False):
