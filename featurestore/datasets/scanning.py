@@ -35,7 +35,7 @@ class Scan:
     """For each row, the token of its DICOM patient id."""
 
 
-def scan_images(images: Images) -> Dataset:
+def scan_images(images: Images | Selection) -> Dataset:
     """The rows of images that are no dataset. No label is read, so no layout is refused."""
     found = scan(images)
     note_left_out({reason: paths for reason, paths in found.left_out.items() if reason != _NO_IMAGE})

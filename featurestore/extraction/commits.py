@@ -3,13 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from threading import Lock
 
 import numpy as np
 
-from featurestore.arrays import Array
 from featurestore.extraction.jobs import Job, Lot
+from featurestore.extraction.passes import Vectors
 from featurestore.images.revisions import REVISION
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
@@ -17,13 +16,6 @@ from featurestore.storage.store import Store
 COMMIT_SECONDS = 25.0
 """With the batches under way and the commit itself, a crash then costs at most 30 s of work."""
 _COMMIT_BYTES = 2**27
-
-
-@dataclass(frozen=True)
-class Vectors:
-    hashes: Sequence[str]
-    layers: Sequence[Array]
-    engine: str
 
 
 class Pending:

@@ -8,7 +8,8 @@ from featurestore.cohorts.outdated import outdated_notes
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.scanning import note_left_out
 from featurestore.errors import DataError, UsageError
-from featurestore.extraction.gaps import Skipped, check_folder, complete, skipped_files
+from featurestore.extraction.gaps import check_folder, complete
+from featurestore.extraction.jobs import Skipped, skipped_files
 from featurestore.extraction.kits import requested_kits
 from featurestore.extraction.spot_check import require_same_code
 from featurestore.extractors.extractor import Kit
@@ -70,7 +71,7 @@ def extract(store: Store, request: ExtractRequest) -> Extracted:
     dataset = dataset_for(store, request.dataset, request.images, **labelling)
     require_same_code(store, kits, request.device)
     harvest = complete(store, dataset, kits, request.device, request.scheduler)
-    skipped, images = skipped_files(dataset, harvest), len(set(dataset["hash"]))
+    skipped, images = skipped_files(dataset, harvest.unreadable), len(set(dataset["hash"]))
     readable = images - len(harvest.unreadable)
     if skipped and (request.strict or not readable):
         files = "".join(f"\n  {file.path}: {file.reason}" for file in skipped)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from shlex import quote
 
 import numpy as np
@@ -12,7 +12,7 @@ from featurestore.datasets.dataset import Dataset, changes_between
 from featurestore.datasets.scanning import scan, scan_images
 from featurestore.datasets.selection import Selection
 from featurestore.errors import DataError
-from featurestore.extraction.jobs import Harvest, Job, cut_into_lots, missing_jobs
+from featurestore.extraction.jobs import Harvest, Job, Skipped, cut_into_lots, missing_jobs, skipped_files
 from featurestore.extraction.kits import with_weights
 from featurestore.extraction.rechecking import recheck
 from featurestore.extraction.workers import compute, compute_on_cluster
@@ -27,15 +27,9 @@ from featurestore.storage.store import Store
 from featurestore.wording import counted, examples
 
 
-@dataclass(frozen=True)
-class Skipped:
-    path: str
-    reason: str
-
-
 def fill(store: Store, dataset: Dataset, specs: Sequence[Spec], device: str = "auto") -> list[Skipped]:
     """Compute what stored specs and the survey lack of a dataset, which need not be saved."""
-    return skipped_files(dataset, complete(store, dataset, list(map(Kit, specs)), device))
+    return skipped_files(dataset, complete(store, dataset, list(map(Kit, specs)), device).unreadable)
 
 
 def complete(store: Store, dataset: Dataset, kits: Sequence[Kit], device: str, scheduler: str | None = None) -> Harvest:
@@ -86,11 +80,6 @@ def _without_failures(store: Store, jobs: list[Job], harvest: Harvest) -> list[J
             retry.open(job)
     harvest.unreadable |= retry.unreadable | {image: failures[image] for image in retry.lost}
     return [job for job in jobs if job.hash not in harvest.unreadable]
-
-
-def skipped_files(dataset: Dataset, harvest: Harvest) -> list[Skipped]:
-    files = zip(dataset["hash"], dataset["path"], strict=True)
-    return [Skipped(path, harvest.unreadable[image]) for image, path in files if image in harvest.unreadable]
 
 
 def admit(store: Store, images: Images, specs: Iterable[Spec]) -> tuple[Dataset, list[Skipped]]:

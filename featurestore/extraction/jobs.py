@@ -76,6 +76,17 @@ class Harvest:
         return None
 
 
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+def skipped_files(dataset: Dataset, unreadable: Mapping[str, str]) -> list[Skipped]:
+    files = zip(dataset["hash"], dataset["path"], strict=True)
+    return [Skipped(path, unreadable[image]) for image, path in files if image in unreadable]
+
+
 def missing_jobs(store: Store, dataset: Dataset, specs: Sequence[Spec]) -> list[Job]:
     """In the order of their hashes. A damaged row counts as missing, which is how it is healed.
 

@@ -2,21 +2,17 @@
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from threading import Event, Lock
-from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from featurestore.arrays import Array
-from featurestore.errors import DataError
-from featurestore.extraction.commits import Pending, Portion, Vectors
+from featurestore.extraction.commits import Pending, Portion
 from featurestore.extraction.jobs import Harvest, Job, Lot, count_images
+from featurestore.extraction.passes import vectors_of
 from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Engine, Kit
 from featurestore.feedback import note
@@ -76,49 +72,25 @@ class _Streams:
             with self._taking:
                 if not (batch := list(islice(jobs, self._batch))):
                     return
-            rows = self._rows(batch)
+            rows = vectors_of(self._pictures(batch), self._engines)
             with self._counting:
                 self.harvest.computed.update({spec: len(own.hashes) for spec, own in rows.items()})
                 self._advance(len(batch))
             self._pending.add([job.hash for job in batch], rows)
 
-    def _rows(self, batch: Sequence[Job]) -> dict[Spec, Vectors]:
-        inputs: dict[Spec, dict[str, Any]] = defaultdict(dict)
+    def _pictures(self, batch: Sequence[Job]) -> Iterator[tuple[str, Picture, Sequence[Spec]]]:
         pictures = batch[0].source.map(lambda job: None if self._stop.is_set() else self.harvest.open(job), batch)
         for job, picture in zip(batch, pictures, strict=True):
             if picture:
                 if _goes_flat(picture, job.specs):
                     self.harvest.flat.add(job.hash)
-                for spec, prepared in self._prepared(picture, job.specs):
-                    inputs[spec][job.hash] = prepared
-        passes: dict[object, dict[str, Any]] = defaultdict(dict)
-        for spec, own in inputs.items():
-            passes[self._engines[spec].compute, spec.view].update(own)
-        once = cache(lambda compute, view: compute(list(passes[compute, view].values())))
-        rows = {}
-        for spec, own in inputs.items():
-            engine, places = self._engines[spec], list(passes[self._engines[spec].compute, spec.view])
-            rows[spec] = _vectors(spec, engine, once(engine.compute, spec.view), list(own), places)
-        return rows
-
-    def _prepared(self, picture: Picture, specs: Sequence[Spec]) -> list[tuple[Spec, Any]]:
-        once = cache(lambda prepare, view: prepare(picture, view))
-        return [(spec, once(self._engines[spec].prepare, spec.view)) for spec in specs]
+                yield job.hash, picture, job.specs
 
 
 def _goes_flat(picture: Picture, specs: Sequence[Spec]) -> bool:
     """Under the range of any of the sets. The surveys take no range, and so count only where they are all there is."""
     ranges = {spec.settings.get("range") for spec in specs if spec not in SURVEYS} or {None}
     return any(picture.goes_flat(parse_range(str(each)) if each else None) for each in ranges)
-
-
-def _vectors(spec: Spec, engine: Engine, outputs: Sequence[Array], hashes: list[str], passed: list[str]) -> Vectors:
-    """A set's part in the `outputs` of a pass over the images `passed`."""
-    rows = list(map(passed.index, hashes))
-    layers = [outputs[place][rows] for place in engine.outputs or range(len(outputs))]
-    if not all(np.isfinite(layer).all() for layer in layers):
-        raise DataError(f"{spec.label} gave values that are not finite. Check its weights, and use float32.")
-    return Vectors(hashes, layers, engine.name)
 
 
 def compute_on_cluster(

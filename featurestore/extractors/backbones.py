@@ -1,11 +1,11 @@
 """From what a user types to kits, and from kits to engines."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from featurestore.errors import FstoreError, MissingFeaturesError, UsageError, WeightsError, unknown
 from featurestore.expressions import Term
@@ -26,6 +26,7 @@ HANDCRAFTED = (SURVEY.name, *DESCRIPTORS)
 PLUG_INS = "featurestore.extractors"
 """The group of entry points, each of which names an `Extractor`."""
 MAX_SIZE = 4096
+_Kind = TypeVar("_Kind", bound=Extractor)
 
 
 @dataclass(frozen=True)
@@ -113,23 +114,45 @@ def check_current(spec: Spec) -> None:
         )
 
 
-def start(workload: Mapping[Kit, int], device: str) -> dict[Spec, Engine]:
-    """An engine for each kit, given how many images it will see. The views and layers of a network share one pass."""
+@dataclass(frozen=True)
+class Pass:
+    """The one run of an extractor that serves all its views and layers."""
+
+    kit: Kit
+    outputs: dict[Spec, range]
+    """Which of its arrays are each set's."""
+
+    def engines(self, engine: Engine) -> dict[Spec, Engine]:
+        return {spec: replace(engine, outputs=own) for spec, own in self.outputs.items()}
+
+
+def passes(kits: Iterable[Kit]) -> list[Pass]:
     sharing: dict[Spec, list[Kit]] = defaultdict(list)
-    for kit in workload:
+    for kit in kits:
         sharing[kit.spec.stem].append(kit)
+    return [_pass_of(stem, own) for stem, own in sharing.items()]
+
+
+def _pass_of(stem: Spec, kits: Sequence[Kit]) -> Pass:
+    heads = next((kit.spec.layers for kit in kits if not kit.spec.inner), ())
+    taps = tuple(sorted({kit.spec.inner for kit in kits} - {""}))
+    firsts = {kit.spec: len(heads) + taps.index(kit.spec.inner) if kit.spec.inner else 0 for kit in kits}
+    outputs = {spec: range(first, first + len(spec.layers)) for spec, first in firsts.items()}
+    return Pass(replace(kits[0], spec=replace(stem, layers=heads), taps=taps), outputs)
+
+
+def start(workload: Mapping[Kit, int], device: str) -> dict[Spec, Engine]:
+    """An engine for each kit, given how many images it will see."""
     engines = dict(SURVEYORS)
-    for stem, kits in sharing.items():
-        if kits[0].spec in SURVEYS:
-            continue
-        heads = next((kit.spec.layers for kit in kits if not kit.spec.inner), ())
-        taps = tuple(sorted({kit.spec.inner for kit in kits} - {""}))
-        merged = replace(kits[0], spec=replace(stem, layers=heads), taps=taps)
-        engine = _extractor_of(stem).start(merged, device, max(workload[kit] for kit in kits))
-        for spec in (kit.spec for kit in kits):
-            first = len(heads) + taps.index(spec.inner) if spec.inner else 0
-            engines[spec] = replace(engine, outputs=range(first, first + len(spec.layers)))
+    for shared in passes(kit for kit in workload if kit.spec not in SURVEYS):
+        images = max(count for kit, count in workload.items() if kit.spec in shared.outputs)
+        engines |= shared.engines(_extractor_of(shared.kit.spec).start(shared.kit, device, images))
     return {kit.spec: engines[kit.spec] for kit in workload}
+
+
+def settings_of(spec: Spec, kind: type[_Kind]) -> _Kind:
+    """The extractor of this kind that made a spec."""
+    return Term(spec.name).build(kind, {key: str(value) for key, value in spec.settings.items()})
 
 
 def _extractor_of(spec: Spec) -> Extractor:
@@ -144,4 +167,4 @@ def _extractor_of(spec: Spec) -> Extractor:
             f"{spec.name} was made by {spec.extractor}, which is unknown here. "
             "Install its plug-in, or upgrade fstore and timm."
         )
-    return Term(spec.name).build(kind, {key: str(value) for key, value in spec.settings.items()})
+    return settings_of(spec, kind)

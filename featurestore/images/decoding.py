@@ -2,11 +2,12 @@
 
 from PIL import Image, UnidentifiedImageError
 
+from featurestore.arrays import Array
 from featurestore.errors import UnreadableImageError
 from featurestore.images.formats import MAX_PIXELS, format_of
 from featurestore.images.hushing import quietly
 from featurestore.images.picture import Picture
-from featurestore.images.pillow_formats import read_with_pillow
+from featurestore.images.pillow_formats import read_loose, read_with_pillow
 from featurestore.images.samples import Samples
 
 
@@ -34,6 +35,19 @@ def decode(data: bytes) -> Picture:
         detail = " ".join(str(error).split())[:200] or type(error).__name__
         raise UnreadableImageError(f"damaged or unsupported {kind}: {detail}") from error
     return Picture(image, kind, mode, image.width, image.height, len(data), samples)
+
+
+def picture_of(pixels: Image.Image | Array) -> Picture:
+    """The picture that a lossless file of a PIL image, or of an array (height, width[, channels]), would give."""
+    try:
+        with quietly():
+            found = read_loose(pixels)
+    except UnreadableImageError:
+        raise
+    except (OSError, ValueError) as error:  # A PIL image reads its file only now.
+        raise UnreadableImageError(f"its pixels cannot be loaded: {error}") from error
+    image, samples = (found.image(), found) if isinstance(found, Samples) else (found, None)
+    return Picture(image, "", image.mode, image.width, image.height, 0, samples)
 
 
 def _read(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:

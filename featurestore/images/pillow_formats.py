@@ -28,17 +28,38 @@ def read_with_pillow(data: bytes, kind: str) -> tuple[Image.Image | Samples, str
     mode = _mode_of(image)
     if deep := _deep_values(image, data):
         return replace(_with_alpha_last(*deep), orientation=_orientation_of(image)), mode
+    return _shown(image), mode
+
+
+def read_loose(pixels: Image.Image | Array) -> Image.Image | Samples:
+    """A PIL image or an array (height, width[, channels]) that is in no file, by the rules for one that is."""
+    if isinstance(pixels, Image.Image):
+        check_extent(*pixels.size)
+        if not pixels.mode.startswith(("I", "F")):
+            return _shown(pixels)
+        return replace(_loose_samples(np.asarray(pixels)), orientation=_orientation_of(pixels))
+    check_extent(pixels.shape[1], len(pixels))
+    values = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    return _shown(Image.fromarray(values)) if values.dtype in (np.uint8, bool) else _loose_samples(values)
+
+
+def _loose_samples(values: Array) -> Samples:
+    return _with_alpha_last(values, full_scale(values.dtype))
+
+
+def _shown(image: Image.Image) -> Image.Image | Samples:
+    """Of an image of 8 bits at most."""
     # Pillow turns a TIFF as it loads it and then drops the tag, so the pixels are taken first.
     image.load()
     shown, orientation = "L" if _is_grey(image) else "RGB", _orientation_of(image)
     if not image.has_transparency_data:
-        return upright(_converted(image, shown), orientation), mode
+        return upright(_converted(image, shown), orientation)
     layers = _converted(image, "RGBA")
     colours, alpha = layers.convert(shown), layers.getchannel("A")
     if (laid := on_ground(colours, alpha)).getcolors(1) is None:
-        return upright(laid, orientation), mode
+        return upright(laid, orientation)
     # Only the samples can tell whether the file is as flat as its picture.
-    return replace(samples_of(np.asarray(colours), None, np.asarray(alpha)), orientation=orientation), mode
+    return replace(samples_of(np.asarray(colours), None, np.asarray(alpha)), orientation=orientation)
 
 
 def _converted(image: Image.Image, mode: str) -> Image.Image:

@@ -33,8 +33,8 @@ class Exporter:
     key: str
     """Of the network and its outputs."""
 
-    def graph(self, images: int) -> Graph | None:
-        """The network's graph, or None where eager torch must or had better do the job."""
+    def graph(self, images: int | None) -> Graph | None:
+        """The network's graph, or None where eager torch must do the job or, for so few `images`, had better."""
         spec = self.kit.spec
         if self.card.library == "onnx":
             return graph_in(weights_of(self.kit, self.card) or b"", self.card, spec.size)
@@ -43,7 +43,7 @@ class Exporter:
         if graph := self._cached():
             return graph
         failed = Path(f"{self._folder}.failed-{version('torch')}-{version('onnxruntime')}")
-        if failed.exists() or not self._repays_export(images):
+        if failed.exists() or (images is not None and not self._repays_export(images)):
             return None
         if not (graph := self._exported()):
             failed.touch()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -22,6 +22,9 @@ from featurestore.extractors.networks.weights import RANDOM, OwnWeights, publish
 from featurestore.images.picture import PIXEL_RULE
 from featurestore.machine import cache_folder
 from featurestore.specs import MODULE, ONNX_FILE, Spec, numbers_in, spell_numbers
+
+if TYPE_CHECKING:
+    from featurestore.extractors.networks.graphs import Exporter
 
 
 @dataclass(frozen=True)
@@ -129,15 +132,17 @@ class Network(TimmOptions, Extractor):
         device = "cpu" if card.library == "onnx" or self.precision == "int8" else choose_device(device)
         if device == "cpu" and self.precision == "float16":
             raise UsageError("float16 needs a CUDA device. Leave out the precision.")
-        if device == "cpu":
-            from featurestore.extractors.networks.graphs import Exporter
-
-            if graph := Exporter(kit, card, self._key(spec, *spec.layers, *kit.taps)).graph(images):
-                return Engine(graph.name, prepare, graph, batch=4)
+        if device == "cpu" and (graph := self.exporter(kit).graph(images)):
+            return Engine(graph.name, prepare, graph, batch=4)
         from featurestore.extractors.networks.modules import Eager
 
         eager = Eager.checked(kit, card, device)
         return Engine(eager.name, prepare, eager, eager.batch)
+
+    def exporter(self, kit: Kit) -> "Exporter":
+        from featurestore.extractors.networks.graphs import Exporter
+
+        return Exporter(kit, self._card_of(kit.spec), self._key(kit.spec, *kit.spec.layers, *kit.taps))
 
     def _options(self) -> dict[str, object]:
         return {each.name: value for each in fields(TimmOptions) if (value := getattr(self, each.name)) is not None}

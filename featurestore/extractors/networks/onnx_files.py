@@ -60,6 +60,23 @@ def graph_in(weights: Path | bytes, card: Card, size: int) -> Graph:
     return graph
 
 
+def anonymous(source: Path | bytes) -> bytes:
+    """A graph without its exporter's remarks, which may hold paths. Nothing if it is past protobuf's 2 GB."""
+    if not _is_whole(model := _model(source, external=False)):
+        return b""
+    _strip(model)
+    return bytes(model.SerializeToString())
+
+
+def _strip(message: Any) -> None:
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                _strip(each)
+
+
 def _is_whole(model: Any) -> bool:
     """Whether it needs no other file, as the attempt to read them from nowhere shows."""
     import onnx

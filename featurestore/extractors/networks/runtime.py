@@ -19,33 +19,40 @@ class Graph:
     name = f"onnxruntime {onnxruntime.__version__}"
 
     def __init__(self, model: Path | bytes, card: Card, wide_sums: bool = False) -> None:
+        self.model = model
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
-        (self._input,) = self._session.get_inputs()
-        self._scale, self._shift = card.scaling()
-        self._channels_last = self._input.shape[-1] in (1, 3) and self._input.shape[1] not in (1, 3)
-        self._dtype = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16}.get(self._input.type, np.float32)
-        if self._dtype is np.uint8:  # such a graph scales for itself
-            self._scale, self._shift = np.ones_like(self._scale), np.zeros_like(self._shift)
+        (taken,) = self._session.get_inputs()
+        self.input: str = taken.name
+        self.scale, self.shift = card.scaling()
+        self.channels_last = taken.shape[-1] in (1, 3) and taken.shape[1] not in (1, 3)
+        self.dtype = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16}.get(taken.type, np.float32)
+        if self.dtype is np.uint8:  # such a graph scales for itself
+            self.scale, self.shift = np.ones_like(self.scale), np.zeros_like(self.shift)
 
     def feed(self, image: Bytes) -> dict[str, Array]:
         """The input for one image. The scaling broadcasts a grey image to every channel."""
-        scaled = np.atleast_3d(image).transpose(2, 0, 1).astype(np.float32, order="C") * self._scale
-        scaled += self._shift
-        laid_out = scaled.transpose(1, 2, 0) if self._channels_last else scaled
-        return {self._input.name: np.ascontiguousarray(laid_out[None], self._dtype)}
+        scaled = np.atleast_3d(image).transpose(2, 0, 1).astype(np.float32, order="C") * self.scale
+        scaled += self.shift
+        laid_out = scaled.transpose(1, 2, 0) if self.channels_last else scaled
+        return {self.input: np.ascontiguousarray(laid_out[None], self.dtype)}
+
+    def outputs(self, image: Bytes) -> list[Array]:
+        return list(self._session.run(None, self.feed(image)))
 
     def __call__(self, images: Sequence[Bytes]) -> list[Array]:
-        outputs = [map(self._vector, self._session.run(None, self.feed(image))) for image in images]
+        outputs = [map(self._vector, self.outputs(image)) for image in images]
         return [np.array(layer, np.float32) for layer in zip(*outputs, strict=True)]
+
+    def positions(self, shape: Sequence[int]) -> tuple[int, int]:
+        """The two axes of a map that run over the image."""
+        return (1, 2) if has_channels_last(shape, self.channels_last) else (2, 3)
 
     def _vector(self, output: Array) -> Array:
         """The mean of a map, the first of some tokens, or else the output as it is."""
         if output.ndim == 4:
-            return np.ravel(
-                output.mean(axis=(1, 2) if has_channels_last(output.shape, self._channels_last) else (2, 3))
-            )
+            return np.ravel(output.mean(axis=self.positions(output.shape)))
         return np.ravel(output[:, 0] if output.ndim == 3 else output)
