@@ -28,6 +28,7 @@ from featurestore.evaluation.scoring import REVISION, Scoring
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
+from featurestore.learning.registry import recipes_of
 from featurestore.learning.tally import Tally
 from featurestore.requests import EvaluateRequest
 from featurestore.storage.store import Store
@@ -103,6 +104,7 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         scoring=REVISION,
         gain=gain,
         flows=cohort.flows,
+        recipes=recipes_of(each.classifier for each in trial.configurations),
     )
     return Run(findings, arrays)
 

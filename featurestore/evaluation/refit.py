@@ -15,6 +15,7 @@ from featurestore.evaluation.run import Run
 from featurestore.evaluation.sources import Source, find
 from featurestore.evaluation.trial import Trial, plans_of
 from featurestore.expressions import parse_terms
+from featurestore.learning.classifiers.recipes import rebuilt
 from featurestore.storage.store import Store
 from featurestore.tasks.covariates import COVARIATES
 from featurestore.tasks.predictor import Predictor
@@ -34,7 +35,7 @@ class Refit:
 def refit(store: Store, run: Run, config: int = 1, clf: Any = None) -> Refit:
     """`clf` names the classifier again, where a stored run may not build it."""
     result, request, task = run.result(config), run.findings.request, run.findings.task
-    named = None if result.features == COVARIATES else result.clf if clf is None else clf
+    named = None if result.features == COVARIATES else _recalled(run, result.clf) if clf is None else clf
     _, offered = configurations(replace(request, clf=named), trusted=clf is not None)
     offered = with_covariates(offered, task) if request.covariates else offered
     chosen, *others = (each for each in offered if (each.features, each.select) == (result.features, result.select))
@@ -54,3 +55,16 @@ def refit(store: Store, run: Run, config: int = 1, clf: Any = None) -> Refit:
     sources = {group: source.of_network(ALL, specs) for group, source in found.items()}
     predictor = Predictor(cohort.task, outcomes[0].head, finish, covariates, *aim)
     return Refit(str(chosen), predictor, sources, cohort, trial.outdated(store))
+
+
+def _recalled(run: Run, name: str) -> Any:
+    """A classifier as the run was given it: an expression, or an object."""
+    if name not in run.findings.recipes:
+        return name
+    cause = "it holds other code than scikit-learn's"
+    try:
+        if (recipe := run.findings.recipes[name]) is not None:
+            return rebuilt(recipe)
+    except (TypeError, ValueError) as error:
+        cause = str(error)
+    raise UsageError(f"A stored run cannot build {name}: {cause}. If you trust it, name it again with --clf or clf=.")

@@ -1,6 +1,7 @@
 """What a run found, as it is stored and as `--json` prints it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from featurestore.auditing.shortcuts import Shortcut
 from featurestore.cohorts.cohort import Flow
@@ -96,6 +97,8 @@ class Findings:
     development: list[Result] = field(default_factory=list)
     """Where an external test had several configurations to pick from, their scores in folds of its training rows."""
     flows: tuple[Flow, ...] = ()
+    recipes: dict[str, Any] = field(default_factory=dict)
+    """How to build each classifier that was given as an object, by its name; None where that cannot be told."""
 
     @property
     def task(self) -> Task:

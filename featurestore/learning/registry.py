@@ -1,6 +1,6 @@
 """The names of classifiers and selectors, and how expressions become them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count, filterfalse, product
 from math import comb, prod
@@ -9,6 +9,7 @@ from typing import Any
 from featurestore.errors import unknown
 from featurestore.expressions import Term, parse_terms
 from featurestore.learning.classifiers import argmax, elm, foreign, kelm, knn, lda, logreg, nb, ridge, svm, tree
+from featurestore.learning.classifiers.recipes import recipe_of
 from featurestore.learning.classifiers.tuned import Tuned
 from featurestore.learning.classifiers.vote import Vote
 from featurestore.learning.learner import Classifier, Selector
@@ -44,6 +45,8 @@ class Named:
     classifier: Classifier
     choices: tuple[str, ...] = ()
     """The names of the members that it chooses between in each fold, if it chooses."""
+    is_object: bool = False
+    """Whether it was given as a scikit-learn object, which its name may not suffice to build."""
 
 
 def classifiers(clf: Any, trusted: bool = True) -> list[Named]:
@@ -56,7 +59,7 @@ def classifiers(clf: Any, trusted: bool = True) -> list[Named]:
             # scikit-learn shortens an object's text, so two that differ can read the same.
             stem = foreign.name_of(each)
             name = next(filterfalse(found.__contains__, chain([stem], (f"{stem} [{n}]" for n in count(2)))))
-            found[name] = Named(name, own)
+            found[name] = Named(name, own, is_object=True)
     return list(found.values())
 
 
@@ -81,6 +84,12 @@ def classifier(term: Term, trusted: bool = True) -> Named:
     if len(members) == 1:
         return Named(str(term), members[0])
     return Named(str(term), Tuned(members=members), tuple(map(str, alternatives)))
+
+
+def recipes_of(classifiers: Iterable[Named]) -> dict[str, Any]:
+    """For those that were given as objects, by name. It is None for one that holds other code than scikit-learn's."""
+    objects = {each.name: each.classifier for each in classifiers if each.is_object}
+    return {name: recipe_of(each.estimator) for name, each in objects.items() if isinstance(each, foreign.Foreign)}
 
 
 def selector(term: Term) -> tuple[Selector, Term | None]:

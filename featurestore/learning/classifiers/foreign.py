@@ -1,6 +1,7 @@
 """Any scikit-learn classifier or regressor."""
 
 import ast
+import re
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
@@ -110,6 +111,11 @@ def name_of(estimator: Any) -> str:
     """The expression that would build an estimator, as far as its own text tells."""
     module = type(estimator).__module__.split("._")[0]
     return f"{module}.{' '.join(repr(estimator).split())}"
+
+
+def is_foreign(name: str) -> bool:
+    """Whether a classifier's name, or that of any of its members, is an import path."""
+    return bool(re.search(r"[^\W\d]\w*\.[^\W\d]", name))
 
 
 def _literal(text: str) -> object:
