@@ -10,7 +10,7 @@ from featurestore.tables import as_text
 
 MODULES = (
     *("adding", "sources", "decoding", "extraction", "networks", "store", "evaluation", "commands", "importing"),
-    *("honesty", "copies", "intervals", "studies"),
+    *("honesty", "copies", "intervals", "studies", "unfamiliar"),
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -196,15 +196,34 @@ def run(overrides: list[str], report: str | None, as_json: bool, **given: Any) -
 
 @app.command()
 @argument("run")
+@option("--out", required=True, metavar="FILE", help=".fstore for predict, or .onnx for ONNX Runtime alone.")
+@options.config
+@options.store
+@options.unused_dataset
+@options.as_json
+def fit(as_json: bool, **given: Any) -> None:
+    """Write a run's winner, refitted on all its rows, as one file that needs no store.
+
+    RUN is a run's id, the start of one, or last.
+    """
+    _present(fs.fit(**given), as_json)
+
+
+@app.command()
+@argument("run", metavar="RUN|MODEL.fstore")
 @argument("images")
-@option("--config", default=1, metavar="N", help="A number from the run's table; by default the winner's.")
+@options.config
 @option("--clf", metavar="EXPR", help="Name a classifier that is not fstore's or scikit-learn's again.")
 @option("--out", metavar="FILE", help=".csv or .parquet.")
+@option("--labels", multiple=True, metavar="TABLE", help="With the covariates, patients or slides, if the run had any.")
+@option("--path-column", metavar="COLUMN", help="The column that names files.")
+@option("--group-column", metavar="COLUMN", help="The column of patients.")
+@option("--pattern", metavar="REGEX", help="Take such columns from paths, by named groups.")
 @options.store
 @options.unused_dataset
 @options.as_json
 def predict(as_json: bool, **given: Any) -> None:
-    """Label new images with a run's winner, refitted on all its rows.
+    """Label new images with a model file, or with a run's winner refitted on all its rows.
 
     RUN is a run's id, the start of one, or last. IMAGES is an image, or anything that add takes.
     """

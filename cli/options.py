@@ -82,4 +82,5 @@ dataset = click.option("--dataset", envvar=DATASET.envvar, metavar=DATASET.metav
 unused_dataset = click.option("--dataset", hidden=True, expose_value=False)
 """Every command takes --dataset, but a run knows its own."""
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+config = click.option("--config", default=1, metavar="N", help="A row of the run's table; by default the winner.")
 feature_sum = click.option("--features", required=True, metavar="EXPR", help="Feature groups; + concatenates.")

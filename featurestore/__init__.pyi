@@ -33,8 +33,12 @@ from .extraction.extract import Extracted as Extracted
 from .extractors.extractor import Descriptor as Descriptor
 from .importing.import_features import Imported as Imported
 from .importing.import_features import import_features as import_features
-from .prediction.predict import Predicted as Predicted
+from .prediction.fit import Fitted as Fitted
+from .prediction.fit import fit as fit
+from .prediction.fitted import FittedModel as FittedModel
+from .prediction.fitted import load_model as load_model
 from .prediction.predict import predict as predict
+from .prediction.predicted import Predicted as Predicted
 from .prediction.similar import Similar as Similar
 from .prediction.similar import similar as similar
 from .reporting.report import Written as Written

@@ -22,7 +22,9 @@ ESTIMATORS = [
     for name, each in inspect.getmembers(estimators, inspect.isclass)
     if each.__module__ == estimators.__name__ and name[0] != "_"
 ]
-DOCUMENTED = pytest.mark.parametrize("public", [fs.Store, *FUNCTIONS, *ESTIMATORS], ids=lambda each: each.__name__)
+DOCUMENTED = pytest.mark.parametrize(
+    "public", [fs.Store, fs.FittedModel.predict, *FUNCTIONS, *ESTIMATORS], ids=lambda each: each.__name__
+)
 
 
 @pytest.mark.parametrize("name", ["add", "extract", "train", "evaluate", "run"])
@@ -36,7 +38,7 @@ def test_a_function_takes_the_fields_of_its_request_with_the_same_defaults(name)
 def test_every_parameter_is_explained(public):
     section = inspect.getdoc(public).partition("Parameters\n----------\n")[2].partition("\n\n")[0]
     explained = [name for line in re.findall(r"^(\w.*)\n    \S", section, re.M) for name in line.split(", ")]
-    assert sorted(explained) == sorted(inspect.signature(public).parameters)
+    assert sorted(explained) == sorted(inspect.signature(public).parameters.keys() - {"self"})
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,13 @@
 """Filling the gaps that feature sets have for a dataset, from images that are still as `add` found them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from shlex import quote
 
-import numpy as np
-
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.datasets.dataset import Dataset, changes_between
-from featurestore.datasets.scanning import scan, scan_images
+from featurestore.datasets.scanning import scan
 from featurestore.datasets.selection import Selection
 from featurestore.errors import DataError
 from featurestore.extraction.jobs import Harvest, Job, Skipped, cut_into_lots, missing_jobs, skipped_files
@@ -20,7 +18,6 @@ from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Kit
 from featurestore.feedback import note, progress
 from featurestore.machine import cores
-from featurestore.requests import Images
 from featurestore.sources.kinds import source_at
 from featurestore.specs import SKETCH, SURVEY, SURVEYS, Spec
 from featurestore.storage.store import Store
@@ -80,18 +77,6 @@ def _without_failures(store: Store, jobs: list[Job], harvest: Harvest) -> list[J
             retry.open(job)
     harvest.unreadable |= retry.unreadable | {image: failures[image] for image in retry.lost}
     return [job for job in jobs if job.hash not in harvest.unreadable]
-
-
-def admit(store: Store, images: Images, specs: Iterable[Spec]) -> tuple[Dataset, list[Skipped]]:
-    """The readable images of any source, once the store has their features; and the others."""
-    rows = scan_images(images)
-    skipped = fill(store, rows, list(dict.fromkeys(specs)))
-    if len(skipped) == len(rows):
-        raise DataError(f"No image in {rows.root} can be read. {skipped[0].path}: {skipped[0].reason}")
-    for each in skipped:
-        note(f"Skipped {each.path}: {each.reason}")
-    unread = {each.path for each in skipped}
-    return rows.take(np.array([path not in unread for path in rows["path"]])), skipped
 
 
 def check_folder(dataset: Dataset) -> None:

@@ -1,1 +1,1 @@
-"""`predict` and `similar`: what a run or a dataset says of new images."""
+"""`fit`, `predict` and `similar`: what a run or a dataset says of new images."""

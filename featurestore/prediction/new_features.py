@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,6 +26,9 @@ from featurestore.prediction.newcomers import Newcomers, is_of_a_file
 from featurestore.specs import FUNCTION, IMPORTED, MODULE, Spec
 from featurestore.storage.store import Store
 
+if TYPE_CHECKING:
+    from featurestore.evaluation.sources import Source
+
 _ROWS_AT_ONCE = 2048
 
 
@@ -37,6 +40,10 @@ class Layer:
     name: str
 
 
+def layers_of(source: "Source") -> tuple[Layer, ...]:
+    return tuple(Layer(piece.spec, piece.layer) for piece in source.pieces)
+
+
 def is_computable(spec: Spec) -> bool:
     """Whether fstore can make a set's vectors without its owner's code or files."""
     return spec.extractor not in (IMPORTED, FUNCTION, MODULE)
@@ -45,7 +52,8 @@ def is_computable(spec: Spec) -> bool:
 class NewFeatures:
     """The matrices of some feature groups, a part of the newcomers at a time.
 
-    The `store` is asked for the vectors of the sets in `stored`, and for weights that no carried network has.
+    The `store` is asked for the vectors of the sets in `stored`, and for weights that no carried network has. The
+    `engines` that it starts are kept there, for the next to use.
     """
 
     def __init__(
@@ -54,11 +62,12 @@ class NewFeatures:
         store: Store,
         stored: Sequence[Spec],
         networks: Sequence[Portable] = (),
+        engines: dict[Spec, Engine] | None = None,
     ) -> None:
         self._groups, self._store, self._networks = groups, store, networks
         self._sets = {spec: store.features[spec] for spec in stored}
         self._layers = list(dict.fromkeys(layer for group in groups for layer in group))
-        self._engines: dict[Spec, Engine] = {}
+        self._engines = {} if engines is None else engines
 
     def of(
         self, newcomers: Newcomers, unreadable: dict[str, str], parts: Sequence[Indices] | None = None

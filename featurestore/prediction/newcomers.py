@@ -1,6 +1,7 @@
 """The images that `predict` and `similar` are given: files of any source, or bytes, PIL images and arrays."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from featurestore.arrays import Array, Indices
-from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.datasets.pictures import read_picture
 from featurestore.datasets.scanning import note_left_out, scan, scan_images
 from featurestore.datasets.selection import Selection, select_images
@@ -19,7 +20,7 @@ from featurestore.errors import UnreadableImageError, UsageError
 from featurestore.feedback import note
 from featurestore.images.decoding import decode, picture_of
 from featurestore.images.picture import Picture
-from featurestore.requests import Images, Labelling
+from featurestore.requests import Images, Labelling, each_of
 from featurestore.sources.image_source import ImageSource, SourceFile
 
 Loose: TypeAlias = bytes | Image.Image | Array
@@ -29,6 +30,7 @@ Opener: TypeAlias = Callable[[], Picture]
 
 _LOOSE = bytes, bytearray, memoryview, Image.Image, np.ndarray
 _MOST_CHANNELS = 4
+_UNSAID = Labelling()
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +47,14 @@ class Newcomers:
     """That of the files, if there are any."""
 
     @classmethod
-    def of(cls, images: NewImages, how: Labelling | None = None) -> "Newcomers":
+    def of(cls, images: NewImages, how: Labelling = _UNSAID, wanted: Sequence[str] = ()) -> "Newcomers":
         """A list keeps its order and its repeats; all else is in the order of its paths.
 
-        Labels, groups and other columns are read only if it is said `how`.
+        Only if some columns are `wanted` are the files described, as `add` would do it.
         """
         if isinstance(images, str | os.PathLike) or hasattr(images, "columns"):
-            selection = select_images(cast("Images", images), how.path_column if how else None)
-            rows, openers = _files(selection, how)
+            selection = select_images(cast("Images", images), how.path_column)
+            rows, openers = _files(selection, how, wanted)
             return cls(rows, openers, np.arange(len(rows)), len(rows), selection.source)
         if not (items := _items(images)):
             raise UsageError("The list of images is empty. Give at least one.")
@@ -61,7 +63,7 @@ class Newcomers:
         rows, openers, source = Dataset("", {}), {}, None
         if paths:
             selection = select_images(list(paths.values()))
-            (rows, openers), source = _files(selection, how), selection.source
+            (rows, openers), source = _files(selection, how, wanted), selection.source
             found = {path: row for row, path in enumerate(rows["path"])}
             for place, path in zip(paths, selection.paths or (), strict=True):
                 if path in found:
@@ -72,7 +74,7 @@ class Newcomers:
                 records[place] = {"hash": key, "path": str(place)}
         if any(isinstance(item, np.ndarray) and item.itemsize > 2 for item in items):
             note("Arrays of floats or wide integers are stretched, as deep files are. For 8-bit pixels, give uint8.")
-        places, names = sorted(records), dict.fromkeys(["hash", "path", *rows.columns])
+        places, names = sorted(records), dict.fromkeys([*CORE_COLUMNS, *rows.columns])
         columns = {name: np.array([records[place].get(name, "") for place in places], object) for name in names}
         return cls(replace(rows, columns=columns), openers, np.array(places), len(items), source)
 
@@ -122,18 +124,21 @@ def _is_image(values: Array) -> bool:
     return has_shape and values.size > 0 and values.dtype.kind in "biuf"
 
 
-def _files(selection: Selection, how: Labelling | None) -> tuple[Dataset, dict[str, Opener]]:
-    rows = scan_images(selection) if how is None else _described(selection, how)
+def _files(selection: Selection, how: Labelling, wanted: Sequence[str]) -> tuple[Dataset, dict[str, Opener]]:
+    rows = _described(selection, how, wanted) if wanted else scan_images(selection)
     files = zip(rows["hash"], rows["path"], strict=True)
     return rows, {image: partial(_read, SourceFile(selection.source, path), image) for image, path in files}
 
 
-def _described(selection: Selection, asked: Labelling) -> Dataset:
+def _described(selection: Selection, asked: Labelling, wanted: Sequence[str]) -> Dataset:
     from featurestore.adding.remembered import recall
     from featurestore.datasets.describing import check_options, describe
 
     check_options(how := recall(asked, selection, ()))
-    found = scan(selection, how.exclude)
+    if each_of(how.labels):
+        named = (*CORE_COLUMNS, *re.compile(how.pattern or "").groupindex)
+        how = replace(how, label_column="", keep_column=[name for name in wanted if name not in named])
+    found = scan(selection)
     note_left_out(found.left_out)
     rows, notes = describe(found.dataset, found.patients, how, selection)
     for text in notes:

@@ -20,7 +20,7 @@ _LEAST_SPREAD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class Envelope:
     """One feature group's means and spreads (p,), and its principal directions (p, k) with their deviations (k,)."""
 
     mean: Vector
@@ -31,7 +31,7 @@ class Outline:
     """(2,): the `distances` that familiar images stay below."""
 
     @classmethod
-    def of(cls, rows: Matrix) -> "Outline":
+    def of(cls, rows: Matrix) -> "Envelope":
         """By a few steps of subspace iteration, which cost far less than a whole decomposition."""
         mean, spread = rows.mean(axis=0), rows.std(axis=0)
         spread = np.maximum(spread, _LEAST_SPREAD * np.sqrt(np.mean(spread**2)) or 1)
@@ -52,10 +52,10 @@ class Outline:
         return np.column_stack([np.linalg.norm(along / self.deviations, axis=1), np.linalg.norm(scaled, axis=1)])
 
 
-def outlines_of(matrices: Sequence[Matrix], groups: Indices) -> tuple[Outline, ...]:
+def envelopes_of(matrices: Sequence[Matrix], groups: Indices) -> tuple[Envelope, ...]:
     """One for each feature group (n, p), or none if the rows' `groups` (n,) are too few.
 
-    The cuts come from rows that an outline of the other groups has not seen.
+    The cuts come from rows that an envelope of the other groups has not seen.
     """
     most = np.clip(_MOST_CELLS // max(each.shape[1] for each in matrices), _LEAST_ROWS, _MOST_ROWS)
     rows = np.sort(np.random.default_rng(0).permutation(len(groups))[:most])
@@ -66,15 +66,15 @@ def outlines_of(matrices: Sequence[Matrix], groups: Indices) -> tuple[Outline, .
     return tuple(_with_cuts(each[rows], places, level) for each in matrices)
 
 
-def _with_cuts(rows: Matrix, groups: Indices, level: float) -> Outline:
+def _with_cuts(rows: Matrix, groups: Indices, level: float) -> Envelope:
     tests = [groups % _FOLDS == fold for fold in range(_FOLDS)]
-    unseen = np.vstack([Outline.of(rows[~test]).distances(rows[test]) for test in tests])
+    unseen = np.vstack([Envelope.of(rows[~test]).distances(rows[test]) for test in tests])
     median, high = np.quantile(unseen, [0.5, level], axis=0, method="higher")
     cuts = high + (high - median) * _FEW_GROUPS / (groups.max() + 1)
-    return replace(Outline.of(rows), cuts=np.maximum(cuts, _LEAST_SPREAD))
+    return replace(Envelope.of(rows), cuts=np.maximum(cuts, _LEAST_SPREAD))
 
 
-def novelty(outlines: Sequence[Outline], matrices: Sequence[Matrix]) -> Vector:
+def novelty(envelopes: Sequence[Envelope], matrices: Sequence[Matrix]) -> Vector:
     """(m,): each row's furthest distance as a multiple of its cut, so that above 1 is unfamiliar."""
-    shares = [each.distances(rows) / each.cuts for each, rows in zip(outlines, matrices, strict=True)]
+    shares = [each.distances(rows) / each.cuts for each, rows in zip(envelopes, matrices, strict=True)]
     return np.asarray(np.hstack(shares).max(axis=1))

@@ -8,14 +8,14 @@ import numpy as np
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.models import ALL
 from featurestore.cohorts.outdated import outdated_notes
-from featurestore.datasets.selection import select_images
 from featurestore.errors import UsageError
 from featurestore.evaluation.sources import find
 from featurestore.expressions import parse_sum
-from featurestore.extraction.gaps import admit
 from featurestore.feedback import note
 from featurestore.learning.statistics import Block, Design, scaled
 from featurestore.learning.targets import Classes
+from featurestore.prediction.new_features import NewFeatures, layers_of
+from featurestore.prediction.newcomers import Loose, Newcomers
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
 
@@ -42,16 +42,16 @@ class Similar(Tabular):
 
 
 def similar(
-    store: StoreLike, image: str | Path, features: str, *, dataset: str | None = None, top: int = 10
+    store: StoreLike, image: str | Path | Loose, features: str, *, dataset: str | None = None, top: int = 10
 ) -> Similar:
-    """List the images of a dataset that are nearest to a file, in the distance that `knn` uses.
+    """List the images of a dataset that are nearest to one, in the distance that `knn` uses.
 
     Parameters
     ----------
     store
-        A `Store`, or its folder or `s3://bucket/prefix`.
+        A `Store`, or its folder or `s3://bucket/prefix`. Nothing is written to it.
     image
-        An image file. Its features are added to the store.
+        An image file, a file's bytes, a PIL image or an array.
     features
         Stored feature groups, where `+` concatenates.
     dataset
@@ -71,20 +71,22 @@ def similar(
     'covid/person1-0.png'
     """
     store = Store.of(store)
-    if top < 1 or len(select_images(image).paths or ()) != 1:
-        raise UsageError("similar takes one image file, and a --top of 1 or more.")
+    query = Newcomers.of(image)
+    if top < 1 or len(query.rows) != 1:
+        raise UsageError("similar takes one image, and a --top of 1 or more.")
     rows, specs = readable(store, store.datasets.load(dataset), []), store.features.specs()
     sources = [source.of_network(ALL, specs) for source in find(store, parse_sum(features), rows)]
     stored = [Block(source.read(store, [rows])) for source in sources]
-    query, _ = admit(store, image, (spec for source in sources for spec in source.specs))
-    for text in outdated_notes(store, [rows, query], (spec for source in sources for spec in source.specs)):
+    used = [spec for source in sources for spec in source.specs]
+    ((_, matrices),) = NewFeatures(list(map(layers_of, sources)), store, used).of(query, {})
+    for text in outdated_notes(store, [rows], used):
         note(text)
     design = Design(stored, Classes(np.zeros(len(rows), int)), "standard")
-    gaps = design.rows() - np.hstack(scaled([Block(source.read(store, [query])) for source in sources], design.scalers))
+    gaps = design.rows() - np.hstack(scaled(list(map(Block, matrices)), design.scalers))
     distances = np.sqrt(np.vecdot(gaps, gaps) / design.p)
     nearest = np.argsort(distances, kind="stable")[:top]
     return Similar(
-        str(image),
+        str(image) if isinstance(image, str | Path) else "the image",
         rows.name,
         [Neighbour(rows["path"][i], rows["label"][i], float(distances[i])) for i in nearest],
     )

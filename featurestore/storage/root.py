@@ -81,8 +81,12 @@ class Root:
         self.location = location
         self._cached = cached
         self._files: Files | None = None
-        self._exists = False
+        self._exists, self._may_write = False, True
         self._areas: set[str] = set()
+
+    def read_through(self, other: "Root") -> None:
+        """Use another's connection to the same store, and refuse every write."""
+        self._cached, self._files, self._may_write = other._cached, other._files, False
 
     def require(self) -> None:
         """Fail where nothing was ever stored, which is most often a mistyped location."""
@@ -156,6 +160,8 @@ class Root:
     def _access(self, action: str, key: str) -> Iterator[Files]:
         if key and not all(map(_PART.fullmatch, key.split("/"))):
             raise StoreError(f"{key!r} is not a place inside the store {self.location}.")
+        if action != "read" and not self._may_write:
+            raise AccessError(f"The store {self.location} was opened only to be read.")
         try:
             if self._files is None:
                 files = _connect(self.location, self._cached)

@@ -71,6 +71,12 @@ class Store:
         """The store itself, or the one at a location."""
         return store if isinstance(store, Store) else cls(store)
 
+    def for_reading(self) -> "Store":
+        """The same store, as one who may only read it sees it. What would be kept in it goes to this user's cache."""
+        reader = Store(self.location)
+        reader.root.read_through(self.root)
+        return reader
+
     @cached_property
     def datasets(self) -> "Datasets":
         from featurestore.storage.versions import Datasets

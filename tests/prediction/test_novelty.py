@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from featurestore.prediction.novelty import novelty, outlines_of
+from featurestore.prediction.novelty import envelopes_of, novelty
 
 MIXING = np.random.default_rng(0).standard_normal((6, 200), np.float32)
 
@@ -15,28 +15,28 @@ def patients(count, seed, images=3):
 
 @pytest.mark.parametrize(("count", "most"), [(40, 0.03), (1000, 0.01)])
 def test_new_patients_are_familiar_and_rows_off_or_far_along_the_directions_are_not(count, most):
-    outlines = outlines_of([patients(count, 1)], np.arange(count).repeat(3))
+    envelopes = envelopes_of([patients(count, 1)], np.arange(count).repeat(3))
     new = patients(3000, 2, images=1)
-    assert (novelty(outlines, [new]) > 1).mean() < most
-    assert (novelty(outlines, [new[:, ::-1]]) > 1).mean() > 0.9
-    assert (novelty(outlines, [12 * MIXING]) > 1).all()
+    assert (novelty(envelopes, [new]) > 1).mean() < most
+    assert (novelty(envelopes, [new[:, ::-1]]) > 1).mean() > 0.9
+    assert (novelty(envelopes, [12 * MIXING]) > 1).all()
 
 
 def test_one_strange_feature_group_is_enough():
     rows, new = patients(200, 1), patients(50, 2)
-    outlines = outlines_of([rows, rows[:, :20]], np.arange(200).repeat(3))
-    assert (novelty(outlines, [new, new[:, :20] + 30]) > 1).all()
+    envelopes = envelopes_of([rows, rows[:, :20]], np.arange(200).repeat(3))
+    assert (novelty(envelopes, [new, new[:, :20] + 30]) > 1).all()
 
 
-def test_an_outline_gives_back_no_training_vector():
+def test_an_envelope_gives_back_no_training_vector():
     rows = patients(30, 1, images=1)
-    (outline,) = outlines_of([rows], np.arange(30))
-    assert outline.directions.shape == (200, 6)
-    assert outline.distances(rows)[:, 1].min() > 3
+    (envelope,) = envelopes_of([rows], np.arange(30))
+    assert envelope.directions.shape == (200, 6)
+    assert envelope.distances(rows)[:, 1].min() > 3
 
 
 def test_too_few_patients_give_no_flag_and_constant_or_single_columns_do_no_harm():
-    assert outlines_of([patients(9, 1)], np.arange(9).repeat(3)) == ()
+    assert envelopes_of([patients(9, 1)], np.arange(9).repeat(3)) == ()
     for rows in np.ones((30, 4), np.float32), patients(30, 1, images=1)[:, :1]:
-        outlines = outlines_of([rows], np.arange(30))
-        assert novelty(outlines, [rows]).max() <= 1 < novelty(outlines, [rows + 100]).min()
+        envelopes = envelopes_of([rows], np.arange(30))
+        assert novelty(envelopes, [rows]).max() <= 1 < novelty(envelopes, [rows + 100]).min()
