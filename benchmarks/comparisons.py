@@ -17,7 +17,9 @@ from featurestore.tasks.diagnosis import diagnoses
 from featurestore.tasks.multilabel import Multilabel
 from featurestore.tasks.regression import Regression
 
-TRIALS, COLUMNS = 1000, 20
+TRIALS = 600
+DESIGNS = (600, 1, 20, 1), (300, 3, 20, 1), (200, 1, 200, 5), (150, 2, 100, 5), (300, 1, 10, 5)
+"""Patients, images of each, columns and folds."""
 TASKS = {
     Classification(("a", "b")): ("accuracy", "auc"),
     Multilabel(("a", "b", "c")): ("auc", "average_precision"),
@@ -33,10 +35,10 @@ def patients(task, count, images, random):
     return {"class": ticks[:, 0].astype(int), "multilabel": ticks, "regression": signal[:, 0]}[task.key], groups, signal
 
 
-def fitted(task, truth, groups, signal, folds, random):
+def fitted(task, truth, groups, signal, columns, folds, random):
     """The default learner's predictions, from features of its own that are as good as any other call's."""
-    noise = random.normal(size=(2, len(truth), COLUMNS))
-    X = (noise[0] + noise[1][groups]) / 2**0.5 + np.pad(signal, ((0, 0), (0, COLUMNS - 3)))
+    noise = random.normal(size=(2, len(truth), columns))
+    X = (noise[0] + noise[1][groups]) / 2**0.5 + np.pad(signal, ((0, 0), (0, columns - 3)))
     dealt = deal(task.strata(truth), groups, [1.0] * max(folds, 2), 0)
     tests, found, (learner,) = (
         [np.flatnonzero(dealt == fold) for fold in range(folds)],
@@ -55,14 +57,15 @@ def fitted(task, truth, groups, signal, folds, random):
 def cases(bench):
     def ties():
         for task, metrics in TASKS.items():
-            for count, images, folds in (400, 1, 5), (100, 4, 5), (800, 1, 1), (200, 4, 1):
+            for count, images, columns, folds in DESIGNS:
                 random, rejected = np.random.default_rng(0), []
                 for seed in range(TRIALS):
                     data = patients(task, count, images, random)
-                    both = paired(task, [fitted(task, *data, folds, random) for _ in range(2)], seed)
+                    both = paired(task, [fitted(task, *data, columns, folds, random) for _ in range(2)], seed)
                     rejected.append([Difference.of(*both, metric).p < 0.05 for metric in metrics])
                 rates = ", ".join(map("{} {:.1%}".format, metrics, np.mean(rejected, axis=0)))
-                bench.fact(f"True ties rejected, {task.key}, {count} patients of {images}, {folds} folds: {rates}")
+                design = f"{count} patients of {images}, {columns} columns, {folds} folds"
+                bench.fact(f"True ties rejected, {task.key}, {design}: {rates}")
 
     def coverage():
         def scores(count, images, random, seed):

@@ -145,7 +145,9 @@ def cases(bench):
             # With an odd number of independent images, a patient's majority is right with a binomial chance.
             majority = accuracy**3 + 3 * accuracy**2 * (1 - accuracy) if clinic.clustering == 0 else accuracy
             _, (result,), _ = scored(images, seed=seed, slices={"half": images.take(images.groups % 2 == 0)})
-            _, (by_group,), _ = scored(Classification(("0", "1")).by_unit(replace(images, units=images.groups)), seed=seed)
+            _, (by_group,), _ = scored(
+                Classification(("0", "1")).by_unit(replace(images, units=images.groups)), seed=seed
+            )
             _, (folded,), _ = scored(replace(images, folds=images.groups % 3), seed=seed)
             return {
                 "AUC within three folds": holds(folded.intervals["auc"], clinic.truth(accuracy)["auc"]),

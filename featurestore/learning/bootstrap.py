@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from math import erfc
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ MAX_BUNDLES = 500
 """More groups than this are dealt into this many bundles. Their sums vary as the groups' do, for less work."""
 WIDENING = 1.5
 """The factor on the variance where there are several folds: each trains on what others test, so errors correlate."""
+_MANY = 15
 
 
 class Resampling:
@@ -48,10 +50,19 @@ class Resampling:
         Weights of shape 1 give g groups (g - 1) / (g + 1) of their variance, and shape 1 - 2/g gives all of it.
         A made-up group does as much for the classes in which it lies.
         """
-        typical, totals = group_sizes(self._strata, self._strata.max() + 1, self._groups, np.ones(len(self._groups)))
-        rarity = typical / totals
+        rarity = self._rarity
         shares = rarity / rarity.sum()
         return self._weights(max(1 - 2 * (shares * (1 - shares)) @ rarity, 0.2))
+
+    @cached_property
+    def fewest(self) -> float:
+        """The effective number of groups in the stratum that has fewest."""
+        return float(1 / self._rarity.max())
+
+    @cached_property
+    def _rarity(self) -> Vector:
+        typical, totals = group_sizes(self._strata, self._strata.max() + 1, self._groups, np.ones(len(self._groups)))
+        return typical / totals
 
     @cached_property
     def drawn(self) -> Matrix:
@@ -111,9 +122,17 @@ class Difference:
 
     @classmethod
     def of(cls, first: Measure, second: Measure, metric: str, optimism: float = 0) -> "Difference":
-        """For each end the made-up group goes against it, as in a sign test. `optimism` is taken off the first."""
-        luck = METRICS[metric].sign * optimism
+        """`optimism` is taken off the first.
+
+        With few groups in some class, the made-up group goes against each end, as in a sign test. With many, it
+        would disagree more than any real one does, and the resamples' spread alone makes a normal interval.
+        """
+        luck, resampling = METRICS[metric].sign * optimism, first.resampling
         gap = (first.score(metric) or 0) - (second.score(metric) or 0) - luck
+        if resampling.fewest >= _MANY:
+            gaps = first.under(metric, resampling.weights) - second.under(metric, resampling.weights)
+            error = max(float(gaps.std()) * (1 + 1 / resampling.fewest), 1e-12 * abs(first.score(metric) or 1))
+            return cls(metric, gap, (gap - 1.96 * error, gap + 1.96 * error), erfc(abs(gap) / error / 2**0.5))
         lowered, raised = first.resampled(metric) - second.resampled(metric)[::-1] - luck
         beyond = min(int((lowered <= 0).sum()), int((raised >= 0).sum()))
         bounds = min(_central(lowered)[0], gap), max(_central(raised)[1], gap)
