@@ -7,7 +7,7 @@ import featurestore as fs
 
 @pytest.fixture(scope="session")
 def make_clinic():
-    """A store of two eyes for each patient, whose features `x` show an age and three findings. `noise` shows nothing."""
+    """A store of two eyes a patient, whose features `x` show an age and three findings. `noise` shows nothing."""
 
     def make(folder, patients=150, seed=0, dataset="clinic", **changed):
         random, owners = np.random.default_rng(seed), np.arange(patients).repeat(2)
@@ -22,27 +22,13 @@ def make_clinic():
             eye=["left", "right"] * patients,
             site=np.array(["north", "south", "west"])[owners % 3],
         )
-        table = table.assign(**changed)
+        table = table.assign(**changed).dropna(axis="columns", how="all")
         X = np.hstack([hidden, np.zeros((len(owners), 8))]) + random.normal(size=(len(owners), 12))
         for name, values in ("x", X), ("noise", random.normal(size=X.shape)):
-            add_rows(folder / "store", table, values.astype(np.float32), name, dataset)
+            fs.import_features(folder / "store", values, table, name=name, dataset=dataset)
         return fs.Store(folder / "store"), table.set_index("path").assign(**{f"x{c}": X[:, c] for c in range(12)})
 
     return make
-
-
-def add_rows(location, table, X, name, dataset):
-    from hashlib import sha256
-
-    from featurestore.datasets.dataset import Dataset
-    from featurestore.specs import Spec
-
-    store, hashes = fs.Store(location), [sha256(path.encode()).hexdigest() for path in table["path"]]
-    columns = table.assign(hash=hashes, split="").astype(object).fillna("").map(str)
-    columns["group"] = columns.groupby("group")["hash"].transform("min")
-    rows = columns.sort_values("path")
-    store.datasets.save(Dataset(dataset, {column: rows[column].to_numpy(object) for column in rows}))
-    store.features[Spec(name=name, extractor="imported", size=0, layers=("pool",))].append(hashes, {"pool": X}, "test")
 
 
 @pytest.fixture

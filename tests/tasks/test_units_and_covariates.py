@@ -38,11 +38,8 @@ def test_a_columns_units_lie_within_patients_whom_the_folds_keep(clinic):
 
 
 def test_a_unit_is_kept_whole_where_no_patients_are_known(make_clinic, tmp_path):
-    store, _ = make_clinic(tmp_path, slide=lambda rows: rows.group, group=np.arange(300))
-    dataset = store.datasets.load()
-    columns = {**dataset.columns, "group": np.full(300, "", object)}
-    store.datasets.save(fs.Dataset("slides", columns))
-    run = fs.evaluate(store, "x", target="A", score_by="slide", dataset="slides")
+    store, _ = make_clinic(tmp_path, slide=lambda rows: rows.group, group=None)
+    run = fs.evaluate(store, "x", target="A", score_by="slide")
     assert run.findings.scored == run.winner.groups == len(run.predictions()) == 150
 
 
