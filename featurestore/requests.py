@@ -16,7 +16,7 @@ Images: TypeAlias = str | Path | Iterable[str | Path]
 
 _Request = TypeVar("_Request")
 _LABELS, _SPLIT, _AIM = "Labels", "Rows and folds", "What to predict"
-REPORT_HELP = ".html for all of it; .md, .csv or .tex for the tables; .svg or .png for the figures."
+REPORT_HELP = ".html for all of it; .md or .tex for text and tables; .csv for tables; .pdf, .svg or .png for figures."
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from featurestore.cohorts.outdated import outdated_notes
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.datasets.dataset import Dataset
 from featurestore.feedback import note
+from featurestore.learning.metrics import METRICS
 from featurestore.learning.targets import Classes
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store, StoreLike
@@ -65,6 +66,15 @@ class Audit(Summarised):
 
     def findings(self) -> Iterator[Table | str]:
         yield self._balance()
+        yield from self.links()
+        yield from map(shortcut_sentence, self.shortcuts)
+        if not self.has_images:
+            yield "The shortcut probes need the images, and did not run."
+        elif not self.shortcuts:
+            yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
+
+    def links(self) -> Iterator[Table | str]:
+        """The patients, copies and leaks, which matter whatever is predicted."""
         if not self.patients:
             yield (
                 "No patients were given. If one person has several images, they can lie on both sides of a split "
@@ -82,7 +92,7 @@ class Audit(Summarised):
             "Conflicting labels",
             self.conflicts,
             self._none("No image has conflicting labels."),
-            "look the same but are labelled differently. No classifier can get them all right; check the labels.",
+            "look the same but are labelled differently. No model can get them all right; check the labels.",
         )
         if len(self.splits) > 1:
             yield from _sets(
@@ -97,11 +107,6 @@ class Audit(Summarised):
             yield f"Patients were not compared with those of {self.against}: that takes ids that can be read in both."
         elif self.against:
             yield f"Of the patient ids, {self.common_patient_ids:,} are used in {self.against} too."
-        yield from map(_shortcut_sentence, self.shortcuts)
-        if not self.has_images:
-            yield "The shortcut probes need the images, and did not run."
-        elif not self.shortcuts:
-            yield f"The shortcut probes need two classes of {MIN_PER_CLASS} unrelated images or more, and did not run."
 
     def _none(self, finding: str) -> list[str]:
         """A sentence that says none was found, which a partial search does not earn."""
@@ -165,7 +170,7 @@ def audit(store: StoreLike, dataset: str | None = None, against: str | None = No
     return audit_rows(store, wholes, parts)
 
 
-def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]) -> Audit:
+def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset], probed: bool = True) -> Audit:
     """Of some readable rows of a dataset, and of any other that it is held against."""
     rows, other = parts[0], parts[1] if len(parts) > 1 else None
     common = CommonIds.of(*map(with_folder_patients, wholes)) if other else None
@@ -190,7 +195,7 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
         conflicts=paths(_members(copies), "label"),
         leaks=paths(_members(groups), "split"),
         shortcuts=[]
-        if lack_images(rows)
+        if lack_images(rows) or not probed
         else probe(store, rows.take(labelled), groups[labelled], Classes(rows["label"][labelled])),
         against=other.name if other else None,
         overlap=_overlap(across, rows, other) if other else [],
@@ -231,11 +236,12 @@ def _excerpt(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) 
     return Table(title, columns, rows).shortened(_SHOWN, "`fstore audit --json`")
 
 
-def _shortcut_sentence(shortcut: Shortcut) -> str:
-    scores = f"{shortcut.score:.0%} balanced accuracy, where chance is {shortcut.chance:.0%}"
+def shortcut_sentence(shortcut: Shortcut) -> str:
+    form = ".0%" if (metric := METRICS[shortcut.metric]).is_share else ".2f"
+    scores = f"{shortcut.score:{form}} {metric.title}, where chance is {shortcut.chance:{form}}"
     if shortcut.warning:
         return (
-            f"Warning: the {shortcut.cue} alone can tell the label, at {scores}. The classes may come from different "
+            f"Warning: the {shortcut.cue} alone can tell the label, at {scores}. The images may come from different "
             "sources, and a high score may not carry over to new images."
         )
-    return f"The {shortcut.cue} alone gives {scores}. A classifier must do clearly better than that to mean anything."
+    return f"The {shortcut.cue} alone gives {scores}. A model must do clearly better than that to mean anything."

@@ -150,17 +150,6 @@ def rivals(labels: Indices, folds: Indices) -> Indices:
     return np.asarray(np.bincount(folds)[folds] - _by_fold(labels, folds)[folds, labels])
 
 
-def roc(positive: Mask, scores: Vector, folds: Indices) -> tuple[Vector, Vector]:
-    """False and true positive rates: the folds' curves, averaged in height by their pairs so that the area is AUC."""
-    grid, curves, pairs = np.linspace(0, 1, 1001), [], []
-    for own in (folds == fold for fold in np.intersect1d(folds[positive], folds[~positive])):
-        steps = np.unique(-scores[own], return_inverse=True)[1] + 1
-        false, true = (np.bincount(steps, side[own]).cumsum() for side in (~positive, positive))
-        curves.append(np.interp(grid, false / false[-1], true / true[-1]))
-        pairs.append(false[-1] * true[-1])
-    return np.r_[0, grid], np.r_[0, np.average(curves, axis=0, weights=pairs)]
-
-
 def area(positive: Mask, scores: Vector) -> float:
     """The AUC of one model's scores."""
     return float(in_order(positive, scores)[positive].mean() / (~positive).sum())

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from featurestore.arrays import Indices
-from featurestore.auditing.audit import audit_rows
+from featurestore.auditing.audit import audit_rows, shortcut_sentence
 from featurestore.cohorts.cohort import gather
 from featurestore.datasets.pictures import read_picture
 from featurestore.errors import UnreadableImageError
@@ -22,7 +22,7 @@ from featurestore.reporting.document import Gallery, Item
 from featurestore.reporting.subject import Subject
 from featurestore.sources.image_source import SourceFile
 from featurestore.sources.kinds import source_at
-from featurestore.tables import Share, Table
+from featurestore.tables import Cell, Quantity, Share, Table, cell_text
 
 _MOST_POINTS, _MOST_COLUMNS, _MOST_PANELS, _MOST_MISTAKES = 1500, 100, 6, 12
 
@@ -50,61 +50,61 @@ def selected(subject: Subject) -> Iterator[Item]:
     rows = _sample(subject)
     matrices = {group: subject.sample(names[group], rows) for group in {group for group, _ in best}}
     values = np.column_stack([matrices[group][:, column] for group, column in best])
-    labels, classes = run.arrays["label"][rows], run.findings.classes
+    labels, classes = subject.portrayal.strata(subject.truth[rows])
     yield "These plots show the rows that the columns were selected on, so they flatter the separation."
-    yield plots.boxes(f"Selected features by class: {what}", values, labels, classes[:_MOST_PANELS])
+    yield plots.boxes(f"Selected features by target: {what}", values, labels, classes[:_MOST_PANELS])
     if len(best) > 1:
         axes = [f"{names[group]}, column {column}" for group, column in best[:2]]
         yield plots.scatter("The first two selected features", values[:, :2], labels, classes, axes)
 
 
 def feature_map(subject: Subject) -> Iterator[Item]:
+    if not subject.groups:
+        return
     rows = _sample(subject)
     values = side_by_side([subject.sample(name, rows) for name in subject.groups])
-    labels = subject.run.arrays["label"][rows]
+    labels, names = subject.portrayal.strata(subject.truth[rows])
     points = Pca(top=2).learn(Design([Block(values)], Classes(labels), "standard"))(values)
     if points.shape[1] == 2:
-        title = f"Map of {subject.result.features}: {len(rows):,} images"
-        yield plots.scatter(
-            title, points, labels, subject.run.findings.classes, ("first principal component", "second")
-        )
+        title = f"Map of {'+'.join(subject.groups)}: {len(rows):,} images"
+        yield plots.scatter(title, points, labels, names, ("first principal component", "second"))
 
 
 def audited_rows(subject: Subject) -> Iterator[Item]:
     """Of the rows that the run chose, under the labels that it gave them."""
-    ungrouped = replace(
-        subject.run.findings.request, groups=False, score_by="image", pool=None
-    )  # the audit finds the links itself
+    findings = subject.run.findings
+    ungrouped = replace(findings.request, groups=False, pool=None)  # the audit finds the links itself
     parts = gather(subject.store, subject.dataset, ungrouped, ungrouped, subject.external).parts
-    yield from audit_rows(subject.store, list(filter(None, [subject.dataset, subject.external])), parts).findings()
+    audit = audit_rows(subject.store, subject.datasets, parts, probed=bool(findings.task.classes))
+    if findings.task.classes:
+        yield from audit.findings()
+        return
+    yield from audit.links()
+    yield from map(shortcut_sentence, findings.shortcuts)
+    if not findings.shortcuts:
+        yield "No shortcut probe ran. That takes the images, their groups, and a score that beats the baseline."
 
 
 def mistakes(subject: Subject) -> Iterator[Item]:
-    run, tally = subject.run, subject.run.tally
-    predicted, scores = tally.predicted[subject.rank - 1], tally.scores[subject.rank - 1]
-    wrong = np.flatnonzero(predicted != tally.truth)
-    leads = scores[wrong, predicted[wrong]] - scores[wrong, tally.truth[wrong]]
-    worst: dict[int, tuple[str, str, str, float]] = {}
-    paths, hashes, classes = run.texts("path"), run.texts("hash"), run.findings.classes
-    for entry, lead in zip(wrong[np.argsort(-leads, kind="stable")], np.sort(leads)[::-1], strict=True):
+    run, place, pooled = subject.run, subject.rank - 1, bool(subject.run.findings.request.pool)
+    tally, paths, hashes = run.scored if pooled else run.tally, run.texts("path"), run.texts("hash")
+    sizes, truths, answers = subject.portrayal.faults(tally.truth, tally.predicted[place], tally.scores[place])
+    worst: dict[int, tuple[str, Cell, Cell, float]] = {}
+    for entry in np.argsort(-sizes, kind="stable")[: (sizes >= 0).sum()].tolist():
         if len(worst) < _MOST_MISTAKES:
             row = tally.rows[entry]
-            worst.setdefault(row, (paths[row], classes[tally.truth[entry]], classes[predicted[entry]], float(lead)))
+            worst.setdefault(row, (paths[row], truths[entry], answers[entry], Quantity(sizes[entry])))
     if not worst:
         yield f"{subject.result.name} made no mistake."
         return
-    caption = "The lead is the predicted class's score less the true class's. Wrong labels tend to show up here."
-    yield Table(
-        f"Most confident mistakes: {subject.result.name}",
-        ("image", "label", "predicted", "lead"),
-        list(worst.values()),
-        caption,
-    )
+    name, size, caption = subject.portrayal.fault_words
+    caption += " Wrong labels tend to show up here." + " Each pooled unit goes by one of its images." * pooled
+    yield Table(f"{name}: {subject.result.name}", ("image", "label", "predicted", size), list(worst.values()), caption)
     if subject.pictures:
         source = subject.images or source_at((subject.external or subject.dataset).root)
         there = source.present([path for path, *_ in worst.values()])
         found = [
-            (picture, f"{path}: {label}, taken for {guess}")
+            (picture, f"{path}: {cell_text(label)}, taken for {cell_text(guess)}")
             for row, (path, label, guess, _) in worst.items()
             if path in there and (picture := _picture(SourceFile(source, path), hashes[row]))
         ]

@@ -30,7 +30,15 @@ class Command:
     text: str
 
 
-Item: TypeAlias = str | Table | Plot | Gallery | Command
+@dataclass(frozen=True)
+class Paragraph:
+    """Text for a paper, which the formats of tables carry too."""
+
+    title: str
+    text: str
+
+
+Item: TypeAlias = str | Paragraph | Table | Plot | Gallery | Command
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,12 @@ class Document:
     @property
     def tables(self) -> list[Table]:
         return [item for section in self.sections for item in section.items if isinstance(item, Table)]
+
+    @property
+    def manuscript(self) -> list[Table | Paragraph]:
+        """The paragraphs, and then the tables."""
+        items = (item for section in self.sections for item in section.items)
+        return [*(item for item in items if isinstance(item, Paragraph)), *self.tables]
 
     @property
     def plots(self) -> list[Plot]:

@@ -1,10 +1,11 @@
-"""Tables as Markdown, LaTeX and CSV, in which users' text stays text."""
+"""Tables and paragraphs as Markdown, LaTeX and CSV, in which users' text stays text."""
 
 import csv
 import re
 from collections.abc import Callable, Sequence
 from io import StringIO
 
+from featurestore.reporting.document import Paragraph
 from featurestore.reporting.outputs import inert
 from featurestore.tables import Cell, Table, cell_text
 from featurestore.wording import printable
@@ -22,22 +23,26 @@ _LATEX = {
 }
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: Table | Paragraph) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
+    if isinstance(table, Paragraph):
+        return f"### {escape(_line(table.title))}\n\n{escape(_line(table.text))}\n"
     head, *body = (f"| {' | '.join(row)} |" for row in _escaped(table, escape))
     rule = "|" + "".join("---:|" if table.is_numeric(i) else "---|" for i in range(len(table.columns)))
     title, caption = (escape(_line(text)) for text in (table.title, table.caption))
     return "\n\n".join(filter(None, [title and f"### {title}", "\n".join([head, rule, *body]), caption])) + "\n"
 
 
-def as_latex(table: Table) -> str:
-    """A `table` environment that needs no package."""
+def as_latex(table: Table | Paragraph) -> str:
+    """A `table` environment or a paragraph, which needs no package."""
 
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX)).replace("--", "-{}-")
 
+    if isinstance(table, Paragraph):
+        return f"\\paragraph{{{escape(_line(table.title))}}}\n{escape(_line(table.text))}\n"
     head, *body = (" & ".join(row) + r" \\" for row in _escaped(table, escape))
     sides = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
     caption = escape(_line(". ".join(filter(None, [table.title, table.caption]))))

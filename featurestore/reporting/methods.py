@@ -1,65 +1,136 @@
-"""The methods paragraph, and the command that repeats a run."""
+"""The methods paragraph, in words that a paper can take as they are."""
 
-import shlex
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 
-from featurestore.cohorts.folds import Scheme
-from featurestore.evaluation.results import Findings
-from featurestore.expressions import parse_chains, parse_terms
+import numpy as np
+
+from featurestore.cohorts.copies.known import lack_images
+from featurestore.cohorts.folds import Role, Scheme
+from featurestore.errors import FstoreError
+from featurestore.expressions import parse_terms
 from featurestore.learning.bootstrap import RESAMPLES, WIDENING
-from featurestore.reporting.document import Command, Item
+from featurestore.reporting import prose
+from featurestore.reporting.document import Item, Paragraph
+from featurestore.reporting.exclusions import passages
 from featurestore.reporting.subject import Subject
-from featurestore.requests import as_options, listed
-from featurestore.specs import IMPORTED, Spec
+from featurestore.requests import listed
+from featurestore.specs import Spec
 from featurestore.tasks.scores import title
+from featurestore.wording import counted
+
+_VIEWS = {"flip": "flipped", "rotate": "rotated"}
+_POOLS = {"mean": "mean", "max": "maximum"}
 
 
 def methods(subject: Subject) -> Iterator[Item]:
-    findings = subject.run.findings
-    yield " ".join([*_data(subject), *_assessment(findings)])
-    yield Command(command(findings))
+    parts = _data, _models, _assessment, _answers, _intervals, _picking
+    yield Paragraph("Methods", " ".join(sentence for part in parts for sentence in part(subject)))
 
 
 def _data(subject: Subject) -> Iterator[str]:
-    findings, request = subject.run.findings, subject.run.findings.request
-    datasets = " and ".join(filter(None, [request.dataset, request.test_dataset]))
-    yield f"We classified {findings.images:,} images of {datasets} into {len(findings.classes)} classes."
+    request, found, sources = subject.run.findings.request, passages(subject), []
+    for passage, rows in zip(found, subject.parts, strict=True):
+        patients = subject.rows["group"][rows & (subject.trained | subject.tested)]
+        whose = f" of {counted(len(set(patients)), 'patient')}" * all(patients)
+        sources.append(f"{counted(len(patients), 'image')}{whose} from the {passage.dataset} dataset")
+    yield f"We analysed {' and '.join(sources)}, to predict {subject.portrayal.aim}."
     if request.where:
-        yield f"Images were chosen by {' and '.join(request.where)}."
+        spared = "; the test set was held only to the conditions on what it recorded, other than its split"
+        yield f"Images were included if {prose.condition_words(request.where)}{spared * bool(request.test_dataset)}."
     if request.relabel:
-        yield f"Labels were renamed by {' and '.join(request.relabel)}."
-    features = "; ".join(f"{source.name} ({_making(source.spec)})" for source in subject.sources.values())
-    yield f"The features were {features}."
+        yield f"Among the labels, {prose.renaming_words(request.relabel)}."
+    for passage in (each for each in found if each.left_out):
+        reasons = prose.series(f"{count:,} ({reason})" for reason, count in passage.left_out.items())
+        yield f"Of the {passage.files:,} files of {passage.dataset}, we left out {reasons}."
+
+
+def _models(subject: Subject) -> Iterator[str]:
+    findings, request = subject.run.findings, subject.run.findings.request
+    tried, specs = [*findings.results, *findings.development], dict[str, Spec]()
+    with suppress(FstoreError):  # features may have been removed since the run
+        specs = {name: source.spec for name, source in subject.sources.items()}
+    terms = zip(findings.groups, parse_terms(findings.groups.values()), strict=True)
+    features = prose.series(prose.feature_words(term, specs.get(name)) for name, term in terms)
+    sizes = {len(subject.groups_of(each)) for each in tried} - {0}
+    joined = "" if sizes == {1} else ", concatenated" if min(sizes, default=0) > 1 else ", alone and concatenated"
+    yield f"Image features came from {features}{joined}."
     if views := listed(request.views):
-        yield f"Training rows were augmented with stored views ({', '.join(views)})."
+        yield f"Training images were augmented with {prose.series(_VIEWS.get(each, each) for each in views)} copies."
     if request.per_class:
-        yield f"Each class was trained on {request.per_class:,} rows at most."
-    if selections := dict.fromkeys(each.select for each in findings.results if each.select):
-        yield f"Columns were selected by {' or '.join(selections)}."
-    yield f"The classifiers were {', '.join(request.clf)}."
+        yield f"Each class was trained on {request.per_class:,} images at most."
+    if request.pool:
+        pool = _POOLS.get(request.pool, request.pool)
+        yield f"The features of each {subject.unit} were pooled by their {pool} over its images, for one prediction."
+    selections = dict.fromkeys(each.select for each in tried if subject.groups_of(each))
+    if ways := [prose.selection_words(each) for each in selections if each]:
+        yield f"Features were reduced by {prose.series(ways, 'or')}{', or left whole' * ('' in selections)}."
+    learners = list(dict.fromkeys(map(prose.learner_words, request.clf)))
+    yield f"The {'models were' if learners[1:] else 'model was'} {prose.series(learners)}."
+    if any(each.chosen for each in tried):
+        yield f"Alternative settings or voters were chosen between on {_held_out(subject)}."
 
 
-def _assessment(findings: Findings) -> Iterator[str]:
-    request = findings.request
-    yield f"They were assessed by {_scheme(findings)}, with seed {request.seed}."
-    yield from (findings.grouping, *findings.notes)
-    yield "Scaling, feature selection and any choice of settings used each fold's training rows alone."
-    if request.score_by == "group":
-        yield "Each group was scored once, by the majority of its images."
-    if findings.scoring > 1:
-        yield "Scores were turned into probabilities by a temperature, fitted on predictions for training rows alone."
-    yield from _intervals(findings)
-    if (tried := len(findings.results)) > 1:
+def _assessment(subject: Subject) -> Iterator[str]:
+    findings, request = subject.run.findings, subject.run.findings.request
+    yield f"Performance was assessed by {_scheme(subject)}."
+    if request.groups:
+        kept = ["identical files"]
+        if request.copies and not lack_images(*subject.datasets):
+            kept = ["the copies and near-copies that an automatic search found"]
+        kept += ["the images of each known patient"] * any(subject.rows["group"])
+        kept += [f"the images of each {request.score_by}"] * ("unit_name" in subject.run.arrays)
+        groups = len(np.unique(subject.run.arrays["group"][subject.trained | subject.tested]))
+        yield f"Images formed {counted(groups, 'group')}, which joined {prose.series(kept)}."
+        yield "No image was scored by a model that had been trained on its group."
+        if not any(subject.rows["group"]):
+            yield "Patient identities were not available."
+        elif request.patient_ids == "separate":
+            yield "The patients of the two datasets were taken to be different people."
+    else:
+        yield "Images were not grouped, so copies and the images of one patient could lie on both sides of a split."
+    yield "Scaling, feature selection and any choice of settings used training images alone."
+    if "unit" in subject.run.arrays:
+        scored = subject.portrayal.scored_unit * (not request.pool)
+        yield from (each.format(unit=subject.unit) for each in (subject.portrayal.pooled_truth, scored) if each)
+    if findings.development:
         yield (
-            f"The best of {tried} configurations by {title(findings.metric)} was corrected for having been picked, "
-            "by bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
+            f"Of {counted(len(findings.development), 'configuration')}, the one with the best {title(findings.metric)} "
+            "in cross-validation on the training dataset"
+            + " that used the images" * bool(request.covariates)
+            + " was chosen, and no other image model was tested on the external dataset."
         )
-    yield f"Software: {', '.join(f'{name} {version}' for name, version in findings.versions.items())}."
 
 
-def _intervals(findings: Findings) -> Iterator[str]:
-    unit, best = "group" if findings.request.groups else "image", findings.results[0]
+def _answers(subject: Subject) -> Iterator[str]:
+    findings, request, portrayal = subject.run.findings, subject.run.findings.request, subject.portrayal
+    if findings.scoring > 1 and portrayal.calibration and not any("no row can calibrate" in n for n in findings.notes):
+        yield (
+            f"Scores were turned into probabilities by {portrayal.calibration}, fitted on held-out predictions for "
+            "the training images."
+        )
+    if request.covariates:
+        blender = prose.learner_words(findings.task.blender)
+        yield (
+            f"We compared the covariates ({prose.series(request.covariates)}) alone, the images alone, and both. "
+            f"The covariates were modelled by {blender}; for both, the image model's out-of-fold score, from "
+            f"{_held_out(subject)}, was a further input to that regression. Any missing covariate took the training "
+            "set's median or commonest value, with an indicator that it was missing."
+        )
+    if request.positive:
+        yield f"For diagnostic accuracy, {portrayal.sought} was positive and the rest negative."
+        if request.at:
+            yield (
+                f"The threshold was set for {portrayal.demand} on predictions for {_held_out(subject)}, and applied "
+                "unchanged to the test images."
+            )
+        else:
+            yield "No threshold was tuned: the calls were the model's own."
+
+
+def _intervals(subject: Subject) -> Iterator[str]:
+    findings = subject.run.findings
+    unit = "group" if findings.request.groups else "image"
     if findings.scoring == 1:
         yield (
             f"Intervals are the central 95% of 1,000 bootstrap resamples of the test predictions, by {unit} "
@@ -68,51 +139,48 @@ def _intervals(findings: Findings) -> Iterator[str]:
         return
     yield (
         f"Intervals are the central 95% of {RESAMPLES:,} Bayesian bootstrap resamples of the test predictions, by "
-        f"{unit}, with a prior worth one {unit}."
+        f"{unit}, {subject.portrayal.resampling.format(unit=unit)}."
     )
-    if len(best.folds.values) == 1:
-        yield "They leave out the variance of training."
+    if findings.gain:
+        yield "Differences between models were paired over the same resamples."
+    if len(subject.run.arrays["fold"]) == 1:
+        yield "The intervals leave out the variance of training."
         return
     yield f"The number of {unit}s was taken as {WIDENING} times smaller, since the folds' errors are correlated."
-    if best.auc is not None:
-        yield "AUC compared only pairs that were tested in the same fold."
+    if findings.results[0].auc is not None:
+        yield "The area under the ROC curve (AUC) compared only pairs that were tested in the same fold."
 
 
-def command(findings: Findings) -> str:
-    """The command line, with the dataset's version and every feature set pinned."""
-    request = findings.request
-    sums = parse_chains(request.features, "+")
-    terms = dict.fromkeys(term for chain in sums for term in chain)
-    pinned = dict(zip(terms, parse_terms(findings.groups.values()), strict=True))
-    again = replace(
-        request,
-        features=["+".join(str(pinned[term]) for term in chain) for chain in sums],
-        cv=None if request.test_dataset else request.cv,
-        repeats=None if request.repeats == 1 else request.repeats,
-    )
-    return shlex.join(["fstore", "evaluate", *as_options(again)])
+def _picking(subject: Subject) -> Iterator[str]:
+    findings = subject.run.findings
+    if (tried := len(findings.results)) > 1:
+        yield (
+            f"The score of the best of {tried:,} tested configurations by {title(findings.metric)} was corrected for "
+            "its having been picked, by bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
+        )
+    if by := [prose.column_words(each) for each in listed(findings.request.by or (), subject.rows.columns)]:
+        yield f"Results were also broken down by {prose.series(dict.fromkeys(by))}."
+    yield "The analysis was made with fstore."
 
 
-def _making(spec: Spec) -> str:
-    if spec.extractor == IMPORTED:
-        return "computed elsewhere and imported"
-    if spec.model:
-        return "a network trained anew for each fold"
-    weights = "random weights" if spec.weights == "random" else spec.weights and f"weights {spec.weights[:12]}"
-    return ", ".join(filter(None, [f"{spec.size} x {spec.size} pixels", weights]))
+def _held_out(subject: Subject) -> str:
+    """The training rows that stand in for new ones."""
+    reserved = (subject.run.arrays["role"] == Role.VALIDATION).any() and not subject.run.findings.request.test_dataset
+    return "validation images kept from the network" if reserved else "inner folds of the training set"
 
 
-def _scheme(findings: Findings) -> str:
-    request = findings.request
+def _scheme(subject: Subject) -> str:
+    request = subject.run.findings.request
     if request.test_dataset:
-        return f"training on all the rows of {request.dataset} and testing on {request.test_dataset}"
+        own, other = (each.name for each in subject.datasets)
+        return f"training on {own} and testing once on the external dataset {other}"
     scheme = Scheme.parse(str(request.cv))
-    words = {
-        "folds": "stratified {}-fold cross-validation",
-        "holdout": "a stratified random split with a training share of {}",
-        "sequential": "a split of each class in path order with a training share of {}",
+    share, seed = f"{100 * (scheme.training_share or 0):g}%", f"(random seed {request.seed})"
+    once = {
+        "folds": f"stratified {scheme.value}-fold cross-validation {seed}",
+        "holdout": f"a stratified random split with {share} for training {seed}",
+        "sequential": f"a stratified split in the order of the file names, with {share} for training",
         "split": "the dataset's own training and test split",
-        "by": "leaving out one value of {} at a time",
-    }
-    once = words[scheme.kind].format(scheme.value)
+        "by": f"leaving out one value of {prose.column_words(scheme.value)} at a time",
+    }[scheme.kind]
     return once if request.repeats == 1 else f"{once}, repeated {request.repeats} times"

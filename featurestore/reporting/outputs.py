@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 ROW_FORMATS = (".csv", ".parquet")
-REPORT_FORMATS = (".html", ".md", ".csv", ".tex", ".svg", ".png")
+REPORT_FORMATS = (".html", ".md", ".csv", ".tex", ".pdf", ".svg", ".png")
 
 
 def suffix_of(path: str | Path, formats: Collection[str]) -> str:

@@ -12,27 +12,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from featurestore.arrays import Array, Indices, Matrix, Vector
+from featurestore.arrays import Array, Indices, Matrix
+from featurestore.learning.metrics import METRICS, Metric
 from featurestore.reporting.document import Plot
 from featurestore.wording import printable
 
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555"]
-_COLOURS += ["#882255", "#999933", "#000000", "#44aa99"]
-MAX_LEGEND = len(_COLOURS)
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555"]
+COLOURS += ["#882255", "#999933", "#000000", "#44aa99"]
+MAX_LEGEND = len(COLOURS)
 
 
 def render(plot: Plot, kind: str) -> bytes:
-    """The figure as `svg` or `png`."""
+    """The figure as `svg`, `pdf` or `png`."""
     style = {
         "text.parse_math": False,  # a label with dollars in it is not TeX
         "text.usetex": False,
         "svg.fonttype": "none",
         "svg.hashsalt": "fstore",
+        "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3
         "font.size": 9,
         "axes.titlesize": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": f"cycler(color={_COLOURS})",
+        "axes.prop_cycle": f"cycler(color={COLOURS})",
         "legend.frameon": False,
     }
     with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type,unused-ignore]
@@ -40,7 +42,7 @@ def render(plot: Plot, kind: str) -> bytes:
         figure, file = Figure(plot.inches, layout="constrained"), BytesIO()
         plot.draw(figure)
         figure.suptitle(fill(printable(plot.title), int(plot.inches[0] * 10)), fontweight="bold", fontsize=10)
-        figure.savefig(file, format=kind, dpi=200 if kind == "png" else 130)
+        figure.savefig(file, format=kind, dpi=130 if kind == "svg" else 300)
     return file.getvalue()
 
 
@@ -51,14 +53,16 @@ def grid(
     rows: Sequence[str],
     columns: Sequence[str],
     axes_names: tuple[str, str] = ("", ""),
+    metric: Metric = METRICS["accuracy"],
 ) -> Plot:
-    """A heat map of `values` (rows, columns), with `texts` in the cells where they fit."""
-    rows, columns = _labels(rows), _labels(columns)
+    """A heat map of `values` (rows, columns), with `texts` in the cells where they fit. The best is darkest."""
+    # A scale of 20 points at least, or a fifth of an error, so that a trifling gap does not look large.
+    least, values = 0.2 * (np.nanmin(values) if metric.sign < 0 else 1), metric.sign * values
+    rows, columns = short_labels(rows), short_labels(columns)
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        # A scale of 20 points at least, so that a trifling gap does not look large.
-        lowest = float(min(np.nanmin(values), np.nanmax(values) - 0.2))
+        lowest = float(min(np.nanmin(values), np.nanmax(values) - least))
         image = axes.imshow(values, colormaps["Blues"].with_extremes(bad="#f4f4f4"), aspect="auto", vmin=lowest)
         axes.set(xlabel=axes_names[0], ylabel=axes_names[1])
         axes.spines[:].set_visible(False)
@@ -80,50 +84,38 @@ def grid(
     )
 
 
-def roc_curves(title: str, curves: Mapping[str, tuple[Vector, Vector]]) -> Plot:
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        for false, true in curves.values():
-            axes.plot(false, true, linewidth=1.3)
-        _legend(axes, list(curves), "lower right")
-        axes.plot([0, 1], [0, 1], ":", color="grey")
-        axes.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
-
-    return Plot(title, draw, (4.5, 4.5))
-
-
-def spreads(title: str, values: Mapping[str, Sequence[float]]) -> Plot:
-    """A box of accuracies for each name, with the values themselves as dots."""
-    names = _labels(list(values))
+def spreads(title: str, values: Mapping[str, Sequence[float]], metric: Metric) -> Plot:
+    """A box of scores for each name, with the values themselves as dots."""
+    names = short_labels(list(values))
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.boxplot(list(values.values()), orientation="horizontal", tick_labels=names, showfliers=False, widths=0.6)
         for place, own in enumerate(values.values(), 1):
-            axes.plot(own[:200], place + np.linspace(-0.15, 0.15, len(own[:200])), ".", color=_COLOURS[0], alpha=0.5)
+            axes.plot(own[:200], place + np.linspace(-0.15, 0.15, len(own[:200])), ".", color=COLOURS[0], alpha=0.5)
         axes.invert_yaxis()
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.set_xlabel("accuracy")
+        if metric.is_share:
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_xlabel(metric.title)
 
     return Plot(title, draw, (5 + 0.075 * max(map(len, names)), 1.4 + 0.32 * len(names)))
 
 
 def scatter(title: str, points: Matrix, labels: Indices, classes: Sequence[str], axes_names: Sequence[str]) -> Plot:
     def draw(figure: Figure) -> None:
-        axes, size = figure.subplots(), float(np.clip(90 / len(points) ** 0.5, 2.5, 6))
+        axes = figure.subplots()
         for place in range(len(classes)):
-            axes.plot(
-                *points[labels == place].T,
-                "o",
-                markersize=size,
-                markeredgewidth=0,
-                alpha=0.6,
-                rasterized=True,
-            )
+            dots(axes, points[labels == place], len(points))
         axes.set(xlabel=printable(axes_names[0]), ylabel=printable(axes_names[1]))
         _legend(axes, classes)
 
     return Plot(title, draw, (6.5, 4.5))
+
+
+def dots(axes: Axes, points: Matrix, crowd: int) -> None:
+    """Points (m, 2), of a size that suits a `crowd` of so many."""
+    size = float(np.clip(90 / crowd**0.5, 2.5, 6))
+    axes.plot(*points.T, "o", markersize=size, markeredgewidth=0, alpha=0.6, rasterized=True)
 
 
 def boxes(title: str, rows: Matrix, labels: Indices, classes: Sequence[str]) -> Plot:
@@ -131,7 +123,7 @@ def boxes(title: str, rows: Matrix, labels: Indices, classes: Sequence[str]) -> 
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(classes), sharex=True, sharey=True, squeeze=False)[:, 0]
-        for place, (axes, name) in enumerate(zip(panels, _labels(classes), strict=True)):
+        for place, (axes, name) in enumerate(zip(panels, short_labels(classes), strict=True)):
             axes.boxplot(rows[labels == place], showfliers=False, showcaps=False, manage_ticks=False, widths=0.7)
             axes.set(title=name, ylabel="value")
         panels[-1].set_xlabel("column, the most often kept first")
@@ -149,7 +141,7 @@ def lines(title: str, series: Mapping[str, Mapping[Any, float]], x: str, y: str 
         for points in series.values():
             axes.plot([steps.index(step) for step in points], list(points.values()), "o-", markersize=4)
         every = -(-len(steps) // 20)
-        axes.set_xticks(range(0, len(steps), every), _labels([str(step) for step in steps[::every]]))
+        axes.set_xticks(range(0, len(steps), every), short_labels([str(step) for step in steps[::every]]))
         axes.set(xlabel=printable(x), ylabel=y)
         if y.endswith("accuracy"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -158,12 +150,11 @@ def lines(title: str, series: Mapping[str, Mapping[Any, float]], x: str, y: str 
     return Plot(title, draw, (7.5, 3.8))
 
 
-def _legend(axes: Axes, names: Sequence[str], inside: str | None = None) -> None:
+def _legend(axes: Axes, names: Sequence[str]) -> None:
     if 0 < len(names) <= MAX_LEGEND:
-        anchor = None if inside else (1, 1)
-        axes.legend(list(axes.lines), _labels(names), loc=inside or "upper left", bbox_to_anchor=anchor)  # type: ignore[call-overload,unused-ignore]
+        axes.legend(list(axes.lines), short_labels(names), loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _labels(names: Sequence[str]) -> list[str]:
+def short_labels(names: Sequence[str]) -> list[str]:
     """Long names lose their middle, since configurations differ at either end."""
     return [name if len(name) <= 70 else f"{name[:27]}...{name[-40:]}" for name in map(printable, names)]

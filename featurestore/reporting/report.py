@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
@@ -12,19 +13,35 @@ from featurestore.datasets.selection import select_images
 from featurestore.errors import FstoreError, UsageError
 from featurestore.evaluation.run import Run, load_run
 from featurestore.evaluation.summary import protocol
-from featurestore.reporting import data_sections, markup, methods, plots, score_sections
+from featurestore.reporting import (
+    appendix,
+    cohort_table,
+    data_sections,
+    diagnosis_sections,
+    exclusions,
+    markup,
+    methods,
+    plots,
+    score_sections,
+    statement,
+)
 from featurestore.reporting.document import Document, Item, Section
 from featurestore.reporting.outputs import REPORT_FORMATS, suffix_of, writing
 from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
+from featurestore.tasks.posing import TASKS
 
 SECTIONS: dict[str, tuple[str, Callable[[Subject], Iterator[Item]]]] = {
     "ranking": ("Results", score_sections.ranked_results),
-    "heatmap": ("Features by classifier", score_sections.heatmap),
+    "flow": ("Flow of images", exclusions.excluded),
+    "cohort": ("Cohort", cohort_table.described_cohort),
+    "diagnosis": ("Diagnosis", diagnosis_sections.diagnosed),
+    "heatmap": ("Features by model", score_sections.heatmap),
     "confusion": ("Confusion matrices", score_sections.confusions),
-    "classes": ("By class", score_sections.classes),
-    "roc": ("ROC curves", score_sections.roc_plot),
+    "classes": ("Scores in detail", score_sections.classes),
+    "roc": ("ROC curves", diagnosis_sections.roc_plot),
+    "agreement": ("Agreement", diagnosis_sections.agreement),
     "spread": ("Spread", score_sections.spread),
     "choices": ("Choices in each fold", score_sections.choices),
     "training": ("Training", score_sections.training),
@@ -32,15 +49,19 @@ SECTIONS: dict[str, tuple[str, Callable[[Subject], Iterator[Item]]]] = {
     "map": ("Map of the features", data_sections.feature_map),
     "audit": ("Audit", data_sections.audited_rows),
     "mistakes": ("Mistakes", data_sections.mistakes),
-    "methods": ("Methods", methods.methods),
+    "methods": ("Methods paragraph", methods.methods),
+    "results": ("Results paragraph", statement.stated_results),
+    "appendix": ("Appendix", appendix.provenance),
 }
+_OF_SOME_TASKS = {name for task in TASKS.values() for name in task.sections}
 _Outputs = Sequence[tuple[str, bytes]]
 """A title and the contents of each file."""
 
 
 def sections(subject: Subject, names: Iterable[str] = SECTIONS) -> Iterator[Section]:
     """Those of the named sections that have something to say about this run."""
-    for title, build in map(SECTIONS.__getitem__, names):
+    foreign = _OF_SOME_TASKS.difference(subject.run.findings.task.sections)
+    for title, build in (SECTIONS[name] for name in names if name not in foreign):
         try:
             items = list(build(subject))
         except FstoreError as error:  # features or a dataset may have been removed since the run
@@ -74,8 +95,9 @@ def report(
     run
         A `Run`, its id or the start of it, or `"last"` for your latest.
     out
-        The file: `.html` for all of it, `.md`, `.tex` or `.csv` for the tables, `.svg` or `.png` for the figures.
-        A format that holds one table or figure puts the others beside it.
+        The file: `.html` for all of it, `.md` or `.tex` for the methods and results paragraphs and the tables,
+        `.csv` for the tables, `.pdf`, `.svg` or `.png` for the figures. A format that holds one table or figure puts
+        the others beside it.
     pictures
         Whether the page shows the mistaken images themselves.
     images
@@ -121,11 +143,14 @@ def _page(document: Document) -> _Outputs:
     return [("", environment.get_template("page.html").render(document=document).encode())]
 
 
+def _figures(kind: str, document: Document) -> _Outputs:
+    return [(plot.title, plots.render(plot, kind)) for plot in document.plots]
+
+
 _WRITERS: dict[str, Callable[[Document], _Outputs]] = {
     ".html": _page,
-    ".md": lambda document: [("", "\n".join(map(markup.as_markdown, document.tables)).encode())],
-    ".tex": lambda document: [("", "\n".join(map(markup.as_latex, document.tables)).encode())],
+    ".md": lambda document: [("", "\n".join(map(markup.as_markdown, document.manuscript)).encode())],
+    ".tex": lambda document: [("", "\n".join(map(markup.as_latex, document.manuscript)).encode())],
     ".csv": lambda document: [(table.title, markup.as_csv(table).encode()) for table in document.tables],
-    ".svg": lambda document: [(plot.title, plots.render(plot, "svg")) for plot in document.plots],
-    ".png": lambda document: [(plot.title, plots.render(plot, "png")) for plot in document.plots],
+    **{f".{kind}": partial(_figures, kind) for kind in ("pdf", "svg", "png")},
 }

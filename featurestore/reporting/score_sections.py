@@ -7,12 +7,14 @@ import numpy as np
 
 from featurestore.cohorts.models import ALL, load_history
 from featurestore.evaluation import summary
-from featurestore.learning import metrics
+from featurestore.evaluation.results import Gain
+from featurestore.learning.metrics import METRICS
 from featurestore.reporting import plots
 from featurestore.reporting.document import Item
+from featurestore.reporting.prose import capitalised
 from featurestore.reporting.subject import Subject
-from featurestore.tables import Cell, Share, Table
-from featurestore.tasks.scores import Result, title
+from featurestore.tables import Cell, Share, Table, cell_text
+from featurestore.tasks.scores import Result, figure, span, title
 
 _MOST_FOLDS, _MOST_BOXES = 12, 15
 
@@ -23,8 +25,27 @@ def ranked_results(subject: Subject) -> Iterator[Item]:
     yield summary.ranking(findings)
     if findings.winner and (len(findings.results) > 1 or summary.objections(findings)):
         yield summary.correction(findings, findings.winner)
+    if findings.gain:
+        yield _gain(findings.gain)
+    if findings.development:
+        yield summary.development(findings)
     yield from (f"{failure.configuration} failed: {failure.reason}" for failure in findings.failures)
-    yield from summary.breakdowns(findings, subject.result)
+    if not findings.request.positive:  # else they stand beside their curves
+        yield from summary.breakdowns(findings, subject.result)
+
+
+def _gain(gain: Gain) -> Table:
+    metric, rivals = gain.over_images.metric, {"covariates": gain.over_covariates, "images": gain.over_images}
+    rows: list[tuple[Cell, ...]] = [
+        (f"the {name} alone", figure(metric, each.difference), span(each.interval, metric), each.p)
+        for name, each in rivals.items()
+    ]
+    caption = (
+        f"Both together less each alone, paired over groups; {'above' if METRICS[metric].sign > 0 else 'below'} 0 is "
+        "better. The first is corrected for picking the best configuration. Resampling gives no p under 0.001."
+    )
+    columns = "against", f"difference in {title(metric)}", "95% interval", "p"
+    return Table(f"Paired gain: {gain.configuration}", columns, rows, caption)
 
 
 def heatmap(subject: Subject) -> Iterator[Item]:
@@ -33,8 +54,9 @@ def heatmap(subject: Subject) -> Iterator[Item]:
     if len(cells) > 1:
         rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
         values = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
-        texts = np.where(np.isnan(values), "", np.char.mod("%.1f", 100 * values))
-        yield plots.grid(f"Features by classifier: {title(metric)} x 100", values, texts, rows, columns)
+        texts = np.array([["" if np.isnan(x) else cell_text(figure(metric, x)) for x in row] for row in values])
+        name = f"Features by model: {title(metric)}, the best darkest"
+        yield plots.grid(name, values, texts, rows, columns, metric=METRICS[metric])
 
 
 def confusions(subject: Subject) -> Iterator[Item]:
@@ -57,20 +79,9 @@ def classes(subject: Subject) -> Iterator[Item]:
     yield subject.run.findings.task.detail_table(subject.result)
 
 
-def roc_plot(subject: Subject) -> Iterator[Item]:
-    tally, result = subject.run.scored, subject.result
-    findings, scores = subject.run.findings, tally.scores[subject.rank - 1]
-    folds = tally.repeats if findings.scoring == 1 else tally.folds
-    curves = {
-        f"{name} (AUC {area:.3f})": metrics.roc(tally.truth == place, scores[:, place], folds)
-        for place, name in enumerate(findings.classes)
-        if (area := result.per_class.get(name, {}).get("auc")) is not None and (tally.truth != place).any()
-    }
-    yield plots.roc_curves(f"ROC: {result.name}", curves) if curves else "No fold tests two classes, so none is drawn."
-
-
 def spread(subject: Subject) -> Iterator[Item]:
     results, names = subject.run.results, _short_names(subject.run.results)
+    metric = subject.run.findings.task.metrics[0]
     levels = {"fold": [each.folds for each in results], "repeat": [each.repeats for each in results]}
     if levels["fold"] == levels["repeat"]:
         del levels["fold"]
@@ -79,12 +90,18 @@ def spread(subject: Subject) -> Iterator[Item]:
             continue
         shown = count if count <= _MOST_FOLDS else 0
         rows: list[tuple[Cell, ...]] = [
-            (name, *map(Share, (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])))
+            (
+                name,
+                *(
+                    figure(metric, x)
+                    for x in (each.mean, each.deviation, each.lowest, each.highest, *each.values[:shown])
+                ),
+            )
             for name, each in zip(names, spreads, strict=True)
         ]
-        name = f"Accuracy over {count:,} {level}s"
+        name = f"{capitalised(title(metric))} over {count:,} {level}s"
         best = zip(names[:_MOST_BOXES], spreads, strict=False)
-        yield plots.spreads(name, {name: each.values for name, each in best})
+        yield plots.spreads(name, {name: each.values for name, each in best}, METRICS[metric])
         headings = (f"{level} {number + 1}" for number in range(shown))
         yield Table(name, ("configuration", "mean", "deviation", "lowest", "highest", *headings), rows)
 
@@ -96,19 +113,19 @@ def _short_names(results: list[Result]) -> list[str]:
 
 
 def choices(subject: Subject) -> Iterator[Item]:
-    results = subject.run.results
+    results, metric = subject.run.results, subject.run.findings.task.metrics[0]
     for result in (each for each in results if each.chosen):
         name, chosen = f"Chosen on validation rows: {result.name}", [", ".join(each) for each in result.chosen]
-        if len(chosen) > _MOST_FOLDS:
+        if len(chosen) > _MOST_FOLDS or len(chosen) != len(result.folds.values):
             yield Table(name, ("choice", "folds"), Counter(chosen).most_common())
             continue
         rivals = [each for each in results if (each.features, each.select) == (result.features, result.select)]
         rows = []
-        for fold, (choice, accuracy) in enumerate(zip(chosen, result.folds.values, strict=True)):
-            best = max(rivals, key=lambda each: each.folds.values[fold])
-            rows.append((fold + 1, choice, Share(accuracy), best.clf, Share(best.folds.values[fold])))
-        caption = "The best in hindsight is picked on the test rows, so its accuracy is optimistic."
-        yield Table(name, ("fold", "choice", "accuracy", "best in hindsight", "its accuracy"), rows, caption)
+        for fold, (choice, score) in enumerate(zip(chosen, result.folds.values, strict=True)):
+            best = max(rivals, key=lambda each: METRICS[metric].sign * each.folds.values[fold])
+            rows.append((fold + 1, choice, figure(metric, score), best.clf, figure(metric, best.folds.values[fold])))
+        caption = f"The best in hindsight is picked on the test rows, so its {title(metric)} is optimistic."
+        yield Table(name, ("fold", "choice", title(metric), "best in hindsight", f"its {title(metric)}"), rows, caption)
 
 
 def training(subject: Subject) -> Iterator[Item]:

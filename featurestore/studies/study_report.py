@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from featurestore.reporting import plots
-from featurestore.reporting.document import Document, Item, Plot, Section
+from featurestore.reporting.document import Document, Item, Paragraph, Plot, Section
+from featurestore.reporting.prose import capitalised
 from featurestore.reporting.report import sections
 from featurestore.reporting.subject import Subject
 from featurestore.storage.store import Store
 from featurestore.studies.study import OPTIMISTIC, StepResult, Study
-from featurestore.tables import Cell, Share, Table, cell_text
-from featurestore.tasks.scores import Spread, figure, span, title
+from featurestore.tables import Cell, Table, cell_text
+from featurestore.tasks.scores import Result, Spread, figure, span, title
 
 _MOST_SPLITS, _MOST_FOLD_PLOTS = 12, 4
 
@@ -20,7 +21,7 @@ def document(store: Store, study: Study) -> Document:
     overview: list[Item] = [study.pipeline.about, study.table(), *study.caveats, *_trends(study)]
     parts = [
         Section("Overview", list(filter(None, overview))),
-        Section("Errors by split", list(_errors(study))),
+        Section("Scores by split", list(_errors(study))),
         Section("Time", [_times(study)]),
     ]
     for each in study.steps:
@@ -44,52 +45,56 @@ def _headline(each: StepResult) -> Iterator[Item]:
 
 def _titled(item: Item, each: StepResult) -> Item:
     """Steps have tables and figures of the same name, which must be told apart outside the page too."""
-    return replace(item, title=f"{item.title} ({each.step.name})") if isinstance(item, Table | Plot) else item
+    return (
+        replace(item, title=f"{item.title} ({each.step.name})") if isinstance(item, Table | Plot | Paragraph) else item
+    )
 
 
 def _trends(study: Study) -> Iterator[Item]:
     """The score against the setting that steps go through, and against the fold."""
     varied = [each for each in study.steps if each.step.outline.each]
-    series: dict[str, dict[object, float]] = defaultdict(dict)
-    by_fold: dict[str, dict[str, dict[object, float]]] = defaultdict(dict)
+    series: dict[tuple[str, str], dict[str, dict[object, float]]] = defaultdict(lambda: defaultdict(dict))
+    by_fold: dict[tuple[str, str], dict[str, dict[object, float]]] = defaultdict(dict)
     for each in varied:
         outline, value = each.step.outline, str(each.step.value)
-        series[outline.title][value] = each.honest[0]
+        series[title(each.metric), outline.each][outline.title][value] = each.honest[0]
         if len(each.result.repeats.values) == 1 and len(folds := each.result.folds.values) > 1:
-            by_fold[f"{outline.each} {value}"][outline.title] = dict(enumerate(folds, 1))
-    if any(len(points) > 1 for points in series.values()):
-        setting, metric = varied[0].step.outline.each, title(varied[0].metric)
-        yield plots.lines(f"{metric.capitalize()} by {setting}", series, setting, metric)
-    for name, curves in list(by_fold.items())[:_MOST_FOLD_PLOTS]:
-        yield plots.lines(f"Accuracy by fold at {name}", curves, "fold")
+            by_fold[title(_spread_metric(each)), f"{outline.each} {value}"][outline.title] = dict(enumerate(folds, 1))
+    for (metric, setting), curves in series.items():
+        if any(len(points) > 1 for points in curves.values()):
+            yield plots.lines(f"{capitalised(metric)} by {setting}", curves, setting, metric)
+    for (metric, name), curves in list(by_fold.items())[:_MOST_FOLD_PLOTS]:
+        yield plots.lines(f"{capitalised(metric)} by fold at {name}", curves, "fold", metric)
+
+
+def _spread_metric(each: StepResult) -> str:
+    return each.run.findings.task.metrics[0]
 
 
 def _errors(study: Study) -> Iterator[Item]:
-    yield from _error_table(
-        "Test error of each split",
-        [(each.step.name, _splits(each.result.folds, each.result.repeats)) for each in study.steps],
-    )
-    published = [(each.step.name, each.as_published.result()) for each in study.steps if each.as_published]
-    yield from _error_table(
-        f"Test error of each split, {OPTIMISTIC}",
-        [(name, _splits(best.folds, best.repeats)) for name, best in published],
-    )
+    """A table for each metric that the steps' tasks give by split. Accuracy shows as its error, as in the papers."""
+    for metric in dict.fromkeys(map(_spread_metric, study.steps)):
+        steps = [each for each in study.steps if _spread_metric(each) == metric]
+        name = f"Test {'error' if metric == 'accuracy' else title(metric)} of each split"
+        yield from _error_table(name, metric, [(each.step.name, _splits(each.result)) for each in steps])
+        published = [(each.step.name, _splits(each.as_published.result())) for each in steps if each.as_published]
+        yield from _error_table(f"{name}, {OPTIMISTIC}", metric, published)
 
 
-def _splits(folds: Spread, repeats: Spread) -> Spread:
-    return repeats if len(repeats.values) > 1 else folds
+def _splits(result: Result) -> Spread:
+    return result.repeats if len(result.repeats.values) > 1 else result.folds
 
 
-def _error_table(name: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Table]:
+def _error_table(name: str, metric: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Table]:
     if not spreads:
         return
     shown = max((len(each.values) for _, each in spreads if len(each.values) <= _MOST_SPLITS), default=0)
     rows: list[list[Cell]] = []
     for step, each in spreads:
-        errors = [Share(1 - value) for value in each.values]
-        deviation = Share(each.deviation) if len(errors) > 1 else None
+        mean, *errors = (figure(metric, 1 - x if metric == "accuracy" else x) for x in (each.mean, *each.values))
+        deviation = figure(metric, each.deviation) if len(errors) > 1 else None
         cells = [errors[split] if split < len(errors) else None for split in range(shown)]
-        rows.append([step, len(errors), Share(1 - each.mean), deviation, *cells])
+        rows.append([step, len(errors), mean, deviation, *cells])
     yield Table(name, ["step", "splits", "mean", "deviation", *map(str, range(1, shown + 1))], rows)
 
 

@@ -28,7 +28,7 @@ class Classification(Task):
     metrics = (*metrics.FROM_COUNTS, "auc")
     brief = "accuracy", "balanced_accuracy", "macro_f1", "auc"
     baseline_metric, probe_metric = "accuracy", "balanced_accuracy"
-    sections = "confusion", "roc", "mistakes"
+    sections = "confusion", "roc"
 
     @classmethod
     def read(cls, parts: Sequence[Dataset], columns: Sequence[str], notes: list[str]) -> tuple[Self, Array]:

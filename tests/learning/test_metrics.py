@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import gmean
 from sklearn import metrics as reference
 
-from featurestore.learning import metrics
+from featurestore.learning import curves, metrics
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -46,7 +46,7 @@ def test_auc_is_scikit_learns_in_each_fold_weighted_by_its_pairs(ranked):
         parts = [(labels[folds == fold] == label, scores[folds == fold, label]) for fold in range(3)]
         pairs = [positive.sum() * (~positive).sum() for positive, _ in parts]
         assert area == pytest.approx(np.average([reference.roc_auc_score(*each) for each in parts], weights=pairs))
-        false, true = metrics.roc(labels == label, scores[:, label], folds)
+        false, true = curves.roc(labels == label, scores[:, label], folds)
         assert reference.auc(false, true) == pytest.approx(area, abs=0.001)
 
 

@@ -1,0 +1,187 @@
+"""What a report says and shows differently for each task."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from featurestore.arrays import Array, Indices, Matrix, Texts, Vector
+from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.numbers import categories
+from featurestore.evaluation.results import Findings
+from featurestore.reporting import prose
+from featurestore.reporting.characteristics import Characteristic, Kinds, Measurement, Presence
+from featurestore.tables import Cell, Quantity
+from featurestore.tasks.classification import Classification
+from featurestore.tasks.diagnosis import Demand
+from featurestore.tasks.multilabel import Multilabel
+from featurestore.tasks.regression import Regression
+from featurestore.wording import counted
+
+_MOST_NAMED, _MOST_STRATA = 14, 7
+
+
+class Faults(NamedTuple):
+    """For each entry (e,) of one configuration."""
+
+    sizes: Vector
+    """Negative for one that is right."""
+    truths: Sequence[Cell]
+    answers: Sequence[Cell]
+
+
+@dataclass(frozen=True)
+class Portrayal(ABC):
+    findings: Findings
+
+    fault_words: ClassVar[tuple[str, str, str]]
+    """The title of the worst predictions, the name of their size, and what that means."""
+    pooled_truth: ClassVar[str] = ""
+    scored_unit: ClassVar[str]
+    """Both are sentences about a `{unit}`."""
+    resampling: ClassVar[str] = "with a prior worth one {unit}"
+
+    @property
+    @abstractmethod
+    def aim(self) -> str:
+        """What was predicted, as a noun phrase."""
+
+    @property
+    def calibration(self) -> str:
+        """What turns scores into probabilities, if there are any."""
+        return "Platt scaling"
+
+    @abstractmethod
+    def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
+        """A few kinds to colour the rows (n,) by, and their names."""
+
+    @abstractmethod
+    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults: ...
+
+    @abstractmethod
+    def target(self, truth: Array) -> Characteristic:
+        """For the table of the cohort."""
+
+    @property
+    def sought(self) -> str:
+        """The positive class or finding."""
+        return str(self.findings.request.positive)
+
+    @property
+    def demand(self) -> str:
+        """Any `--at`, as in `90% specificity`."""
+        at = self.findings.request.at
+        return f"{100 * Demand.parse(at).level:g}% {Demand.parse(at).metric}" if at else ""
+
+    def _listed(self, noun: str) -> str:
+        names = self.findings.classes
+        return counted(len(names), noun) + f" ({prose.series(names)})" * (len(names) <= _MOST_NAMED)
+
+
+class OfClasses(Portrayal):
+    fault_words = (
+        "Most confident mistakes",
+        "lead",
+        "The lead is the predicted class's score less the true class's.",
+    )
+    scored_unit = (
+        "Each {unit} was scored once for each class that it held, by the majority vote and the mean score of "
+        "its images."
+    )
+
+    @property
+    def _column(self) -> str:
+        return prose.column_words(self.findings.request.target[0]) if self.findings.request.target else ""
+
+    @property
+    def aim(self) -> str:
+        return f"one of {self._listed('class')}" + f" of {self._column}" * bool(self._column)
+
+    @property
+    def calibration(self) -> str:
+        request = self.findings.request
+        return super().calibration if request.positive or request.covariates else "temperature scaling for each class"
+
+    @property
+    def sought(self) -> str:
+        return f"{self._column} = {super().sought}" if self._column else super().sought
+
+    def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
+        return truth, self.findings.classes
+
+    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults:
+        entries, spelt = np.arange(len(truth)), self.findings.task.spelt
+        leads = np.where(predicted == truth, -1, np.abs(scores[entries, predicted] - scores[entries, truth]))
+        return Faults(leads, spelt(truth).tolist(), spelt(predicted).tolist())
+
+    def target(self, truth: Array) -> Characteristic:
+        return Kinds(self._column or "class", truth * 1.0, self.findings.classes)
+
+
+class OfFindings(Portrayal):
+    fault_words = (
+        "Most confident mistakes",
+        "gap",
+        "The gap is the largest between a finding's probability and its truth. A finding is predicted from 0.5 up.",
+    )
+    pooled_truth = "A {unit} had a finding if any of its images did."
+    scored_unit = "Each {unit} was scored once, by the mean probabilities of its images."
+
+    @property
+    def aim(self) -> str:
+        return f"the presence of {self._listed('finding')}, each against its absence wherever that was known"
+
+    def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
+        labels = self.findings.task.spelt(truth)
+        names = [name for name, _ in Counter(labels).most_common(_MOST_STRATA)]
+        places = _places(labels, names)
+        return places, [*(name or "unknown" for name in names), "any other"][: places.max() + 1]
+
+    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults:
+        gaps, spelt = np.nan_to_num(np.abs(scores - truth)).max(axis=1), self.findings.task.spelt
+        return Faults(np.where(gaps > 0.5, gaps, -1), spelt(truth).tolist(), spelt(scores >= 0.5).tolist())
+
+    def target(self, truth: Array) -> Characteristic:
+        return Presence(self.findings.classes, truth)
+
+
+class OfNumbers(Portrayal):
+    fault_words = "Largest errors", "error", "The error is the distance between the two."
+    pooled_truth = "The true value of a {unit} was the mean over its images."
+    scored_unit = "Each {unit} was scored once, by the mean prediction for its images."
+    resampling = "widened by Student's t for the number of {unit}s"
+
+    @property
+    def aim(self) -> str:
+        return f"the value of {self.findings.classes[0]}"
+
+    @property
+    def calibration(self) -> str:
+        return ""
+
+    def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
+        cells, kinds = categories(Dataset("", {"x": np.array([f"{each:g}" for each in truth], object)}), "x", True)
+        return _places(cells, kinds), [f"{self.findings.classes[0]} {kind}" for kind in kinds]
+
+    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults:
+        errors = np.abs(scores[:, 0] - truth)
+        return Faults(np.where(errors > 0, errors, -1), list(map(Quantity, truth)), list(map(Quantity, scores[:, 0])))
+
+    def target(self, truth: Array) -> Characteristic:
+        return Measurement(self.findings.classes[0], truth)
+
+
+PORTRAYALS: dict[str, type[Portrayal]] = {
+    Classification.key: OfClasses,
+    Multilabel.key: OfFindings,
+    Regression.key: OfNumbers,
+}
+
+
+def _places(cells: Texts, names: Sequence[str]) -> Indices:
+    """Each cell's place among the names, or one past them."""
+    places = {name: place for place, name in enumerate(names)}
+    return np.array([places.get(cell, len(names)) for cell in cells])

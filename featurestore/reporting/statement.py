@@ -1,0 +1,105 @@
+"""The results paragraph, which takes the verdict's doubts wherever it is pasted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from featurestore.evaluation import summary
+from featurestore.evaluation.results import Findings, Winner
+from featurestore.expressions import parse_terms
+from featurestore.learning.bootstrap import Interval
+from featurestore.learning.measures.detection import OF_CALLS
+from featurestore.reporting import prose
+from featurestore.reporting.document import Item, Paragraph
+from featurestore.reporting.subject import Subject
+from featurestore.tables import cell_text
+from featurestore.tasks.covariates import COVARIATES
+from featurestore.tasks.scores import Measured, Result, figure, span, title
+from featurestore.wording import counted
+
+_PLAIN = {
+    "--no-groups lets it leak": "copies and patients were not kept to one side of the split",
+    "--no-copies lets near-copies cross the split": "near-copies were not kept to one side of the split",
+}
+
+
+def stated_results(subject: Subject) -> Iterator[Item]:
+    if winner := subject.run.winner:
+        sentences = [*_scores(subject, winner), *_gain(subject), *_doubts(subject.run.findings)]
+        yield Paragraph("Results", " ".join(sentences))
+
+
+def _scores(subject: Subject, winner: Winner) -> Iterator[str]:
+    findings, best = subject.run.findings, subject.run.results[0]
+    count, tried, metric = len(np.unique(subject.run.scored.rows)), len(findings.results), winner.metric
+    tested = (
+        f"{counted(count, 'unit')} (by {subject.unit})" if "unit" in subject.run.arrays else counted(count, "image")
+    )
+    which = f"The best of {tried:,} configurations" if tried > 1 else "The model"
+    yield f"We scored {tested}. {which} was {_described(subject, best)}."
+    whose = "Corrected for that choice, its" if tried > 1 else "Its"
+    sentence = f"{whose} {title(metric)} was {_estimate(metric, winner.corrected, winner.corrected_interval)}"
+    if winner.baseline is not None:
+        beats = "which was better than" if winner.beats_baseline else "which was not shown to be better than"
+        sentence += f", {beats} the {cell_text(figure(metric, winner.baseline))} of {findings.task.guessing(metric)}"
+    yield f"{sentence}."
+    uncorrected = "Without that correction, its" if tried > 1 else "Its"
+    if found := best.operating_point or best.diagnosis:
+        at = f"a threshold set for {demand}" if (demand := subject.portrayal.demand) else "the model's own calls"
+        yield (
+            f"For {subject.portrayal.sought}, {found.positives:,} were positive and {found.negatives:,} negative. "
+            f"{uncorrected} {prose.series(_estimates(found, OF_CALLS))}, with {at}."
+        )
+    elif others := _estimates(best, tuple(each for each in findings.task.brief if each != metric)):
+        yield f"{uncorrected} {prose.series(others)}."
+
+
+def _gain(subject: Subject) -> Iterator[str]:
+    if gain := subject.run.findings.gain:
+        both = next(each for each in subject.run.results if each.name == gain.configuration)
+        which = "the combined model" if both is subject.run.results[0] else _described(subject, both)
+        adds = "added" if gain.over_covariates.favours_first else "were not shown to add"
+        yield (
+            f"The images {adds} to the covariates: the {title(gain.over_covariates.metric)} of {which} differed from "
+            f"that of the covariates alone by {summary.spelt(gain.over_covariates)}, and from that of its images "
+            f"alone by {summary.spelt(gain.over_images)}."
+        )
+
+
+def _doubts(findings: Findings) -> Iterator[str]:
+    if not findings.verdict:
+        yield "This estimate is from an early version of fstore, which found fewer copies and gave narrower intervals."
+    elif doubts := findings.verdict.doubts:
+        yield f"This estimate should not be taken as a finding: {'; '.join(_PLAIN.get(each, each) for each in doubts)}."
+    for each in (each for each in findings.shortcuts if each.warning):
+        yield (
+            f"A probe that saw only the {each.cue} reached {cell_text(figure(each.metric, each.score))} in "
+            f"{title(each.metric)}, so differences in the images' source may contribute."
+        )
+    if findings.tried_before:
+        yield (
+            f"The estimate is not corrected for {counted(findings.tried_before, 'other configuration')} that earlier "
+            "analyses tried on this dataset."
+        )
+
+
+def _described(subject: Subject, result: Result) -> str:
+    learner, groups = prose.learner_words(result.clf), subject.groups_of(result)
+    if not groups:
+        return f"{learner} on the covariates alone"
+    terms = parse_terms(subject.run.findings.groups[name] for name in groups)
+    words = f"{learner} on features from {prose.series(prose.feature_words(term, None) for term in terms)}"
+    words += f", reduced by {prose.selection_words(result.select)}" if result.select else ""
+    return words + ", joined with the covariates" * result.features.endswith(f"+{COVARIATES}")
+
+
+def _estimates(scores: Measured, metrics: tuple[str, ...]) -> list[str]:
+    return [
+        f"{title(each)} was {_estimate(each, scores.score(each), scores.intervals[each])}"
+        for each in metrics
+        if each in scores.intervals
+    ]
+
+
+def _estimate(metric: str, score: float, interval: Interval) -> str:
+    return f"{cell_text(figure(metric, score))} (95% interval {cell_text(span(interval, metric))})"
