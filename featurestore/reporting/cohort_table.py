@@ -111,4 +111,6 @@ def _counted(rows: Dataset, column: str) -> Kinds:
     cells, kinds = categories(rows, column)
     known = set(without_gaps(cells)) - {""}
     places = {kind: place for place, kind in enumerate(kind for kind in kinds if kind in known)}
-    return Kinds(binned_column(rows, column)[0], np.array([places.get(cell, np.nan) for cell in cells], float), list(places))
+    return Kinds(
+        binned_column(rows, column)[0], np.array([places.get(cell, np.nan) for cell in cells], float), list(places)
+    )

@@ -126,7 +126,8 @@ def _key(figure: Figure, keys: Sequence[tuple[Line2D, str]]) -> None:
     """Below the axes, where no name can hide a curve."""
     if keys:
         handles, texts = zip(*keys, strict=True)
-        figure.legend(handles, list(map(printable, texts)), loc="outside lower center", fontsize=8)
+        columns = 2 if len(texts) > 3 and max(map(len, texts)) < 36 else 1
+        figure.legend(handles, list(map(printable, texts)), loc="outside lower center", fontsize=8, ncols=columns)
 
 
 def _inches(traces: Sequence[Trace], height: float) -> tuple[float, float]:

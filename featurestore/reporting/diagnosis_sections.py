@@ -95,10 +95,8 @@ def _of_risks(subject: Subject, models: dict[str, Detection]) -> Iterator[Item]:
     positive, prevalence = own.cases.positive, float(own.cases.positive.mean())
     traces = []
     for name, each in models.items():
-        line, recall, precision = (
-            curves.precision_recall(positive, each.probabilities, own.cases.repeats),
-            *map(each.score, ("sensitivity", "ppv")),
-        )
+        line = curves.precision_recall(positive, each.probabilities, own.cases.repeats)
+        recall, precision = each.score("sensitivity"), each.score("ppv")
         point = None if recall is None or precision is None else (recall, precision)
         traces.append(Trace(name, *line, _scored(each, "average_precision", "AP"), point=point))
     yield curve_plots.precision_curves(f"Precision-recall for {sought}", traces, prevalence, _point_name(subject))
@@ -154,7 +152,7 @@ def _roc(name: str, detection: Detection, banded: bool) -> Trace:
 
 
 def _scored(detection: Detection, metric: str, word: str) -> str:
-    return f"{word} {detection.score(metric):.3f}, {cell_text(span(detection.interval(metric), metric))}"
+    return f"{word} {detection.score(metric):.3f}, 95%: {cell_text(span(detection.interval(metric), metric))}"
 
 
 def _reach(models: Sequence[Detection]) -> float:

@@ -12,12 +12,13 @@ from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Flow
 from featurestore.cohorts.folds import Role
 from featurestore.reporting.document import Item, Plot
+from featurestore.reporting.prose import column_words
 from featurestore.reporting.subject import Subject
 from featurestore.tables import Cell, Table
 from featurestore.wording import counted, printable
 
 _LEAKED = "a copy or the patient is in training"
-_LINE, _GAP, _WRAP = 0.16, 0.3, 44
+_LINE, _GAP, _WRAP = 0.16, 0.3, 48
 """The inches of a line of text and of an arrow, and the letters of a line."""
 
 
@@ -53,7 +54,7 @@ def passages(subject: Subject) -> list[Passage]:
         Passage(
             flow.dataset,
             flow.files,
-            {reason: count for reason, count in flow.left_out.items() if count} | counts(dropped, rows),
+            {column_words(reason): count for reason, count in flow.left_out.items() if count} | counts(dropped, rows),
             counts(uses, rows),
         )
         for flow, rows in zip(flows, subject.parts, strict=True)
@@ -79,8 +80,8 @@ def _diagram(found: Sequence[Passage]) -> Plot:
     """Each dataset's files run down the left, and those that are left out branch off to the right."""
 
     def listing(head: str, counts: dict[str, int]) -> str:
-        lines = (fill(printable(f"{n:,}  {text}"), _WRAP, subsequent_indent="    ") for text, n in counts.items())
-        return "\n".join([head, *lines])
+        lines = (fill(printable(f"• {text} ({n:,})"), _WRAP, subsequent_indent="   ") for text, n in counts.items())
+        return "\n".join([head + ":" * bool(counts), *lines])
 
     def height(text: str) -> float:
         return _LINE * (text.count("\n") + 2)

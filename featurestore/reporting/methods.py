@@ -20,6 +20,7 @@ from featurestore.tasks.scores import title
 from featurestore.wording import counted
 
 _VIEWS = {"flip": "flipped", "rotate": "rotated"}
+_REASONS = {"not chosen": "outside the inclusion criteria"}
 _POOLS = {"mean": "mean", "max": "maximum"}
 
 
@@ -41,7 +42,7 @@ def _data(subject: Subject) -> Iterator[str]:
     if request.relabel:
         yield f"Among the labels, {prose.renaming_words(request.relabel)}."
     for passage in (each for each in found if each.left_out):
-        reasons = prose.series(f"{count:,} ({reason})" for reason, count in passage.left_out.items())
+        reasons = prose.series(f"{n:,} ({_REASONS.get(reason, reason)})" for reason, n in passage.left_out.items())
         yield f"Of the {passage.files:,} files of {passage.dataset}, we left out {reasons}."
 
 
@@ -75,13 +76,12 @@ def _assessment(subject: Subject) -> Iterator[str]:
     findings, request = subject.run.findings, subject.run.findings.request
     yield f"Performance was assessed by {_scheme(subject)}."
     if request.groups:
-        kept = ["identical files"]
-        if request.copies and not lack_images(*subject.datasets):
-            kept = ["the copies and near-copies that an automatic search found"]
-        kept += ["the images of each known patient"] * any(subject.rows["group"])
+        kept = ["the images of each known patient"] * any(subject.rows["group"])
         kept += [f"the images of each {request.score_by}"] * ("unit_name" in subject.run.arrays)
+        searched = request.copies and not lack_images(*subject.datasets)
+        kept.append("any copies or near-copies that an automatic search found" if searched else "any identical files")
         groups = len(np.unique(subject.run.arrays["group"][subject.trained | subject.tested]))
-        yield f"Images formed {counted(groups, 'group')}, which joined {prose.series(kept)}."
+        yield f"Images formed {counted(groups, 'group')}, which kept together {prose.series(kept)}."
         yield "No image was scored by a model that had been trained on its group."
         if not any(subject.rows["group"]):
             yield "Patient identities were not available."
@@ -117,6 +117,8 @@ def _answers(subject: Subject) -> Iterator[str]:
             f"{_held_out(subject)}, was a further input to that regression. Any missing covariate took the training "
             "set's median or commonest value, with an indicator that it was missing."
         )
+    if portrayal.averaging or (len(findings.task.classes) > 2 and findings.results[0].auc is not None):
+        yield f"The overall AUC is the unweighted mean over the {findings.task.subject}, each against the rest."
     if request.positive:
         yield f"For diagnostic accuracy, {portrayal.sought} was positive and the rest negative."
         if request.at:
@@ -148,7 +150,7 @@ def _intervals(subject: Subject) -> Iterator[str]:
         return
     yield f"The number of {unit}s was taken as {WIDENING} times smaller, since the folds' errors are correlated."
     if findings.results[0].auc is not None:
-        yield "The area under the ROC curve (AUC) compared only pairs that were tested in the same fold."
+        yield "The AUC compared only pairs that were tested in the same fold."
 
 
 def _picking(subject: Subject) -> Iterator[str]:

@@ -107,7 +107,7 @@ def scatter(title: str, points: Matrix, labels: Indices, classes: Sequence[str],
         for place in range(len(classes)):
             dots(axes, points[labels == place], len(points))
         axes.set(xlabel=printable(axes_names[0]), ylabel=printable(axes_names[1]))
-        _legend(axes, classes)
+        _legend(axes, classes, 7 / axes.lines[0].get_markersize())
 
     return Plot(title, draw, (6.5, 4.5))
 
@@ -150,9 +150,9 @@ def lines(title: str, series: Mapping[str, Mapping[Any, float]], x: str, y: str 
     return Plot(title, draw, (7.5, 3.8))
 
 
-def _legend(axes: Axes, names: Sequence[str]) -> None:
+def _legend(axes: Axes, names: Sequence[str], scale: float = 1) -> None:
     if 0 < len(names) <= MAX_LEGEND:
-        axes.legend(list(axes.lines), short_labels(names), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(list(axes.lines), short_labels(names), loc="upper left", bbox_to_anchor=(1, 1), markerscale=scale)
 
 
 def short_labels(names: Sequence[str]) -> list[str]:

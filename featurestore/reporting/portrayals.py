@@ -42,6 +42,8 @@ class Portrayal(ABC):
     pooled_truth: ClassVar[str] = ""
     scored_unit: ClassVar[str]
     """Both are sentences about a `{unit}`."""
+    averaging: ClassVar[str] = ""
+    """What goes before the name of a metric."""
     resampling: ClassVar[str] = "with a prior worth one {unit}"
 
     @property
@@ -127,7 +129,8 @@ class OfFindings(Portrayal):
         "gap",
         "The gap is the largest between a finding's probability and its truth. A finding is predicted from 0.5 up.",
     )
-    pooled_truth = "A {unit} had a finding if any of its images did."
+    averaging = "mean "
+    pooled_truth = "Each {unit} had a finding if any of its images did."
     scored_unit = "Each {unit} was scored once, by the mean probabilities of its images."
 
     @property
@@ -150,7 +153,7 @@ class OfFindings(Portrayal):
 
 class OfNumbers(Portrayal):
     fault_words = "Largest errors", "error", "The error is the distance between the two."
-    pooled_truth = "The true value of a {unit} was the mean over its images."
+    pooled_truth = "The true value of each {unit} was the mean over its images."
     scored_unit = "Each {unit} was scored once, by the mean prediction for its images."
     resampling = "widened by Student's t for the number of {unit}s"
 

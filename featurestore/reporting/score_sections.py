@@ -72,6 +72,9 @@ def confusions(subject: Subject) -> Iterator[Item]:
         (name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)
     ]
     caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
+    caption += " The predictions are the model's own, not those of the threshold." * bool(
+        subject.run.findings.request.at
+    )
     yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
 
 

@@ -15,7 +15,7 @@ from scipy.io import loadmat
 import featurestore as fs
 from featurestore.errors import UsageError
 from featurestore.reporting import markup
-from featurestore.reporting.methods import command
+from featurestore.reporting.appendix import command
 from featurestore.reporting.outputs import inert
 from featurestore.tables import Share, Table
 
@@ -72,6 +72,7 @@ def test_tables_and_figures_follow_the_extension(stocked, run, tmp_path):
         r"\_50\% \$x\textasciicircum{}\$ \& \textbackslash{}bad\{"
         in fs.report(stocked, run, tmp_path / "r.tex").files[0].read_text()
     )
+    assert r"(\<script\>document" in markdown.partition("### Methods\n\n")[2].partition("\n")[0]
     sheets = fs.report(stocked, run, tmp_path / "r.csv").files
     cells = [cell for sheet in sheets for row in csv.reader(sheet.read_text().splitlines()) for cell in row]
     assert FORMULA not in cells
@@ -85,11 +86,12 @@ def test_tables_and_figures_follow_the_extension(stocked, run, tmp_path):
     assert TEX in texts
     with Image.open(fs.report(stocked, run, tmp_path / "r.png").files[0]) as image:
         assert image.format == "PNG"
+        assert image.info["dpi"] == pytest.approx((300, 300), abs=0.1)
     with pytest.raises(UsageError, match=r"\.html"):
-        fs.report(stocked, run, tmp_path / "r.pdf")
+        fs.report(stocked, run, tmp_path / "r.docx")
 
 
-def test_the_command_in_the_methods_repeats_the_run(stocked, run, fstore):
+def test_the_command_in_the_appendix_repeats_the_run(stocked, run, fstore):
     fstore(*shlex.split(command(run.findings))[1:])
     again = fs.load_run(stocked)
     assert again.id != run.id
@@ -160,7 +162,7 @@ def test_the_audit_and_the_methods_are_about_the_chosen_rows(stocked, tmp_path):
     )
     page = fs.report(stocked, run, tmp_path / "report.html").files[0].read_text()
     assert "Classes run from 36 images (b) to 18 (c)" in page
-    for words in "chosen by site=site0", "renamed by a=b", "selected by anova(top=9)", "views (flip)", "scored once":
+    for words in "if site was site0", "a was counted as b", "F-tests (keeping 9)", "flipped copies", "scored once":
         assert words in page
 
 
