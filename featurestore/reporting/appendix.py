@@ -9,6 +9,7 @@ from featurestore.errors import FstoreError
 from featurestore.evaluation.results import Findings
 from featurestore.expressions import parse_chains, parse_terms
 from featurestore.reporting.document import Command, Item
+from featurestore.reporting.prose import learner_term
 from featurestore.reporting.subject import Subject
 from featurestore.requests import as_options
 from featurestore.tables import Table
@@ -25,7 +26,10 @@ def provenance(subject: Subject) -> Iterator[Item]:
             (f"weights of {name}", each.weights) for name, each in specs.items() if each.weights and not each.model
         ]
     yield Table("Versions and hashes", ("what", "version"), [*rows, *findings.versions.items()])
-    yield "This command repeats the run, in the same store:"
+    if all(map(learner_term, request.clf)):
+        yield "This command repeats the run, in the same store:"
+    else:
+        yield "This run took a Python object, which no command can build. Give it to fs.evaluate with these options:"
     yield Command(command(findings))
 
 

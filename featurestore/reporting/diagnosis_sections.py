@@ -50,7 +50,7 @@ def diagnosed(subject: Subject) -> Iterator[Item]:
         yield from _rocs(f"ROC for {subject.portrayal.sought}", traces, _point_name(subject))
         yield from _of_risks(subject, models)
         yield (
-            f"The curves count {summary.unit(findings)}s. An ROC curve is the mean of the folds' own, so that its area "
+            f"The curves count {subject.scored}. An ROC curve is the mean of the folds' own, so that its area "
             "is the AUC; a marked point counts all folds' calls together, and may lie off it. Precision, calibration "
             f"and net benefit hold for this prevalence only. {_picked(subject)}".strip()
         )
@@ -70,8 +70,9 @@ def agreement(subject: Subject) -> Iterator[Item]:
     yield curve_plots.against_truth(f"Predicted against true: {result.name}", *shown)
     yield curve_plots.bland_altman(f"Bland-Altman plot: {result.name}", *shown, levels)
     caption = "The bias is the mean of predicted less true, and the limits lie 1.96 standard deviations either side."
+    caption += f" The predictions are for {subject.scored}."
     caption += f" The plots show one prediction in {step}." * (step > 1)
-    columns = f"predictions for {summary.unit(subject.run.findings)}s", "bias", "limits of agreement"
+    columns = "predictions", "bias", "limits of agreement"
     yield Table(f"Agreement: {result.name}", columns, [(len(true), bias, limits)], caption)
 
 

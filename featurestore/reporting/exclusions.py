@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import fill
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -37,7 +36,7 @@ def passages(subject: Subject) -> list[Passage]:
     leaked, idle = (subject.run.arrays["role"] == Role.LEAKED).any(axis=0), ~trained & ~tested
     dropped = {"in neither side of the split": idle & ~leaked, _LEAKED: idle & leaked}
     uses = {
-        "trained on and tested, in different folds": trained & tested,
+        "trained on and tested in turn": trained & tested,
         "trained on": trained & ~tested & ~leaked,
         f"trained on, but not tested as {_LEAKED}": trained & ~tested & leaked,
         "tested": tested & ~trained,
@@ -70,8 +69,7 @@ def excluded(subject: Subject) -> Iterator[Item]:
         rows += [(each.dataset, f"of which {use}", count) for use, count in each.used.items()]
     caption = "A file that is left out counts under the first reason that applies."
     if "unit" in subject.run.arrays:
-        units = counted(len(np.unique(subject.run.scored.rows)), "unit")
-        caption += f" The tested images were scored as {units}, by {subject.unit}."
+        caption += f" The tested images were scored as {subject.scored}."
     yield Table("Flow of images", ("dataset", "step", "images"), rows, caption)
     yield _diagram(found)
 

@@ -37,8 +37,9 @@ def _data(subject: Subject) -> Iterator[str]:
         sources.append(f"{counted(len(patients), 'image')}{whose} from the {passage.dataset} dataset")
     yield f"We analysed {' and '.join(sources)}, to predict {subject.portrayal.aim}."
     if request.where:
-        spared = "; the test set was held only to the conditions on what it recorded, other than its split"
-        yield f"Images were included if {prose.condition_words(request.where)}{spared * bool(request.test_dataset)}."
+        yield f"Images were included if {prose.condition_words(request.where)}."
+        if request.test_dataset:
+            yield "The test dataset was spared any condition on the split, or on what it did not record."
     if request.relabel:
         yield f"Among the labels, {prose.renaming_words(request.relabel)}."
     for passage in (each for each in found if each.left_out):

@@ -60,12 +60,19 @@ def column_words(column: str) -> str:
     return re.sub(r"(:[-+.\d]+)+$", "", column)
 
 
-def learner_words(name: str) -> str:
+def learner_term(name: str) -> Term | None:
+    """None for a Python object whose text is no expression."""
     try:
-        (term,) = parse_terms(name)
-    except (UsageError, ValueError):  # a Python object goes by its own text
-        return name.partition("(")[0]
-    return _method(term)
+        return parse_terms(name)[0]
+    except UsageError:
+        return None
+
+
+def learner_words(name: str) -> str:
+    if term := learner_term(name):
+        return _method(term)
+    outer, *inner = re.findall(r"(\w+)\(", name) or [name]
+    return f"a {outer} of {series(inner)}" if inner else outer
 
 
 def selection_words(chain: str) -> str:
@@ -79,7 +86,7 @@ def feature_words(term: Term, spec: Spec | None) -> str:
         return f"{term.name} (computed elsewhere and imported)"
     details = [f"{term.size} by {term.size} pixels"] * bool(term.size) + list(_settings(term))
     if spec and spec.model:
-        details.append("trained on each fold's training images")
+        details.append("trained anew on the training images of each split")
     elif spec and spec.weights == "random":
         details.append("random weights")
     elif spec and spec.weights and spec.extractor != FUNCTION:

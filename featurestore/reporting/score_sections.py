@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -72,14 +73,18 @@ def confusions(subject: Subject) -> Iterator[Item]:
         (name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)
     ]
     caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
-    caption += " The predictions are the model's own, not those of the threshold." * bool(
-        subject.run.findings.request.at
-    )
-    yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
+    yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption + _own_calls(subject))
 
 
 def classes(subject: Subject) -> Iterator[Item]:
-    yield subject.run.findings.task.detail_table(subject.result)
+    table = subject.run.findings.task.detail_table(subject.result)
+    yield replace(table, caption=(table.caption + _own_calls(subject)).strip())
+
+
+def _own_calls(subject: Subject) -> str:
+    findings = subject.run.findings
+    differ = bool(findings.request.at and findings.task.classes)
+    return " These count the model's own calls, not those of the threshold." * differ
 
 
 def spread(subject: Subject) -> Iterator[Item]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from featurestore.evaluation import summary
 from featurestore.evaluation.results import Findings, Winner
 from featurestore.expressions import parse_terms
@@ -31,12 +29,9 @@ def stated_results(subject: Subject) -> Iterator[Item]:
 
 def _scores(subject: Subject, winner: Winner) -> Iterator[str]:
     findings, best = subject.run.findings, subject.run.results[0]
-    count, tried, metric = len(np.unique(subject.run.scored.rows)), len(findings.results), winner.metric
-    tested = (
-        f"{counted(count, 'unit')} (by {subject.unit})" if "unit" in subject.run.arrays else counted(count, "image")
-    )
+    tried, metric = len(findings.results), winner.metric
     which = f"The best of {tried:,} configurations" if tried > 1 else "The model"
-    yield f"We scored {tested}. {which} was {_described(subject, best)}."
+    yield f"We scored {subject.scored}. {which} was {_described(subject, best)}."
     mean = subject.portrayal.averaging
     whose = "Corrected for that choice, its" if tried > 1 else "Its"
     sentence = f"{whose} {mean}{title(metric)} was {_estimate(metric, winner.corrected, winner.corrected_interval)}"

@@ -20,6 +20,7 @@ from featurestore.sources.image_source import ImageSource
 from featurestore.storage.store import Store
 from featurestore.tasks.covariates import COVARIATES
 from featurestore.tasks.scores import Result
+from featurestore.wording import counted
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,12 @@ class Subject:
         if (score_by := self.run.findings.request.score_by) != GROUP:
             return score_by
         return "patient" if self.run.findings.scoring > 1 and all(self.rows["group"]) else GROUP
+
+    @property
+    def scored(self) -> str:
+        """As in `12 images` or `12 units (by patient)`."""
+        count = len(np.unique(self.run.scored.rows))
+        return f"{counted(count, 'unit')} (by {self.unit})" if "unit" in self.run.arrays else counted(count, "image")
 
     def groups_of(self, result: Result) -> list[str]:
         """The names of a configuration's stored feature groups, which its covariates are not among."""

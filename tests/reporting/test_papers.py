@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import featurestore as fs
 from featurestore.reporting.appendix import command
@@ -168,6 +171,13 @@ def test_less_error_is_better_throughout(made, runs):
     assert [row[3] for row in mistakes.rows] == pytest.approx(np.sort(abs(errors))[::-1][:12])
     assert agreement.rows[0][2].high == pytest.approx(errors.mean() + 1.96 * errors.std(ddof=1))
     assert drawing(heat).axes[0].images[0].get_array().argmax() == 0
+
+
+def test_no_command_is_promised_for_a_python_object(clinic):
+    run = fs.evaluate(clinic, "resnet18", make_pipeline(StandardScaler(), GaussianNB()), dataset="here")
+    document = Document("", list(sections(Subject(clinic, run), ["methods", "appendix"])))
+    assert "The model was a Pipeline of StandardScaler and GaussianNB." in text_of(document)
+    assert "no command can build" in document.sections[1].items[1]
 
 
 def test_the_gain_is_a_table(made, runs):
