@@ -80,7 +80,7 @@ def cases(bench):
             found = {name: (each.score(name), each.interval(name)) for name, each in found.items()}
             task = Multilabel(("a",))
             tally = Tally(rows, (signal[:, None] > 0.8) * 1.0, *places, expit(2 * seen - 2.3)[None, :, None])
-            (own,) = diagnoses(task, tally, "a", task.resampling(tally, seed), at=False)
+            (own,) = diagnoses(task, tally, "a", task.resampling(seed, tally), at=False)
             return found | {name: (own.score(name), bounds) for name, bounds in own.intervals.items()}
 
         truths = scores(400_000, 1, np.random.default_rng(1), 0)

@@ -11,7 +11,7 @@ from featurestore.cohorts.links import merge_equal
 from featurestore.errors import DataError, UsageError, unknown
 from featurestore.evaluation.run import Run, load_run
 from featurestore.evaluation.summary import objections, spelt
-from featurestore.learning.bootstrap import WIDENING, Difference, Interval, Measure, Resampling
+from featurestore.learning.bootstrap import Difference, Interval, Measure
 from featurestore.learning.tally import Tally
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
@@ -106,9 +106,7 @@ def compare(store: StoreLike, first: Choice, second: Choice, *, metric: str | No
 
 def paired(task: Task, tallies: list[Tally], seed: int) -> list[Measure]:
     """Of two tallies of one configuration each, under the same weights for the groups that they share."""
-    truth, groups = (np.concatenate([getattr(each, name) for each in tallies]) for name in ("truth", "groups"))
-    widening = max(WIDENING if np.ptp(each.folds) else 1 for each in tallies)
-    resampling = Resampling(task.strata(truth), groups, widening, seed)
+    resampling = task.resampling(seed, *tallies)
     return [task.measures(each, resampling)[0] for each in tallies]
 
 

@@ -90,3 +90,8 @@ def binned_column(dataset: Dataset, column: str) -> tuple[str, list[float]]:
     if np.isnan(edges).any() or edges != sorted(set(edges)):
         raise UsageError(f"Bins are written as a column and rising edges, such as age:40:60; not {column!r}.")
     return name, edges
+
+
+def without_edges(column: str) -> str:
+    """The name in `age:40:60`."""
+    return re.sub(r"(:[-+.\d]+)+$", "", column)

@@ -18,6 +18,7 @@ from featurestore.tasks.task import Task
 from featurestore.wording import examples
 
 MAX_SLICES = 200
+_NO_AND_YES = ("0", "1"), ("-1", "1"), ("no", "yes"), ("false", "true")
 
 
 def check_aim(request: EvaluateRequest) -> None:
@@ -79,7 +80,7 @@ def _positive(request: EvaluateRequest, task: Task, cohort: Cohort) -> str | Non
     if not task.ticks(cohort.truth[:0]).shape[1]:
         cure = f"Cut the number into two classes, as in --target {listed(request.target or 'age')[0]}:60"
         raise UsageError(f"--positive and --at need classes or findings, and this is {task.subject}. {cure}")
-    if request.positive is None and task.names != ("0", "1") and task.names[1:]:
+    if request.positive is None and tuple(map(str.lower, task.names)) not in _NO_AND_YES and task.names[1:]:
         raise UsageError(f"--at needs the class to detect. Give --positive with one of: {examples(task.names, 30)}.")
     if (positive := task.names[-1] if request.positive is None else str(request.positive)) not in task.names:
         raise UsageError(unknown("class", positive, task.names))

@@ -17,14 +17,14 @@ from featurestore.auditing.shortcuts import probe
 from featurestore.cohorts.cohort import columns_in
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.units import GROUP, IMAGE, patients_or_copies
-from featurestore.datasets.numbers import binned_column, categories
+from featurestore.datasets.numbers import without_edges
 from featurestore.errors import DataError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
 from featurestore.evaluation.results import Failure, Findings, Gain, Winner
 from featurestore.evaluation.run import Run, tally_of
-from featurestore.evaluation.scoring import REVISION, Scoring
+from featurestore.evaluation.scoring import REVISION, Scoring, subgroups
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
@@ -104,6 +104,8 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         scoring=REVISION,
         gain=gain,
         flows=cohort.flows,
+        patients=all(cohort.rows["group"]),
+        calibrated=trial.can_calibrate,
         recipes=recipes_of(each.classifier for each in trial.configurations),
     )
     return Run(findings, arrays)
@@ -141,11 +143,8 @@ def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
     """
     cohort, slices = trial.cohort, {}
     for column in (columns := columns_in(trial.request.by, cohort.rows)):
-        cells, kinds = categories(cohort.rows, column, quarters=True)
-        prefix = f"{binned_column(cohort.rows, column)[0]}=" if len(columns) > 1 else ""
-        for kind in kinds:
-            if (own := cells[images.rows] == kind).any():
-                slices[prefix + kind] = cohort.task.by_unit(images.take(own))
+        prefix = f"{without_edges(column)}=" if len(columns) > 1 else ""
+        slices |= {prefix + kind: part for kind, part in subgroups(cohort.task, images, cohort.rows, column).items()}
     return slices
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from featurestore.auditing.shortcuts import Shortcut
 from featurestore.cohorts.cohort import Flow
+from featurestore.cohorts.units import GROUP
 from featurestore.learning.bootstrap import Difference, Interval
 from featurestore.requests import EvaluateRequest
 from featurestore.tasks.posing import TASKS
@@ -97,6 +98,10 @@ class Findings:
     development: list[Result] = field(default_factory=list)
     """Where an external test had several configurations to pick from, their scores in folds of its training rows."""
     flows: tuple[Flow, ...] = ()
+    patients: bool = False
+    """Whether every image's patient is known."""
+    calibrated: bool = True
+    """False where no row was left to calibrate on."""
     recipes: dict[str, Any] = field(default_factory=dict)
     """How to build each classifier that was given as an object, by its name; None where that cannot be told."""
 
@@ -108,3 +113,8 @@ class Findings:
     def metric(self) -> str:
         """The one that ranks the results."""
         return str(self.request.rank_by)
+
+    @property
+    def unit(self) -> str:
+        """What is scored: `image`, `patient`, `group`, or the name of a column."""
+        return "patient" if self.request.score_by == GROUP and self.patients else self.request.score_by

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.numbers import categories
 from featurestore.errors import DataError
 from featurestore.evaluation.results import Gain, Winner
 from featurestore.learning.bootstrap import Contest, Difference, Interval, Measure, Resampling
@@ -23,7 +25,7 @@ class Scoring:
 
     def __init__(self, task: Task, tally: Tally, metric: str, seed: int, positive: str | None = None) -> None:
         self.task, self.tally, self.metric, self.positive = task, tally, metric, positive
-        self.resampling: Resampling = task.resampling(tally, seed)
+        self.resampling: Resampling = task.resampling(seed, tally)
         self.measures: Sequence[Measure] = task.measures(tally, self.resampling)
 
     def ranked(self, places: Sequence[int] = ()) -> list[int]:
@@ -92,3 +94,9 @@ class Scoring:
         counts: dict[str, Any] = {"images": len(np.unique(part.rows)), "groups": len(np.unique(part.groups))}
         scoring = Scoring(self.task, part, self.metric, self.resampling.seed, self.positive)
         return [Slice(**counts, **each) for each in scoring._scores([self.metric, *self.task.brief])]
+
+
+def subgroups(task: Task, images: Tally, rows: Dataset, column: str) -> dict[str, Tally]:
+    """What is scored for each value or bin of a column of the run's `rows`."""
+    cells, kinds = categories(rows, column, quarters=True)
+    return {kind: task.by_unit(images.take(own)) for kind in kinds if (own := cells[images.rows] == kind).any()}

@@ -1,9 +1,9 @@
 """A run's results as tables and sentences, for the terminal, notebooks and reports alike."""
 
-import re
 from collections.abc import Sequence
 
 from featurestore.cohorts.units import GROUP, IMAGE
+from featurestore.datasets.numbers import without_edges
 from featurestore.evaluation.results import Findings, Gain, Winner
 from featurestore.learning.bootstrap import Difference
 from featurestore.learning.measures.detection import OF_CALLS, OF_SCORES
@@ -80,7 +80,7 @@ def protocol(findings: Findings) -> str:
         words.append(f"{request.repeats} repeats")
     if request.score_by != IMAGE:
         count = f" ({findings.scored:,})" if findings.scored and not external else ""
-        words.append(f"scored by {request.score_by}{count}")
+        words.append(f"scored by {findings.unit}{count}")
     if request.pool:
         words.append(f"{request.pool} pooling")
     return f"{dataset}: {', '.join(words)}"
@@ -88,7 +88,7 @@ def protocol(findings: Findings) -> str:
 
 def unit(findings: Findings) -> str:
     """What is counted."""
-    return findings.request.score_by if findings.request.score_by in (IMAGE, GROUP) else "unit"
+    return findings.unit if findings.request.score_by in (IMAGE, GROUP) else "unit"
 
 
 def verdict(findings: Findings) -> list[str]:
@@ -152,7 +152,7 @@ def diagnosis(findings: Findings, result: Result) -> list[Table]:
     if found.threshold is not None:
         mean = " on average" * (len(result.folds.values) > 1)
         calls = f"The threshold for {findings.request.at} comes from training rows, and is {found.threshold:.3g}{mean}."
-    name = f"{found.positive} against the rest: {result.name}"
+    name = f"{_sought(findings)} against the rest: {result.name}"
     return [Table(name, ("metric", "score", "95% interval"), rows, f"{counts} {calls}")]
 
 
@@ -161,9 +161,7 @@ def breakdowns(findings: Findings, result: Result) -> list[Table]:
     if not result.by:
         return []
     metric, task = findings.metric, findings.task
-    column = " and ".join(
-        dict.fromkeys(re.sub(r"(:[-+.\d]+)+$", "", each) for each in listed(findings.request.by or ()))
-    )
+    column = " and ".join(dict.fromkeys(map(without_edges, listed(findings.request.by or ()))))
     others = [each for each in task.brief[:2] if each != metric]
     rows: list[list[Cell]] = [
         [
@@ -182,9 +180,16 @@ def breakdowns(findings: Findings, result: Result) -> list[Table]:
             for value, each in diagnoses.items()
         ]
         names = [heading for each in metrics for heading in (title(each), f"{title(each)} interval")]
-        name = f"{findings.request.positive} by {column}, {'calls' if metrics is OF_CALLS else 'scores'}: {result.name}"
+        name = f"{_sought(findings)} by {column}, {'calls' if metrics is OF_CALLS else 'scores'}: {result.name}"
         tables.append(Table(name, (column, "positives", "negatives", *names), rows))
     return tables
+
+
+def _sought(findings: Findings) -> str:
+    """The positive class, with the column that it is a value of."""
+    request = findings.request
+    column = f"{without_edges(request.target[0])} = " if request.target and findings.task.classes else ""
+    return f"{column}{request.positive}"
 
 
 def _with_interval(scores: Measured, metric: str) -> tuple[Cell, Cell]:

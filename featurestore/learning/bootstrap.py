@@ -125,13 +125,14 @@ class Difference:
         """`optimism` is taken off the first.
 
         With few groups in some class, the made-up group goes against each end, as in a sign test. With many, it
-        would disagree more than any real one does, and the resamples' spread alone makes a normal interval.
+        would disagree more than any real one does, and the resamples' spread alone makes a normal interval, widened
+        as Student's t and the resamples' own bias would.
         """
         luck, resampling = METRICS[metric].sign * optimism, first.resampling
         gap = (first.score(metric) or 0) - (second.score(metric) or 0) - luck
         if resampling.fewest >= _MANY:
             gaps = first.under(metric, resampling.weights) - second.under(metric, resampling.weights)
-            error = max(float(gaps.std()) * (1 + 1 / resampling.fewest), 1e-12 * abs(first.score(metric) or 1))
+            error = max(float(gaps.std()) * (1 + 3 / resampling.fewest), 1e-12 * abs(first.score(metric) or 1))
             return cls(metric, gap, (gap - 1.96 * error, gap + 1.96 * error), erfc(abs(gap) / error / 2**0.5))
         lowered, raised = first.resampled(metric) - second.resampled(metric)[::-1] - luck
         beyond = min(int((lowered <= 0).sum()), int((raised >= 0).sum()))

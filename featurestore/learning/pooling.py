@@ -21,5 +21,4 @@ def pool_rows(values: Array, units: Indices, how: str = "mean") -> Array:
     for size in np.unique(sizes):
         own = np.flatnonzero(sizes == size)
         totals[own] = POOLS[how].reduce(values[order[starts[own, None] + np.arange(size)]], axis=1)
-        totals[own] /= size if how == "mean" else 1
-    return totals
+    return totals / sizes.reshape(-1, *[1] * (values.ndim - 1)).astype(values.dtype) if how == "mean" else totals

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from featurestore.cohorts.cohort import columns_in
-from featurestore.datasets.numbers import binned_column, categories
+from featurestore.datasets.numbers import without_edges
 from featurestore.evaluation import summary
+from featurestore.evaluation.scoring import subgroups
 from featurestore.learning import curves
 from featurestore.learning.measures.detection import Detection
 from featurestore.learning.tally import Tally
@@ -117,7 +118,7 @@ def _subgroups(subject: Subject, positive: str) -> Iterator[Item]:
     run, task, request = subject.run, subject.run.findings.task, subject.run.findings.request
 
     def trace(kind: str, part: Tally) -> Iterator[Trace]:
-        resampling = task.resampling(part, request.seed or 0)
+        resampling = task.resampling(request.seed or 0, part)
         own = detections(task, part, positive, resampling, bool(request.at))[subject.rank - 1]
         if own.cases.mixed_folds:
             counts = "{positives:,} positive, {negatives:,} negative".format(**own.cases.counts)
@@ -125,10 +126,9 @@ def _subgroups(subject: Subject, positive: str) -> Iterator[Item]:
             yield found._replace(remark=f"{found.remark}; {counts}")
 
     for column in columns_in(request.by, subject.rows) if request.by else ():
-        cells, kinds = categories(subject.rows, column, quarters=True)
-        parts = {kind: run.tally.take(own) for kind in kinds if (own := cells[run.tally.rows] == kind).any()}
-        traces = [each for kind, part in parts.items() for each in trace(kind, task.by_unit(part))]
-        name = binned_column(subject.rows, column)[0]
+        parts = subgroups(task, run.tally, subject.rows, column)
+        traces = [each for kind, part in parts.items() for each in trace(kind, part)]
+        name = without_edges(column)
         yield from _rocs(f"ROC by {name}: {subject.result.name}", traces, _point_name(subject))
         if 0 < len(traces) < len(parts):
             yield f"Of the {len(parts)} values of {name}, only {len(traces)} have positives and negatives in one fold."

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Flow
 from featurestore.cohorts.folds import Role
+from featurestore.datasets.numbers import without_edges
 from featurestore.reporting.document import Item, Plot
-from featurestore.reporting.prose import column_words
 from featurestore.reporting.subject import Subject
 from featurestore.tables import Cell, Table
 from featurestore.wording import counted, printable
@@ -53,7 +53,7 @@ def passages(subject: Subject) -> list[Passage]:
         Passage(
             flow.dataset,
             flow.files,
-            {column_words(reason): count for reason, count in flow.left_out.items() if count} | counts(dropped, rows),
+            {without_edges(reason): count for reason, count in flow.left_out.items() if count} | counts(dropped, rows),
             counts(uses, rows),
         )
         for flow, rows in zip(flows, subject.parts, strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.folds import Role, Scheme
+from featurestore.datasets.numbers import without_edges
 from featurestore.errors import FstoreError
 from featurestore.expressions import parse_terms
 from featurestore.learning.bootstrap import RESAMPLES, WIDENING
@@ -105,7 +106,7 @@ def _assessment(subject: Subject) -> Iterator[str]:
 
 def _answers(subject: Subject) -> Iterator[str]:
     findings, request, portrayal = subject.run.findings, subject.run.findings.request, subject.portrayal
-    if findings.scoring > 1 and portrayal.calibration and not any("no row can calibrate" in n for n in findings.notes):
+    if findings.scoring > 1 and portrayal.calibration and findings.calibrated:
         yield (
             f"Scores were turned into probabilities by {portrayal.calibration}, fitted on held-out predictions for "
             "the training images."
@@ -161,7 +162,7 @@ def _picking(subject: Subject) -> Iterator[str]:
             f"The score of the best of {tried:,} tested configurations by {title(findings.metric)} was corrected for "
             "its having been picked, by bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."
         )
-    if by := [prose.column_words(each) for each in listed(findings.request.by or (), subject.rows.columns)]:
+    if by := [without_edges(each) for each in listed(findings.request.by or (), subject.rows.columns)]:
         yield f"Results were also broken down by {prose.series(dict.fromkeys(by))}."
     yield "The analysis was made with fstore."
 
@@ -184,6 +185,6 @@ def _scheme(subject: Subject) -> str:
         "holdout": f"a stratified random split with {share} for training {seed}",
         "sequential": f"a stratified split in the order of the file names, with {share} for training",
         "split": "the dataset's own training and test split",
-        "by": f"leaving out one value of {prose.column_words(scheme.value)} at a time",
+        "by": f"leaving out one value of {without_edges(scheme.value)} at a time",
     }[scheme.kind]
     return once if request.repeats == 1 else f"{once}, repeated {request.repeats} times"

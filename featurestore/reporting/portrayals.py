@@ -10,7 +10,7 @@ import numpy as np
 
 from featurestore.arrays import Array, Indices, Matrix, Texts, Vector
 from featurestore.datasets.dataset import Dataset
-from featurestore.datasets.numbers import categories
+from featurestore.datasets.numbers import categories, without_edges
 from featurestore.evaluation.results import Findings
 from featurestore.reporting import prose
 from featurestore.reporting.characteristics import Characteristic, Kinds, Measurement, Presence
@@ -96,7 +96,7 @@ class OfClasses(Portrayal):
 
     @property
     def _column(self) -> str:
-        return prose.column_words(self.findings.request.target[0]) if self.findings.request.target else ""
+        return without_edges(self.findings.request.target[0]) if self.findings.request.target else ""
 
     @property
     def aim(self) -> str:

@@ -55,11 +55,6 @@ def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def column_words(column: str) -> str:
-    """Without the edges of any bins, which the names of the classes hold."""
-    return re.sub(r"(:[-+.\d]+)+$", "", column)
-
-
 def learner_term(name: str) -> Term | None:
     """None for a Python object whose text is no expression."""
     try:

@@ -10,7 +10,6 @@ from featurestore.cohorts.cohort import stack
 from featurestore.cohorts.folds import Role
 from featurestore.cohorts.models import ALL
 from featurestore.cohorts.patients import with_folder_patients
-from featurestore.cohorts.units import GROUP
 from featurestore.datasets.dataset import Dataset
 from featurestore.evaluation.run import Run
 from featurestore.evaluation.sources import Source, find
@@ -90,9 +89,7 @@ class Subject:
     @property
     def unit(self) -> str:
         """What is scored, by the name that a paper would give it."""
-        if (score_by := self.run.findings.request.score_by) != GROUP:
-            return score_by
-        return "patient" if self.run.findings.scoring > 1 and all(self.rows["group"]) else GROUP
+        return self.run.findings.unit
 
     @property
     def scored(self) -> str:

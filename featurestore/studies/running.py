@@ -93,6 +93,8 @@ def _extract_test_sets(store: Store, request: RunRequest, steps: list[Step]) -> 
 def _run_step(store: Store, request: RunRequest, step: Step, dataset: str) -> StepResult:
     def scored(groups: bool) -> tuple[Run, float]:
         evaluation, seconds = replace(step.request, dataset=dataset, groups=groups), 0.0
+        if evaluation.test_dataset and step.outline.headline:  # an external test scores one configuration
+            evaluation = replace(evaluation, clf=step.outline.headline)
         if step.train:
             from featurestore.training.train import train
 

@@ -59,13 +59,13 @@ class Classification(Task):
         return truth
 
     def unit_truth(self, truth: Array, units: Indices) -> Array:
-        highest, lowest = pool_rows(truth * 1.0, units, "max"), -pool_rows(truth * -1.0, units, "max")
+        highest, lowest = pool_rows(truth, units, "max"), -pool_rows(-truth, units, "max")
         if mixed := int((highest != lowest).sum()):
             raise DataError(
                 f"{mixed:,} of the {len(highest):,} units have images of several classes, so --pool has no one class "
                 "to learn for them. Add a table with a row for each, or --target a column that describes them whole."
             )
-        return highest.astype(truth.dtype)
+        return highest
 
     def ticks(self, truth: Array) -> Matrix:
         return np.asarray(truth[:, None] == np.arange(len(self.names)), np.float32)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from featurestore.arrays import Array, Matrix
+from featurestore.arrays import Array, Indices, Matrix
 from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.datasets.numbers import numbers_of, without_gaps
 from featurestore.errors import DataError
@@ -64,6 +64,9 @@ class Regression(Task):
 
     def guess(self, training_truth: Array) -> float | None:
         return float(training_truth.mean())
+
+    def _kinds(self, truth: Array) -> Indices:
+        return np.zeros(len(truth), int)
 
     def measures(self, tally: Tally, resampling: Resampling) -> list[NumberMeasure]:
         return [NumberMeasure(tally, own[:, 0], resampling) for own in tally.scores]

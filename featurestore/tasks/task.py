@@ -124,8 +124,15 @@ class Task(ABC):
         scores = pool_rows(tally.scores.swapaxes(0, 1), units).swapaxes(0, 1)
         return replace(tally.take(firsts), truth=self.unit_truth(tally.truth, units), scores=scores)
 
-    def resampling(self, tally: Tally, seed: int) -> Resampling:
-        return Resampling(self.strata(tally.truth), tally.groups, WIDENING if np.ptp(tally.folds) else 1, seed)
+    def resampling(self, seed: int, *tallies: Tally) -> Resampling:
+        """One for all the tallies, so that a group which they share has the same weights in each."""
+        truth, groups = (np.concatenate([getattr(each, name) for each in tallies]) for name in ("truth", "groups"))
+        widening = WIDENING if any(np.ptp(each.folds) for each in tallies) else 1
+        return Resampling(self._kinds(truth), groups, widening, seed)
+
+    def _kinds(self, truth: Array) -> Indices:
+        """The strata (n,) of which a score needs enough groups each."""
+        return self.strata(truth)
 
     @abstractmethod
     def measures(self, tally: Tally, resampling: Resampling) -> Sequence[Measure]:

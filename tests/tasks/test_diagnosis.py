@@ -79,7 +79,7 @@ def test_compare_pairs_configurations_across_runs(clinic, fstore):
     first = fs.evaluate(store, "x,noise", target="age")
     second = fs.evaluate(store, "x", "ridge(penalty=10)", target="age", cv=3, seed=4, repeats=2)
     found = json.loads(fstore("compare", f"{first.id}:2", "last", "--json").stdout)
-    assert (found["metric"], found["p"] < 0.001) == ("mae", True)
+    assert (found["metric"], found["p"] < 0.01) == ("mae", True)
     assert found["difference"] == pytest.approx(first.results[1].mae - second.results[0].mae)
     assert 0 < found["interval"][0] < found["difference"] < found["interval"][1]
     tie = fs.compare(store, first, second)

@@ -103,5 +103,5 @@ def test_no_test_label_moves_a_blend_or_a_threshold(make_clinic, tmp_path):
         rows = fs.evaluate(make_clinic(folder, **changed)[0], "x", **options).predictions().to_pandas()
         return rows[rows.fold == 0].sort_values(["features", "path"])[["score_1", "threshold"]]
 
-    flipped = northern(tmp_path / "flipped", A=lambda rows: rows.A ^ (rows.site == "north"))
+    flipped = northern(tmp_path / "flipped", A=lambda rows: rows.A ^ (rows.site == "north").astype(int))
     np.testing.assert_array_equal(northern(tmp_path / "true"), flipped)
