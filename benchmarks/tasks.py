@@ -10,7 +10,7 @@ import featurestore as fs
 from benchmarks import stores
 from benchmarks.harness import api, fstore, measure, peer
 
-NETWORKS = ["efficientnet_b0", "resnet50", "mobilenetv3_small_100"]
+NETWORKS = ["efficientnet_b0", "resnet18", "mobilenetv3_small_100"]
 FINDINGS, AGE = "N,D,G,C,A,H,M,O", "Patient Age"
 
 

@@ -26,7 +26,7 @@ def make(name, n, p, is_number):
     from sklearn.linear_model import Ridge, RidgeCV
     from sklearn.model_selection import GridSearchCV, GroupKFold
 
-    alphas = p * 10 ** np.arange(-3, np.log10(n) + 1.5, 0.5)
+    alphas = p * 4.0 ** np.arange(-2, 5)
     if name == "ridge-by-image":  # quick, but it tunes with a patient's other images in training
         return RidgeCV(alphas)
     return GridSearchCV(Ridge(), {"alpha": alphas}, scoring="neg_mean_squared_error", cv=GroupKFold(5))

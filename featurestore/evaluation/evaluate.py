@@ -141,7 +141,7 @@ def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
 
     A patient with several values is scored under each, on those images.
     """
-    cohort, slices = trial.cohort, {}
+    cohort, slices = trial.cohort, dict[str, Tally]()
     for column in (columns := columns_in(trial.request.by, cohort.rows)):
         prefix = f"{without_edges(column)}=" if len(columns) > 1 else ""
         slices |= {prefix + kind: part for kind, part in subgroups(cohort.task, images, cohort.rows, column).items()}

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 import dask.threaded
+import scipy.linalg  # noqa: F401  # its BLAS must be loaded by the time that the threads are limited
 from dask.callbacks import Callback
 from threadpoolctl import threadpool_limits
 
@@ -24,6 +25,7 @@ from featurestore.storage.store import Store
 
 _Key = tuple[str, int] | tuple[str, int, int]
 _Tasks = dict[_Key, Any]
+_TASKS_PER_CORE = 4
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ class Sweep:
         batches = defaultdict(list)
         for place, configuration in enumerate(self.configurations):
             batches[configuration.classifier.name].append(place)
-        return sorted(batches.values(), key=self._is_vote)
+        # A few long tasks would leave cores idle at the end.
+        ways = machine.cores() if len(batches) * len(self.cuts) < _TASKS_PER_CORE * machine.cores() else 1
+        shares = (batch[start::ways] for batch in batches.values() for start in range(min(ways, len(batch))))
+        return sorted(shares, key=self._is_vote)
 
     def _is_vote(self, batch: list[int]) -> bool:
         return isinstance(self.configurations[batch[0]].classifier.classifier, Vote)

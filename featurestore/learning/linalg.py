@@ -2,11 +2,11 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from featurestore.arrays import Array, Matrix, Vector
+from featurestore.arrays import Array, Mask, Matrix, Vector
 
 
 def solve_positive(matrix: Matrix, targets: Matrix) -> Matrix:
@@ -39,13 +39,18 @@ def solve_ridged(matrix: Matrix, ridges: Vector, targets: Matrix) -> Matrix:
     return solution
 
 
-def spectrum(matrix: Matrix) -> tuple[Vector, Matrix]:
-    """The eigenvalues (n,) of a semidefinite matrix, and its eigenvectors as rows, in the matrix's own precision."""
-    axes, n = np.ascontiguousarray(matrix), len(matrix)
-    values, work = np.empty(n, axes.dtype), np.empty(2 * n * n + 200 * n + 1, axes.dtype)
-    whole_work = np.empty(5 * n + 3, np.intc)
-    _call("syevd", axes, b"V", _UPPER, n, axes, n, values, work, len(work), whole_work, len(whole_work))
-    return np.maximum(values, 0), axes
+def inverse_root(matrix: Matrix) -> Matrix:
+    """The upper triangular U for which U Uᵀ = A⁻¹, from a positive definite A (n, n)."""
+    root, n = np.ascontiguousarray(matrix), len(matrix)
+    _call("potrf", root, _UPPER, n, root, n)
+    _call("trtri", root, _UPPER, b"N", n, root, n)
+    root *= _upper_triangle(n)
+    return root
+
+
+@lru_cache(maxsize=2)
+def _upper_triangle(n: int) -> Mask:
+    return np.ascontiguousarray(np.tri(n, dtype=bool).T)
 
 
 _UPPER = b"L"

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
 from featurestore.learning import metrics, registry
-from featurestore.learning.classifiers.ridge import penalties
+from featurestore.learning.classifiers.ridge import RUNGS
 from featurestore.learning.learner import Guard, Rows, Training
 from featurestore.learning.selectors.anova import Anova
 from featurestore.learning.statistics import Block
@@ -96,7 +96,7 @@ def test_ridge_takes_the_penalty_that_refitting_without_each_group_would(shape, 
     def error(alpha):
         return np.square(cross_val_predict(Ridge(alpha), Z, y, groups=members, cv=LeaveOneGroupOut()) - y).sum()
 
-    best = min(penalties(training(X, Numbers(y)).design("standard")), key=error)
+    best = min(X.shape[1] * 4.0 ** np.array(RUNGS[:10]), key=error)
     expected = Ridge(best).fit(Z, y).predict(V)
     np.testing.assert_allclose(scores("ridge", X, Numbers(y), Q, members)[:, 0], expected, atol=1e-3)
 
