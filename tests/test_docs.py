@@ -16,7 +16,7 @@ COMMANDS = app.commands
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_every_command_in_the_docs_parses_and_every_link_leads_somewhere(page):
     for line in re.findall(
-        r"^(?:\$ )?fstore ([a-z]+\b.*)$", "".join(re.findall(r"```.*?```", PAGES[page], re.S)), re.M
+        r"^(?:\$ )?fstore ([a-z]+\b.*)$", "".join(re.findall(r"```.*?```", PAGES[page].replace("\\\n", ""), re.S)), re.M
     ):
         name, *words = shlex.split(line, comments=True)
         assert COMMANDS[name].make_context(name, words)
