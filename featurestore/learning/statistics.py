@@ -101,7 +101,8 @@ class Part(Sharing):
             own = self.residuals(target, balanced, chosen)
             return own.T @ (own if other is self else other.residuals(target, balanced, chosen))
 
-        return reduce(iadd, map(band, range(0, len(self.rows), _BAND)))
+        starts = range(0, len(self.rows), _BAND)
+        return band(0) if len(starts) == 1 else reduce(iadd, (band(start).astype(np.float64) for start in starts))
 
     @shared
     def order(self) -> Indices:

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -284,3 +285,15 @@ def test_stored_text_may_name_only_scikit_learns_classifiers():
     )
     with pytest.raises(UsageError, match="name it again"):
         registry.classifiers("vote(lda,antigravity.Classifier)", trusted=False)
+
+
+def test_lda_on_very_many_rows_is_scikit_learns_and_takes_little_memory():
+    X, y, Q, _ = problem(60_000, 40, 3)
+    X[:, 2], Q[:, 2] = X[:, 3], Q[:, 3]  # so that only the shrinkage makes the covariance invertible
+    tracemalloc.start()
+    found = ours.LDA().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    reference = make_pipeline(StandardScaler(), references(60_000, 40, 3)["lda"]).fit(X.astype(float), y)
+    np.testing.assert_allclose(found.predict_proba(Q), reference.predict_proba(Q), atol=1e-3)
+    assert peak < 2.5 * X.nbytes

@@ -22,11 +22,15 @@ class Lda(Classifier):
 
     targets = Classes, Ticks
 
+    @property
+    def _is_unshrunk(self) -> bool:
+        return self.shrinkage is not None and self.shrinkage < _TINY
+
     def learns(self, kind: type[Target]) -> bool:
-        return super().learns(kind) and (kind is Classes or self.shrinkage is None or self.shrinkage >= _TINY)
+        return super().learns(kind) and (kind is Classes or not self._is_unshrunk)
 
     def memory(self, shape: Shape) -> int:
-        copies = 0 if self.shrinkage is None or self.shrinkage >= _TINY else 7
+        copies = 7 * self._is_unshrunk
         return 4 * shape.n * shape.p * copies + (4 * shape.groups + 16) * min(shape.n, shape.p) ** 2
 
     def learn(self, training: Training) -> Solution:
@@ -38,13 +42,18 @@ class Lda(Classifier):
         priors = log_priors(design.labels, self.balanced)
         # With no spread inside any class, a nominal one makes this the nearest class mean.
         ridge = shrinkage * (float(np.exp(priors) @ variances.mean(axis=1)) or 1e-6)
-        solve = _by_svd if shrinkage < _TINY else _by_scatter if design.p <= design.n else _by_gram
+        solve = _by_svd if self._is_unshrunk else _by_scatter if design.p <= design.n else _by_gram
         weights = solve(design, self.balanced, 1 - shrinkage, ridge, means.T)
         return Linear(design.scalers, weights, priors - np.vecdot(means, weights.T) / 2)
 
 
 _TINY = 1e-3
 """Below this shrinkage, a float32 covariance is too coarse to invert."""
+
+
+def _fine_enough(covariance: Matrix, shrinkage: float) -> Matrix:
+    """The default shrinkage is tiny only with very many rows, whose rounding errors have averaged out."""
+    return covariance.astype(np.float64) if shrinkage < _TINY else covariance
 
 
 def _each_finding(design: Design, ticks: Matrix, shrinkage: float) -> Linear:
@@ -60,7 +69,7 @@ def _each_finding(design: Design, ticks: Matrix, shrinkage: float) -> Linear:
     within = design.variances().mean() - both * np.square(gaps).mean(axis=0)
     ridges = shrinkage * np.maximum(within, 1e-6 * (design.variances().mean() or 1))
     wide = design.p > design.n
-    total = design.gram(design.dtype) if wide else design.squares()
+    total = design.gram(design.dtype) if wide else _fine_enough(design.squares(), shrinkage)
     total *= keep / design.n
     solved = solve_ridged(total, ridges, contrasts if wide else gaps)
     weights = (design.transposed_times(solved) if wide else solved).astype(np.float64)
@@ -70,7 +79,7 @@ def _each_finding(design: Design, ticks: Matrix, shrinkage: float) -> Linear:
 
 def _by_scatter(design: Design, balanced: bool, keep: float, ridge: float, means: Matrix) -> Matrix:
     """(keep S + ridge I)⁻¹ M, for class means M (p, classes)."""
-    covariance = design.scatter(balanced)
+    covariance = _fine_enough(design.scatter(balanced), 1 - keep)
     covariance *= keep
     covariance[np.diag_indices(design.p)] += ridge
     return solve_positive(covariance, means)
