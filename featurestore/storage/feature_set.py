@@ -12,7 +12,7 @@ from featurestore.errors import DamageError, MissingFeaturesError, StoreError, U
 from featurestore.feedback import note
 from featurestore.specs import Spec
 from featurestore.storage.documents import MARKER, group
-from featurestore.storage.hashes import Hashes, Packed, Wanted, count_distinct, packed, unpacked
+from featurestore.storage.hashes import Hashes, Held, Packed, Wanted, count_distinct, packed, unpacked
 from featurestore.storage.root import Root, checked_name
 from featurestore.storage.segments import CURRENT, Decoding, Layout, Segment, is_committed, open_segment, write_segment
 
@@ -46,7 +46,7 @@ class FeatureSet:
     def __init__(self, root: Root, spec: Spec, quiet: bool = False) -> None:
         self.root, self.spec = root, spec
         self.key = f"features/{checked_name('feature set', folder_of(spec))}"
-        self._opened: dict[str, tuple[Segment, Packed]] = {}
+        self._opened: dict[str, tuple[Segment, Held]] = {}
         self._quiet = quiet
         self.damaged: set[str] = set()
         """The keys of the segments in which damage was met so far."""
@@ -130,12 +130,12 @@ class FeatureSet:
         """A layer's width and dtype, or None while the set has no rows."""
         if layer not in self.spec.layers:
             raise UsageError(unknown(f"{self.spec.name} layer", layer, self.spec.layers))
-        known = list(self._opened.values()) or self.segments()
-        return known[0][0].manifest.arrays[layer] if known else None
+        known = [segment for segment, _ in self._opened.values()] or [segment for segment, _ in self.segments()]
+        return known[0].manifest.arrays[layer] if known else None
 
     def segments(self) -> list[tuple[Segment, Packed]]:
         """Every committed segment with its hashes, by rank."""
-        found = [entry for listing in self._listings() for entry in listing]
+        found = [(segment, held.hashes) for listing in self._listings() for segment, held in listing]
         return sorted(found, key=lambda entry: entry[0].key)
 
     def hashes(self) -> list[str]:
@@ -146,7 +146,7 @@ class FeatureSet:
         """How many images have a committed row."""
         return count_distinct(np.concatenate([packed([]), *(hashes for _, hashes in self.segments())]))
 
-    def _listings(self) -> Iterator[list[tuple[Segment, Packed]]]:
+    def _listings(self) -> Iterator[list[tuple[Segment, Held]]]:
         """The segments by rank, then those that each further listing adds, until nothing changes.
 
         One listing is not enough: a compaction may move rows from a segment that is yet to be read into
@@ -167,10 +167,10 @@ class FeatureSet:
             seen.update(unseen)
             before = keys
 
-    def _open(self, key: str) -> tuple[Segment, Packed] | None:
+    def _open(self, key: str) -> tuple[Segment, Held] | None:
         try:
             segment = open_segment(self.root, key, self.spec.layers)
-            return (segment, segment.hashes()) if segment else None
+            return (segment, Held(segment.hashes())) if segment else None
         except DamageError as error:
             self._report(key, error)
             return None
@@ -179,7 +179,7 @@ class FeatureSet:
         """Offer each hash's copies to `attempt`, by rank, until it returns their place. True where it did."""
         served, revisions = np.zeros(len(wanted.places), bool), np.zeros(len(wanted.places), int)
         for listing in self._listings() if len(served) else ():
-            untried = _newest([_locate(wanted, *entry) for entry in listing], revisions)
+            untried = _newest([_Copies(segment, *held.locate(wanted)) for segment, held in listing], revisions)
             while untried := [each[left] for each in untried if (left := ~served[each.places]).any()]:
                 best, untried = _best_copies(untried, len(served))
                 for places in attempt(best):
@@ -214,12 +214,6 @@ class FeatureSet:
             self.damaged.add(segment)
             if not self._quiet:
                 note(f"Passing over damaged rows: {error.problem}. For the cure, run: fstore verify")
-
-
-def _locate(wanted: Wanted, segment: Segment, stored: Packed) -> _Copies:
-    places = wanted.find(stored)
-    rows = np.flatnonzero(places >= 0)
-    return _Copies(segment, rows, places[rows])
 
 
 def _newest(ranked: list[_Copies], revisions: Indices) -> list[_Copies]:

@@ -1,6 +1,7 @@
 """Image hashes as 32 bytes each, the form in which they are stored and searched."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count, repeat
 from typing import TypeAlias
 
@@ -32,7 +33,7 @@ class Wanted:
     """The hashes that a caller asked for, ready to be looked up. A repeated hash has one place, its last."""
 
     def __init__(self, hashes: Hashes) -> None:
-        asked = packed(hashes)
+        self.hashes = asked = packed(hashes)
         self._places = dict(zip(asked.tolist(), count()))
         self.places = np.arange(len(asked)) if len(self._places) == len(asked) else self.find(asked)
         """The place of each hash as asked."""
@@ -42,7 +43,34 @@ class Wanted:
         return np.fromiter(map(self._places.get, hashes.tolist(), repeat(-1)), np.intp, len(hashes))
 
 
+class Held:
+    """The distinct hashes of a segment, in which a few can be looked up without a look at the rest."""
+
+    def __init__(self, hashes: Packed) -> None:
+        self.hashes = hashes
+
+    def locate(self, wanted: Wanted) -> tuple[Indices, Indices]:
+        """The ascending rows that hold wanted hashes, and the places of those."""
+        rows = np.arange(len(self.hashes))
+        if len(wanted.places) < len(self.hashes) / 4:
+            order, words = self._sorted
+            starts, ends = (words.searchsorted(_first_words(wanted.hashes), side) for side in ("left", "right"))
+            runs = (order[start:end] for start, end in zip(starts[starts < ends], ends[starts < ends], strict=True))
+            rows = np.unique(np.concatenate([order[:0], *runs]))
+        places = wanted.find(self.hashes[rows])
+        return rows[places >= 0], places[places >= 0]
+
+    @cached_property
+    def _sorted(self) -> tuple[Indices, Array]:
+        order = _first_words(self.hashes).argsort()
+        return order, _first_words(self.hashes)[order]
+
+
+def _first_words(hashes: Packed) -> Array:
+    return hashes.view(np.uint64)[::4]
+
+
 def count_distinct(hashes: Packed) -> int:
     """By 64 bits of each, which sort many times faster and are plenty for a count that people read."""
-    words = np.sort(hashes.view(np.uint64)[::4])
+    words = np.sort(_first_words(hashes))
     return len(words) - int(np.count_nonzero(words[1:] == words[:-1]))

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from featurestore.errors import MissingFeaturesError, UsageError
 from featurestore.expressions import parse_terms
 from featurestore.specs import Spec
+from featurestore.storage.hashes import Held, Wanted, packed
 from featurestore.storage.root import Root
 from featurestore.storage.store import Store
 from featurestore.upkeep.compact import compact
@@ -171,3 +172,15 @@ def test_names_that_find_no_single_set_say_why(find):
     for text in "hog", "lbp@32", "lbp(radius=wide)", "lbp(colour=1)", "lbp#000000":
         with pytest.raises(MissingFeaturesError):
             find(text)
+
+
+@given(st.sets(st.integers(0, 400), min_size=1), st.lists(st.integers(0, 400), max_size=8))
+def test_a_few_hashes_are_found_as_a_scan_would_find_them(stored, asked):
+    def digests(numbers):
+        """Five at a time begin alike."""
+        return [f"{number // 5:016x}{number:048x}" for number in numbers]
+
+    stored = [*stored, *range(500, 540)]
+    rows, places = Held(packed(digests(stored))).locate(Wanted(digests(asked)))
+    assert rows.tolist() == [row for row, number in enumerate(stored) if number in asked]
+    assert [asked[place] for place in places] == [stored[row] for row in rows]
