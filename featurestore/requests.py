@@ -139,7 +139,10 @@ class Aim:
 class EvaluateRequest(Split, Aim):
     features: Annotated[Several, Flag("Feature groups; + concatenates.", "EXPR")]
     clf: Annotated[
-        Any, Flag("lda, ridge, svm, knn, nb, dt, kelm, elm, logreg, vote(...) or an import path.", "EXPR")
+        Any,
+        Flag(
+            "lda (the default), ridge (for numbers), svm, knn, nb, dt, kelm, elm, logreg, vote(...) or a class.", "EXPR"
+        ),
     ] = None
     _: KW_ONLY
     select: Annotated[Several, Flag("relieff, nca, anova, pca or none; > chains them.", "EXPR")] = ()

@@ -9,15 +9,16 @@ from featurestore.arrays import Mask, Texts, Vector
 from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 
-_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
-_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_NUMBER = re.compile(r"[-+−]?((\d+|\d{1,3}( \d{3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,2})?")
+_DIGITS = re.compile(r"[-+−]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _UNKNOWN = re.compile(r"|#?n/?a|nan|null|unknown|missing|[-?.]", re.IGNORECASE)
 _MOST_UNBINNED = 12
 
 
 def number_in(text: str) -> float:
-    """NaN for anything but a number, which may have a decimal comma."""
-    return float(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else np.nan
+    """NaN for anything but a number, which may have a decimal comma, and spaces between its thousands."""
+    return float(text.replace(",", ".").replace("−", "-").replace(" ", "")) if _NUMBER.fullmatch(text) else np.nan
 
 
 def are_unknown(cells: Texts) -> Mask:
@@ -27,9 +28,9 @@ def are_unknown(cells: Texts) -> Mask:
 
 
 def holds_numbers(cells: Texts) -> bool:
-    """Whether most kinds of known cell are numbers."""
+    """Whether most kinds of known cell are numbers, however they are written."""
     kinds = set(cells[~are_unknown(cells)])
-    return 2 * sum(map(bool, map(_NUMBER.fullmatch, kinds))) > len(kinds)
+    return 2 * sum(map(bool, map(_DIGITS.fullmatch, kinds))) > len(kinds)
 
 
 def marks_gaps(cells: Texts) -> bool:
@@ -53,13 +54,21 @@ def numbers_of(cells: Texts, column: str, gaps: bool | None = None) -> Vector:
             f"{column!r} must hold numbers, but has {strays[0]!r}. Write a number there or leave the cell blank, "
             "and add the table again."
         )
-    if (commas := sorted(cell for cell in numbers if "," in cell)) and all(map(_GROUPED.fullmatch, commas)):
-        raise DataError(
-            f"The comma in {commas[0]!r} of {column!r} could mark thousands or decimals. Write the numbers with "
-            "a decimal point and no commas, and add the table again."
-        )
+    _refuse_thousands(numbers, column)
     values = np.array([numbers[cell] for cell in cells], float)
     return np.where(values == -1, np.nan, values) if (marks_gaps(cells) if gaps is None else gaps) else values
+
+
+def _refuse_thousands(numbers: dict[str, float], column: str) -> None:
+    """A mark that always has three digits after it may part thousands. For a point, hundreds without one show it."""
+    has_hundreds = any(cell.isdecimal() and 100 <= number < 1000 for cell, number in numbers.items())
+    for mark in ",." if has_hundreds else ",":
+        marked = sorted(cell for cell, number in numbers.items() if mark in cell and not np.isnan(number))
+        if marked and all(map(_GROUPED.fullmatch, marked)):
+            raise DataError(
+                f"The {mark!r} in {marked[0]!r} of {column!r} could mark thousands or decimals. Write the numbers "
+                "with no mark between their thousands, or with a fourth decimal, and add the table again."
+            )
 
 
 def categories(dataset: Dataset, column: str, quarters: bool = False) -> tuple[Texts, list[str]]:
