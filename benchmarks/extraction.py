@@ -99,11 +99,11 @@ def descriptors_alone(folder):
 
 
 def cases(bench):
-    runs, kermany = Runs(bench), bench.folder("kermany-224")
+    runs, kermany = Runs(bench), partial(bench.folder, "kermany-224")
 
     def efficientnet():
-        usual = runs.network("efficientnet_b0", kermany)["usual"]
-        command = runs.extract(kermany, "efficientnet_b0")
+        usual = runs.network("efficientnet_b0", kermany())["usual"]
+        command = runs.extract(kermany(), "efficientnet_b0")
         measure(command, runs.env)
         again = min((measure(command, runs.env) for _ in range(3)), key=lambda timing: timing.seconds)
         bench.record("efficientnet_b0, all stored", {"extract": again}, {"usual": usual})
@@ -136,8 +136,8 @@ def cases(bench):
 
     def descriptors():
         runs.warm("lbp@256,hog@256")
-        ours = {"extract": runs.extract(kermany, "lbp@256,hog@256")}
-        runs.compare("lbp@256 and hog@256", ours, {"scikit-image": peer("extract_skimage.py", kermany, runs.out)})
+        ours = {"extract": runs.extract(kermany(), "lbp@256,hog@256")}
+        runs.compare("lbp@256 and hog@256", ours, {"scikit-image": peer("extract_skimage.py", kermany(), runs.out)})
         fast, plain = descriptors_alone(inputs.sample(bench, 117))
         bench.fact(f"LBP and HOG alone: {fast * 1e3:.2f} ms against {plain * 1e3:.1f} ms, {plain / fast:.0f}x")
 

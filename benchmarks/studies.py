@@ -31,17 +31,16 @@ def lead(ours, theirs):
 
 
 def cases(bench):
-    sets = {
-        "kermany": [bench.folder("kermany-224"), "--pattern", PATIENTS],
-        "raikote": [bench.folder("raikote-640") / "train"],
-        "raikote-all": [bench.folder("raikote-640")],
-    }
+    def images(data):
+        if data == "kermany":
+            return bench.folder("kermany-224"), "--pattern", PATIENTS
+        return (bench.folder("raikote-640") / ("train" if data == "raikote" else ""),)
 
     def study(pipeline, data, *settings, as_published=False):
         name = "-".join([pipeline, data, *(each.partition("=")[0] for each in settings)])
         options = [word for each in settings for word in ("--set", each)] + ["--as-published"] * as_published
         options += ["--store", bench.scratch / f"studies-{data}", "--report", bench.scratch / f"{name}.html"]
-        timing = measure(fstore("run", pipeline, *sets[data], *options, "--json"))
+        timing = measure(fstore("run", pipeline, *images(data), *options, "--json"))
         steps = json.loads(timing.output)["steps"]
         (bench.scratch / f"{name}.json").write_text(timing.output)
         bench.fact(f"{pipeline} on {data} {' '.join(settings)}: {timing.seconds:.0f} s, {timing.megabytes:.0f} MB")

@@ -140,9 +140,7 @@ class EvaluateRequest(Split, Aim):
     features: Annotated[Several, Flag("Feature groups; + concatenates.", "EXPR")]
     clf: Annotated[
         Any,
-        Flag(
-            "lda (the default), ridge (for numbers), svm, knn, nb, dt, kelm, elm, logreg, vote(...) or a class.", "EXPR"
-        ),
+        Flag("lda (the default), ridge, svm, knn, nb, dt, kelm, elm, logreg, vote(...) or a class's path.", "EXPR"),
     ] = None
     _: KW_ONLY
     select: Annotated[Several, Flag("relieff, nca, anova, pca or none; > chains them.", "EXPR")] = ()

@@ -12,13 +12,14 @@ from featurestore.cohorts.grouping import group_rows
 from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import with_folder_patients
 from featurestore.cohorts.units import GROUP, IMAGE, unit_keys, units_of
-from featurestore.datasets.dataset import Dataset, stacked
+from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError
+from featurestore.learning.pooling import members
 from featurestore.requests import Aim, Several, Split, listed
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
 from featurestore.tasks.covariates import Covariate, covariate_values
-from featurestore.tasks.posing import aimed_at, posed_by
+from featurestore.tasks.posing import aimed_at, has_gaps, posed_by
 from featurestore.tasks.task import Task
 from featurestore.wording import counted, examples
 
@@ -73,6 +74,20 @@ class Cohort:
     def covariate_values(self) -> Matrix:
         return covariate_values(self.covariates, self.rows.columns, len(self))
 
+    def scored_truth(self, positive: str | None) -> Array:
+        """The truth that answers are held against. A unit is of the `positive` class if any of its images is."""
+        if self.units is None or positive not in self.classes:
+            return self.truth
+        place = self.classes.index(positive)
+        return np.where(np.isin(self.units, self.units[self.truth == place]), place, self.truth)
+
+    def guess(self, train: Indices) -> float | None:
+        """The baseline's answer from some training rows, in which a unit counts once, as it does in the score."""
+        truth = self.truth[train]
+        if self.units is not None and not self.classes:
+            truth = self.task.unit_truth(truth, members(self.units[train])[1])
+        return self.task.guess(truth)
+
     def take(self, rows: Indices) -> "Cohort":
         """Some of the first part's rows."""
         own, units = self.parts[0].take(rows), None if self.units is None else self.units[rows]
@@ -94,13 +109,16 @@ def gather(
     """
     notes: list[str] = []
     wholes, columns = [dataset, external] if external else [dataset], columns_in(aim.target, dataset)
-    chosen = choosing.choose([*map(with_folder_patients, wholes), *beside], split.where)[: len(wholes)]
-    known = {label for each in (*wholes, *beside) for label in aimed_at(each, columns)["label"]}
+    everything = [*map(with_folder_patients, wholes), *beside]
+    gaps = has_gaps(everything, columns)
+    chosen = [aimed_at(each, columns, gaps) for each in choosing.choose(everything, split.where)]
+    known = {label for each in (chosen if columns else everything) for label in each["label"]}
     names = choosing.renames(split.relabel, known)
-    chosen = [choosing.rename(aimed_at(each, columns), names) for each in chosen]
-    kind = posed_by(chosen[0], columns, aim.task)
+    chosen = [choosing.rename(each, names) for each in chosen[: len(wholes)]]
+    if (kind := posed_by(chosen[0], columns, aim.task)).key != CLASSES.task:  # a class may be called "unknown"
+        chosen = [aimed_at(each, ["label"], gaps) for each in chosen]
     flows = tuple(Flow(whole.name, len(whole), {}) for whole in wholes)
-    parts = [_usable(store, kind.known(each), aim, notes, flow) for each, flow in zip(chosen, flows, strict=True)]
+    parts = [_usable(store, each, aim, notes, flow) for each, flow in zip(chosen, flows, strict=True)]
     task, truth = kind.read(parts, columns, notes)
     grouping = group_rows(store, wholes, parts, split, patient_ids)
     groups, account = grouping.groups, grouping.account
@@ -118,7 +136,7 @@ def gather(
         (*notes, *grouping.notes),
         tuple(grouping.unchecked),
         units,
-        tuple(Covariate.of(name, stacked(parts, name)) for name in columns_in(aim.covariates, dataset)),
+        tuple(Covariate.of(name, parts[0][name]) for name in columns_in(aim.covariates, dataset)),
         flows,
     )
 

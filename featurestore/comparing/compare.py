@@ -10,6 +10,7 @@ from featurestore.arrays import Array, Indices
 from featurestore.cohorts.links import merge_equal
 from featurestore.errors import DataError, UsageError, unknown
 from featurestore.evaluation.run import Run, load_run
+from featurestore.evaluation.scoring import Scoring
 from featurestore.evaluation.summary import objections, spelt
 from featurestore.learning.bootstrap import Difference, Interval, Measure
 from featurestore.learning.tally import Tally
@@ -93,7 +94,7 @@ def compare(store: StoreLike, first: Choice, second: Choice, *, metric: str | No
         raise UsageError(unknown("metric", metric, task.metrics))
     _require_one_question(*(each.run for each in entries))
     tallies, notes = _on_common_images(*entries)
-    measures = paired(task, [task.by_unit(each) for each in tallies], findings.request.seed or 0)
+    measures = paired(task, tallies, findings.request.seed or 0, findings.request.positive)
     sides = []
     for (run, config), measure in zip(entries, measures, strict=True):
         if (score := measure.score(metric)) is None:
@@ -104,10 +105,9 @@ def compare(store: StoreLike, first: Choice, second: Choice, *, metric: str | No
     return Comparison(**difference, first=sides[0], second=sides[1], groups=groups, notes=notes + _caveats(entries))
 
 
-def paired(task: Task, tallies: list[Tally], seed: int) -> list[Measure]:
+def paired(task: Task, tallies: list[Tally], seed: int, positive: str | None = None) -> list[Measure]:
     """Of two tallies of one configuration each, under the same weights for the groups that they share."""
-    resampling = task.resampling(seed, *tallies)
-    return [task.measures(each, resampling)[0] for each in tallies]
+    return [Scoring(task, each, task.metrics[0], seed, positive, tallies).measures[0] for each in tallies]
 
 
 def _entry(store: Store, choice: Choice) -> _Entry:
@@ -130,7 +130,7 @@ def _require_one_question(first: Run, second: Run) -> None:
 
 
 def _on_common_images(*entries: _Entry) -> tuple[list[Tally], list[str]]:
-    """Each one's tally for the images that both tested, in the groups that either run knew."""
+    """What each one scores of the images that both tested, in the groups that either run knew."""
     tested = [run.arrays["hash"][run.tally.rows] for run, _ in entries]
     common, either = np.intersect1d(tested[0], tested[1]), np.union1d(tested[0], tested[1])
     if not len(common):
@@ -138,14 +138,17 @@ def _on_common_images(*entries: _Entry) -> tuple[list[Tally], list[str]]:
     links = _linked([run for run, _ in entries])
     tallies, truths = [], []
     for (run, config), hashes, groups in zip(entries, tested, links, strict=True):
-        own = run.tally.take(np.isin(hashes, common))
+        own = run.findings.task.by_unit(run.tally.take(np.isin(hashes, common)))
         chosen = slice(config - 1, config)
         tallies.append(
             replace(own, groups=groups[own.rows], predicted=own.predicted[chosen], scores=own.scores[chosen])
         )
         truths.append(set(zip(run.arrays["hash"][own.rows], run.findings.task.spelt(own.truth), strict=True)))
     if differing := len({image for image, _ in truths[0] ^ truths[1]}):
-        raise DataError(f"The runs label {counted(differing, 'image')} differently. Evaluate the older one again.")
+        raise DataError(
+            f"The runs label {counted(differing, 'image')} differently. "
+            "Evaluate both with one --target and --positive, on one version of the dataset."
+        )
     remark = f"Only {len(common):,} of their {len(either):,} test images are common to both, and count here."
     return tallies, [remark] * (len(common) < len(either))
 

@@ -38,12 +38,10 @@ def marks_gaps(cells: Texts) -> bool:
     return not any(number < 0 and number != -1 for number in map(number_in, set(cells)))
 
 
-def without_gaps(cells: Texts) -> Texts:
-    """With a blank for each unknown cell, and for -1 among other numbers. Beside 1 alone, -1 is a no."""
-    gaps = are_unknown(cells)
-    if holds_numbers(cells) and marks_gaps(cells) and len(set(cells[~gaps])) > 2:
-        gaps |= np.array([number_in(cell) == -1 for cell in cells])
-    return np.where(gaps, "", cells)
+def without_gaps(cells: Texts, gaps: bool) -> Texts:
+    """With a blank for each unknown cell, and for -1 if that marks `gaps`."""
+    minus_ones = {cell for cell in set(cells) if gaps and number_in(cell) == -1}
+    return np.where(are_unknown(cells) | np.array([cell in minus_ones for cell in cells], bool), "", cells)
 
 
 def numbers_of(cells: Texts, column: str, gaps: bool | None = None) -> Vector:
@@ -71,25 +69,33 @@ def _refuse_thousands(numbers: dict[str, float], column: str) -> None:
             )
 
 
-def categories(dataset: Dataset, column: str, quarters: bool = False) -> tuple[Texts, list[str]]:
-    """A column's cells, and its kinds of cell in order. `age:40:60` stands for the bins of `age` with those edges.
+def categories(
+    dataset: Dataset, column: str, quarters: bool = False, gaps: bool | None = None
+) -> tuple[Texts, list[str]]:
+    """A column's cells, blank where unknown, and its kinds in order. `age:40:60` stands for bins with those edges.
 
     With `quarters`, a column of many numbers is cut at its quartiles.
     """
     name, edges = binned_column(dataset, column)
     cells = dataset[name]
-    if not edges and not (quarters and holds_numbers(cells) and len(set(cells)) > _MOST_UNBINNED):
+    if not edges and not (quarters and _are_many_numbers(cells)):
+        cells = without_gaps(cells, gaps=False)
         return cells, sorted(set(cells))
-    values = numbers_of(cells, name)
+    values = numbers_of(cells, name, gaps)
     edges = edges or sorted(set(np.nanquantile(values, (0.25, 0.5, 0.75), method="higher").tolist()))
     kinds = [
-        f"under {edges[0]:g}",
-        *(f"{a:g} to under {b:g}" for a, b in pairwise(edges)),
-        f"{edges[-1]:g} and over",
+        f"under {edges[0]:.15g}",
+        *(f"{a:.15g} to under {b:.15g}" for a, b in pairwise(edges)),
+        f"{edges[-1]:.15g} and over",
         "",
     ]
     places = np.where(np.isnan(values), len(edges) + 1, np.digitize(values, edges))
     return np.array(kinds, object)[places], [kinds[place] for place in np.unique(places)]
+
+
+def _are_many_numbers(cells: Texts) -> bool:
+    kinds = set(cells[~are_unknown(cells)])
+    return len(kinds) > _MOST_UNBINNED and all(map(_NUMBER.fullmatch, kinds))
 
 
 def binned_column(dataset: Dataset, column: str) -> tuple[str, list[float]]:

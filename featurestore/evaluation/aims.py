@@ -44,14 +44,18 @@ def check_columns(request: EvaluateRequest, dataset: Dataset, external: Dataset 
     """Refuse a column that is missing, and a covariate or unit that gives the answer away."""
     targets = [binned_column(dataset, column)[0] for column in columns_in(request.target, dataset)]
     covariates, units = columns_in(request.covariates, dataset), {request.score_by} - {IMAGE, GROUP}
-    for column in *targets, *covariates, *units:
-        dataset[column]
-        if external and column not in external.columns:
-            raise UsageError(f"{external.name!r} has no column {column!r}. Add it again, with --keep-column.")
-    for column in set(covariates).intersection(targets or ["label"]) | units.intersection(targets or ["label"]):
-        raise UsageError(f"{column!r} is what is to be predicted, so it can be neither a covariate nor a unit.")
-    for column in set(covariates).intersection(CORE_COLUMNS) - {"label"}:
-        raise UsageError(f"{column!r} is a column of fstore's own, and no covariate. Name columns that you kept.")
+    for part in filter(None, [dataset, external]):
+        for column in *targets, *covariates, *units:
+            if column not in part.columns:
+                cure = "Keep a column with: fstore add IMAGES --keep-column NAME"
+                raise UsageError(f"{unknown(f'column of {part.name}', column, part.columns)}\n{cure}")
+    others = {*covariates, *units, *columns_in(request.by, dataset), str(request.cv).removeprefix("by:")}
+    if "label" in others and targets not in ([], ["label"]):
+        raise UsageError("Under --target, `label` stands for the target. Keep the labels' column by its own name too.")
+    if answers := units.union(covariates).intersection(targets or ["label"]):
+        raise UsageError(f"{min(answers)!r} is what is to be predicted, so it can be neither a covariate nor a unit.")
+    if own := set(covariates).intersection(CORE_COLUMNS):
+        raise UsageError(f"{min(own)!r} is a column of fstore's own, and no covariate. Name columns that you kept.")
     if targets[1:] and request.relabel:
         raise UsageError("--relabel does not apply to several --target columns. Leave it out.")
 

@@ -30,6 +30,7 @@ from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
 from featurestore.learning.registry import recipes_of
 from featurestore.learning.tally import Tally
+from featurestore.learning.targets import Classes
 from featurestore.requests import EvaluateRequest
 from featurestore.storage.store import Store
 from featurestore.tasks.scores import Result
@@ -125,7 +126,11 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     cohort = trial.cohort
     rows = np.unique(run.tally.rows) if trial.request.test_dataset else np.arange(len(cohort))
     probed = winner.beats_baseline and trial.request.groups and not lack_images(*cohort.parts)
-    target, metric = cohort.task.kind(cohort.truth[rows]), "auc" if winner.metric == "auc" else cohort.task.probe_metric
+    task, positive = cohort.task, trial.request.positive
+    target, metric = task.kind(cohort.truth[rows]), "auc" if winner.metric == "auc" else task.probe_metric
+    if positive and metric == "auc":
+        ticks = task.ticks(cohort.truth[rows])[:, task.names.index(positive)]
+        rows, target = rows[ticks >= 0], Classes(ticks[ticks >= 0].astype(int))
     findings = replace(
         run.findings,
         trained=len(np.unique(np.concatenate([fold.train for fold in trial.folds]))),
@@ -144,7 +149,10 @@ def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
     cohort, slices = trial.cohort, dict[str, Tally]()
     for column in (columns := columns_in(trial.request.by, cohort.rows)):
         prefix = f"{without_edges(column)}=" if len(columns) > 1 else ""
-        slices |= {prefix + kind: part for kind, part in subgroups(cohort.task, images, cohort.rows, column).items()}
+        slices |= {
+            prefix + (kind or "(none)" * bool(prefix)): part
+            for kind, part in subgroups(cohort.task, images, cohort.rows, column).items()
+        }
     return slices
 
 
@@ -157,10 +165,10 @@ def _arrays(trial: Trial, outcomes: list[list[Outcome]]) -> dict[str, Array]:
     texts = {name: cohort.rows[name] for name in ("hash", "path")}
     texts["patient"] = patients_or_copies(cohort.parts, cohort.groups)
     texts |= {} if request.score_by in (IMAGE, GROUP) else {"unit_name": cohort.rows[request.score_by]}
-    guesses = [cohort.task.guess(cohort.truth[fold.train]) for fold in folds]
+    guesses = [cohort.guess(fold.train) for fold in folds]
     arrays = {name: np.array([text.encode() for text in own]) for name, own in texts.items()} | {
         "label": cohort.labels,
-        "truth": None if cohort.classes else cohort.truth,
+        "truth": None if cohort.classes and not request.positive else cohort.scored_truth(request.positive),
         "group": cohort.groups,
         "unit": cohort.units,
         "role": np.array([fold.roles for fold in folds]),

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Indices
+from featurestore.arrays import Indices, Mask
 from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.errors import DataError
@@ -19,6 +19,7 @@ from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut, Outcome
 from featurestore.evaluation.sweep import Sweep
 from featurestore.evaluation.trial import Trial
+from featurestore.learning.partition import inner_tests
 from featurestore.learning.pooling import members
 from featurestore.learning.targets import Prediction, highest
 from featurestore.specs import stored_views
@@ -174,12 +175,21 @@ def _finish(trial: Trial, configuration: Configuration, cohort: Cohort, rows: In
     truth, values = cohort.truth[rows], cohort.covariate_values[rows]
     for_risks = bool(request.positive or cohort.covariates)
     finish = Finish(task.calibrator(raw, truth, for_risks) if configuration.groups else None)
+    answers = finish.calibrator(raw) if finish.calibrator else None
+
+    def blend(own: Mask) -> Blend:
+        return Blend.fit(task, cohort.covariates, values[own], None if answers is None else answers[own], truth[own])
+
     if configuration.covariates:
-        answers = finish.calibrator(raw) if finish.calibrator else None
-        finish = replace(finish, blend=Blend.fit(task, cohort.covariates, values, answers, truth))
-    if request.at and request.positive:
-        units, place = None if cohort.units is None else cohort.units[rows], task.names.index(request.positive)
-        scored = task.by_unit(one_fold(finish(raw, values), truth, units))
-        threshold = Demand.parse(request.at).threshold(task.ticks(scored.truth)[:, place], scored.scores[0, :, place])
-        finish = replace(finish, threshold=threshold)
-    return finish
+        finish = replace(finish, blend=blend(np.ones(len(rows), bool)))
+    if not (request.at and request.positive):
+        return finish
+    answered = finish(raw, values)
+    if finish.blend:  # it has seen these rows, so blends that have not answer for them
+        for test in inner_tests(task.strata(truth), cohort.groups[rows], np.zeros(len(rows), bool)):
+            if len(set(task.strata(truth)[~test])) > 1:
+                answered.scores[test] = replace(finish, blend=blend(~test))(raw.take(test), values[test]).scores
+    units, place = None if cohort.units is None else cohort.units[rows], task.names.index(request.positive)
+    scored = task.by_unit(one_fold(answered, cohort.scored_truth(request.positive)[rows], units))
+    threshold = Demand.parse(request.at).threshold(task.ticks(scored.truth)[:, place], scored.scores[0, :, place])
+    return replace(finish, threshold=threshold)

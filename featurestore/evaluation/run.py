@@ -118,7 +118,8 @@ class Run(Tabular):
         name = best.name + and_more(len(self.results) - 1)
         created, dataset = self.findings.created, self.findings.request.dataset
         meta = {"created": created, "dataset": dataset, "summary": name}
-        metric = self.findings.task.metrics[0]
+        request = self.findings.request
+        metric = self.findings.metric if request.positive or request.covariates else self.findings.task.metrics[0]
         meta |= {"metric": metric, "score": getattr(best, metric)}
         store.runs.save(
             self.id, meta, {"run.json": msgspec.json.encode(self.findings), "arrays.npz": packed.getvalue()}

@@ -9,10 +9,11 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.numbers import categories
 from featurestore.errors import DataError
 from featurestore.evaluation.results import Gain, Winner
-from featurestore.learning.bootstrap import Contest, Difference, Interval, Measure, Resampling
+from featurestore.learning.bootstrap import Contest, Difference, Interval
+from featurestore.learning.measures.detection import Focused
 from featurestore.learning.metrics import METRICS
 from featurestore.learning.tally import Tally
-from featurestore.tasks.diagnosis import diagnoses
+from featurestore.tasks.diagnosis import detections, diagnoses
 from featurestore.tasks.scores import Result, Slice, measured, title
 from featurestore.tasks.task import Task
 
@@ -23,10 +24,32 @@ REVISION = 2
 class Scoring:
     """The measures of a tally's configurations, which are known by their places in it."""
 
-    def __init__(self, task: Task, tally: Tally, metric: str, seed: int, positive: str | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        tally: Tally,
+        metric: str,
+        seed: int,
+        positive: str | None = None,
+        beside: Sequence[Tally] = (),
+    ) -> None:
+        """Scorings that have the same tallies `beside` them are paired."""
         self.task, self.tally, self.metric, self.positive = task, tally, metric, positive
-        self.resampling: Resampling = task.resampling(seed, tally)
-        self.measures: Sequence[Measure] = task.measures(tally, self.resampling)
+        self.resampling = task.resampling(seed, *beside or [tally])
+        self.measures = self._wholes = task.measures(tally, self.resampling)
+        if positive:
+            sought = detections(task, tally, positive, self.resampling, at=False)
+            self.measures = list(map(Focused, self._wholes, sought))
+
+    def baseline(self, metric: str) -> float:
+        if isinstance(measure := self.measures[0], Focused) and metric == "average_precision":
+            return float(measure.detection.cases.positive.sum() / max(len(measure.detection.cases.positive), 1))
+        return self.task.baseline(metric, self._wholes[0])
+
+    def beats_baseline(self, place: int, optimism: float) -> bool:
+        if self.positive and self.metric in Focused.METRICS:
+            return self.measures[place].interval(self.metric, optimism)[0] > self.baseline(self.metric)
+        return self.task.beats_baseline(self.metric, self._wholes[place], optimism)
 
     def ranked(self, places: Sequence[int] = ()) -> list[int]:
         """From best to worst, of some or else of all."""
@@ -45,22 +68,22 @@ class Scoring:
             if results:
                 pair = (self.measures[order[0]], measure)[:: METRICS[self.metric].sign]
                 behind = Difference.of(pair[0], pair[1], self.metric).interval
-            fields = facts[place] | scores[place] | self.task.details(measure)
+            fields = facts[place] | scores[place] | self.task.details(self._wholes[place])
             by = {value: own[place] for value, own in sliced.items()}
             results.append(Result(**fields, behind_winner=behind, tied_with_winner=behind[0] <= 0, by=by))
         return results
 
     def winner(self, best: Result) -> Winner:
-        measure, tally = self.measures[self.ranked()[0]], self.tally
+        place, tally = self.ranked()[0], self.tally
         contest = Contest(self.measures, self.metric)
         expected = contest.expected(self.metric)
         optimism = abs(best.score(self.metric) - expected)
         return Winner(
             *(best.features, best.select, best.clf, best.accuracy),
             None if best.accuracy is None else contest.expected("accuracy"),
-            *(self.metric, expected, measure.interval(self.metric, optimism)),
-            baseline=self.task.baseline(self.metric, measure),
-            beats_baseline=self.task.beats_baseline(self.metric, measure, optimism),
+            *(self.metric, expected, self.measures[place].interval(self.metric, optimism)),
+            baseline=self.baseline(self.metric),
+            beats_baseline=self.beats_baseline(place, optimism),
             groups=len(np.unique(tally.groups)),
             rarest_class_groups=self.task.rarest(tally.truth, tally.groups),
         )
@@ -81,9 +104,9 @@ class Scoring:
     def _scores(self, metrics: Sequence[str]) -> list[dict[str, Any]]:
         """For each configuration, the fields of `Scores`."""
         task, found = self.task, [measured(each, metrics) for each in self.measures]
-        for own, measure in zip(found, self.measures, strict=True):
-            own["accuracy_interval"] = own["intervals"].get("accuracy")
-            own["baseline"] = task.baseline(task.baseline_metric, measure)
+        baseline = self.baseline(task.baseline_metric)
+        for own in found:
+            own |= {"accuracy_interval": own["intervals"].get("accuracy"), "baseline": baseline}
         for field, at in ("diagnosis", False), ("operating_point", True):
             if self.positive and (self.tally.thresholds is not None or not at):
                 each = diagnoses(task, self.tally, self.positive, self.resampling, at)

@@ -14,6 +14,8 @@ from featurestore.tasks.scores import Measured, Result, figure, span, title
 from featurestore.wording import counted
 
 _LONG = 60
+_CALLS = ", with {tp:g} true and {fp:g} false positive calls, and {tn:g} true and {fn:g} false negative ones."
+_PAIRS = "AUC counts only the pairs that share a fold, and a small subgroup has few."
 
 
 def overview(findings: Findings) -> list[Table | str]:
@@ -21,8 +23,9 @@ def overview(findings: Findings) -> list[Table | str]:
         return []
     best = findings.results[0]
     parts: list[Table | str] = [development(findings)] if findings.development else []
-    parts += [ranking(findings, brief=True), findings.task.detail_table(best), *diagnosis(findings, best)]
-    parts += breakdowns(findings, best)
+    # At a threshold, the scores of the classifier's own calls would only confuse.
+    details = [] if best.operating_point and findings.task.classes else [findings.task.detail_table(best)]
+    parts += [ranking(findings, brief=True), *details, *diagnosis(findings, best), *breakdowns(findings, best)]
     return [*parts, "\n".join([*verdict(findings), f"Saved as run {findings.run}."])]
 
 
@@ -56,6 +59,10 @@ def _ranked(findings: Findings, results: Sequence[Result], name: str, brief: boo
     columns = {name: cells for name, cells in columns.items() if any(cell != "" for cell in cells)}
     captions = ["= marks what cannot be told apart from the best (paired 95% interval)."] if "tied" in columns else []
     captions += [f"The baseline is that of {title(task.baseline_metric)}."] * (metric != task.baseline_metric)
+    if findings.request.positive and len(task.names) > 1 + bool(task.classes):
+        captions.append(f"AUC is that of {findings.request.positive} against the rest.")
+    if findings.request.at and findings.task.classes:
+        captions.append("Accuracy and the like are of the classifier's own calls, not of those at the threshold.")
     if covariates := findings.request.covariates:
         captions.append(f"The covariates are {', '.join(covariates)}.")
     captions += remarks
@@ -147,7 +154,8 @@ def diagnosis(findings: Findings, result: Result) -> list[Table]:
     if not (found := result.operating_point or result.diagnosis):
         return []
     rows = [(title(metric), *_with_interval(found, metric)) for metric in (*OF_CALLS, *OF_SCORES)]
-    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative."
+    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative"
+    counts += _CALLS.format(**found.calls)
     calls = "The calls are the classifier's own."
     if found.threshold is not None:
         mean = " on average" * (len(result.folds.values) > 1)
@@ -172,7 +180,9 @@ def breakdowns(findings: Findings, result: Result) -> list[Table]:
         for value, each in result.by.items()
     ]
     headings = column, f"{unit(findings)}s", title(metric), "95% interval", *map(title, others), "baseline"
-    tables = [Table(f"By {column}: {result.name}", headings, rows)]
+    pairs = _PAIRS * (len(result.folds.values) > 1)
+    is_own = not (result.operating_point and task.classes)
+    tables = [Table(f"By {column}: {result.name}", headings, rows, pairs * (metric == "auc"))] * is_own
     diagnoses = {value: found for value, each in result.by.items() if (found := each.operating_point or each.diagnosis)}
     for metrics in (OF_CALLS, OF_SCORES) if diagnoses else ():
         rows = [
@@ -181,7 +191,7 @@ def breakdowns(findings: Findings, result: Result) -> list[Table]:
         ]
         names = [heading for each in metrics for heading in (title(each), f"{title(each)} interval")]
         name = f"{_sought(findings)} by {column}, {'calls' if metrics is OF_CALLS else 'scores'}: {result.name}"
-        tables.append(Table(name, (column, "positives", "negatives", *names), rows))
+        tables.append(Table(name, (column, "positives", "negatives", *names), rows, pairs * ("auc" in metrics)))
     return tables
 
 

@@ -17,9 +17,12 @@ from featurestore.evaluation.configurations import Configuration, configurations
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import Term, group_names
 from featurestore.learning.classifiers.argmax import Argmax
+from featurestore.learning.pooling import members
 from featurestore.requests import EvaluateRequest
 from featurestore.specs import stored_views
 from featurestore.storage.store import Store
+from featurestore.tasks.diagnosis import Demand
+from featurestore.wording import counted
 
 _NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
 
@@ -96,10 +99,12 @@ class Trial:
             notes.append(
                 "With one split and --validation 0, no row can calibrate the scores, so they are all but equal."
             )
+        if divided := self._divided_units():
+            notes.append(f"{divided:,} of the units have images of several classes, and count once for each.")
         if starved := self._starved_fold():
             notes.append(starved)
         untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
-        notes += self._class_notes() if self.cohort.classes else []
+        notes += self._class_notes() if self.cohort.classes else self._finding_notes()
         return [*notes, *(f"{name} has random, untrained weights." for name in untrained)]
 
     def outdated(self, store: Store) -> list[str]:
@@ -111,7 +116,23 @@ class Trial:
 
     def doubts(self) -> list[str]:
         """Why no score on these rows and folds should be reported, as clauses."""
-        return [*self.cohort.unchecked, *["one group is too large for fair folds"] * bool(self._starved_fold())]
+        starved = ["one group is too large for fair folds"] * bool(self._starved_fold())
+        return [*self.cohort.unchecked, *starved, *self._threshold_doubts()]
+
+    def _divided_units(self) -> int:
+        if (units := self.cohort.units) is None or not self.cohort.classes:
+            return 0
+        return int((np.bincount(units[members(units, self.cohort.scored_truth(self.request.positive))[0]]) > 1).sum())
+
+    def _threshold_doubts(self) -> list[str]:
+        """A threshold needs enough groups on its side that a few of them lie beyond it."""
+        if not (self.request.at and (positive := self.request.positive)):
+            return []
+        demand, cohort = Demand.parse(self.request.at), self.cohort
+        ticks = cohort.task.ticks(cohort.scored_truth(positive))[:, cohort.task.names.index(positive)]
+        fewest = min(len(np.unique(cohort.groups[fold.train][ticks[fold.train] == demand.side])) for fold in self.folds)
+        kind = f"{('negative', 'positive')[demand.side]} group"
+        return [f"its threshold was set on only {counted(fewest, kind)}"] * (fewest * (1 - demand.level) < 1.999)
 
     def _starved_fold(self) -> str:
         """A sentence, if a giant group leaves a fold under half of its due training rows, or a class a quarter."""
@@ -134,6 +155,13 @@ class Trial:
                 "check the patient ids too."
             )
         return ""
+
+    def _finding_notes(self) -> list[str]:
+        task = self.cohort.task
+        tested = [task.ticks(self.cohort.truth[fold.test]) for fold in self.folds]
+        mixed = np.any([(ticks == 0).any(axis=0) & (ticks == 1).any(axis=0) for ticks in tested], axis=0)
+        alone = [task.names[place] for place in np.flatnonzero(~mixed)]
+        return [f"Never tested both present and absent, so left out of the means: {', '.join(alone)}."] * bool(alone)
 
     def _class_notes(self) -> list[str]:
         """A split that is given, not dealt, can keep a class to one side."""
@@ -173,8 +201,9 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     request = aims.settled(request, cohort)
     chosen = configurations(request, learner=cohort.task.learner)[1]
     aims.check_learners(chosen, cohort.task)
+    rehearses = bool(cohort.covariates and chosen[1:]) if external else bool(request.at or cohort.covariates)
     _check_argmax(chosen, sources, plans, cohort)
-    _check_choices(chosen, sources, plans, bool(request.at or cohort.covariates) and not external)
+    _check_choices(chosen, sources, plans, rehearses)
     if external:
         fold, unchecked = trained_folds.external_fold(store, dataset, cohort, models, request)
         folds, cohort = [fold], replace(cohort, unchecked=(*cohort.unchecked, *unchecked))
@@ -192,7 +221,7 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
         scheduler=None,
     )
     networks = [ALL] if external else list(map(str, range(len(folds))))
-    chosen = with_covariates(chosen, cohort.task) if cohort.covariates else chosen
+    chosen = with_covariates(chosen, cohort.task) if cohort.covariate_values.size else chosen
     trial = Trial(request, chosen, group_names(terms), dict(enumerate(sources)), models, cohort, folds, networks)
     if request.rank_by == "auc" and cohort.classes and not trial.mixed_folds:
         raise UsageError(f"AUC cannot be measured. {_NO_PAIRS} Use --rank-by balanced_accuracy.")

@@ -133,11 +133,13 @@ class Difference:
         if resampling.fewest >= _MANY:
             gaps = first.under(metric, resampling.weights) - second.under(metric, resampling.weights)
             error = max(float(gaps.std()) * (1 + 3 / resampling.fewest), 1e-12 * abs(first.score(metric) or 1))
-            return cls(metric, gap, (gap - 1.96 * error, gap + 1.96 * error), erfc(abs(gap) / error / 2**0.5))
-        lowered, raised = first.resampled(metric) - second.resampled(metric)[::-1] - luck
-        beyond = min(int((lowered <= 0).sum()), int((raised >= 0).sum()))
-        bounds = min(_central(lowered)[0], gap), max(_central(raised)[1], gap)
-        return cls(metric, gap, bounds, min(2 * max(beyond, 0.5) / len(lowered), 1))
+            bounds, p = (gap - 1.96 * error, gap + 1.96 * error), erfc(abs(gap) / error / 2**0.5)
+        else:
+            lowered, raised = first.resampled(metric) - second.resampled(metric)[::-1] - luck
+            beyond = min(int((lowered <= 0).sum()), int((raised >= 0).sum()))
+            bounds, p = (_central(lowered)[0], _central(raised)[1]), min(2 * max(beyond, 0.5) / len(lowered), 1)
+        most = METRICS[metric].highest - METRICS[metric].lowest
+        return cls(metric, gap, (min(max(bounds[0], -most), gap), max(min(bounds[1], most), gap)), p)
 
     @property
     def favours_first(self) -> bool:

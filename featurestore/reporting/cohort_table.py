@@ -21,6 +21,7 @@ from featurestore.reporting.document import Item
 from featurestore.reporting.subject import Subject
 from featurestore.tables import Table
 from featurestore.tasks.covariates import Covariate
+from featurestore.tasks.posing import has_gaps
 
 _MOST_CLASSES, _MOST_CODES = 6, 5
 
@@ -109,7 +110,7 @@ def _is_measured(rows: Dataset, name: str) -> bool:
 
 def _counted(rows: Dataset, column: str) -> Kinds:
     cells, kinds = categories(rows, column)
-    known = set(without_gaps(cells)) - {""}
+    known = set(without_gaps(cells, has_gaps([rows], [column]))) - {""}
     places = {kind: place for place, kind in enumerate(kind for kind in kinds if kind in known)}
     return Kinds(
         binned_column(rows, column)[0], np.array([places.get(cell, np.nan) for cell in cells], float), list(places)

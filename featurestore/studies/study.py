@@ -56,8 +56,7 @@ class StepResult:
             return []
         is_winner = len(self._candidates()) == len(self.run.results)
         optimism = abs(self.result.score(self.metric) - self.honest[0])
-        measure, task = self.run.scoring.measures[self.rank - 1], self.run.findings.task
-        beats = winner.beats_baseline if is_winner else task.beats_baseline(self.metric, measure, optimism)
+        beats = winner.beats_baseline if is_winner else self.run.scoring.beats_baseline(self.rank - 1, optimism)
         return [*verdict.doubts, *["it is not shown to beat the baseline"] * (not beats)]
 
     def _candidates(self) -> list[int]:

@@ -91,15 +91,19 @@ class Classification(Task):
         return {"predicted": self.spelt(answered.labels)} | self._probabilities(answered.scores)
 
     def by_unit(self, tally: Tally) -> Tally:
-        """A unit counts once for each class that it holds, by its images' majority. A tie goes by their mean score."""
+        """A unit's answer is its images' majority, a tie going by their mean score. It counts once for each class.
+
+        All its images answer each time, since picking them by their classes would give the answer away.
+        """
         if tally.units is None:
             return tally
-        firsts, units = members(tally.folds, tally.units, tally.truth.astype(int))
+        units = members(tally.folds, tally.units)[1]
         scores = pool_rows(tally.scores.swapaxes(0, 1), units).swapaxes(0, 1)
         votes = np.zeros(scores.shape)
         np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.predicted), 1)
         predicted = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
-        return replace(tally.take(firsts), predicted=predicted, scores=scores)
+        firsts = members(units, tally.truth.astype(int))[0]
+        return replace(tally.take(firsts), predicted=predicted[:, units[firsts]], scores=scores[:, units[firsts]])
 
     def measures(self, tally: Tally, resampling: Resampling) -> list[ClassMeasure]:
         true = TrueClasses(tally, resampling)

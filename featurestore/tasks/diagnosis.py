@@ -29,9 +29,14 @@ class Demand:
             raise UsageError(f"--at takes specificity=0.9 or sensitivity=0.9, between 0 and 1; not {text!r}.")
         return cls(found[1], level)
 
+    @property
+    def side(self) -> int:
+        """The tick of the rows that it concerns."""
+        return int(self.metric == "sensitivity")
+
     def threshold(self, ticks: Vector, probabilities: Vector) -> float:
         """The least demanding one that new rows can be expected to meet the level at, halfway to the next score."""
-        sign, side = (1, 0) if self.metric == "specificity" else (-1, 1)
+        sign, side = 1 - 2 * self.side, self.side
         scores = sign * probabilities
         if not len(own := np.sort(scores[ticks == side])):
             raise DataError(f"The training rows have no {('negative', 'positive')[side]} one to set the threshold on.")
@@ -56,5 +61,6 @@ def diagnoses(task: Task, tally: Tally, positive: str, resampling: Resampling, a
         firsts = np.unique(tally.folds, return_index=True)[1]
         threshold = float(np.asarray(tally.thresholds)[place, firsts].mean()) if at else None
         scores = measured(each, (*OF_CALLS, *OF_SCORES))
+        scores["calls"] = each.calls
         found.append(Diagnosis(positive=positive, threshold=threshold, **each.cases.counts, **scores))
     return found

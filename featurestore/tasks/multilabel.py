@@ -123,7 +123,7 @@ def holds_ticks(cells: Texts) -> bool:
 
 
 def ticks_of(dataset: Dataset, columns: Sequence[str]) -> Matrix:
-    """(n, k): 1, 0, or NaN for an unknown cell. So is -1, unless that is the columns' only way to say no."""
+    """(n, k): 1, 0, or NaN for an unknown cell. Any -1 that is left is a no."""
     ticks = np.empty((len(dataset), len(columns)))
     for place, column in enumerate(columns):
         cells = dataset[column]
@@ -134,7 +134,7 @@ def ticks_of(dataset: Dataset, columns: Sequence[str]) -> Matrix:
                 f"But {column!r} has {strays[0]!r}. Evaluate a column of classes or numbers on its own."
             )
         ticks[:, place] = [numbers.get(cell, np.nan) for cell in cells]
-    return np.where(ticks == -1, np.nan if (ticks == 0).any() else 0, ticks)
+    return np.maximum(ticks, 0)
 
 
 def spell_ticks(names: Sequence[str], ticks: Array) -> Texts:

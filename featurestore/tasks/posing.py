@@ -2,12 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.findings import findings_in
-from featurestore.datasets.numbers import are_unknown, categories, holds_numbers, number_in, without_gaps
+from featurestore.datasets.numbers import (
+    are_unknown,
+    binned_column,
+    categories,
+    holds_numbers,
+    marks_gaps,
+    number_in,
+    without_gaps,
+)
 from featurestore.errors import UsageError, unknown
 from featurestore.tasks.classification import Classification
 from featurestore.tasks.multilabel import Multilabel, spell_ticks, ticks_of
@@ -24,13 +33,25 @@ def task_named(name: str) -> type[Task]:
     return TASKS[name]
 
 
-def aimed_at(dataset: Dataset, columns: Sequence[str]) -> Dataset:
-    """The dataset with what the `--target` columns say as its labels."""
-    if not columns:
-        return dataset
+def has_gaps(datasets: Sequence[Dataset], columns: Sequence[str]) -> bool:
+    """Whether -1 is an unknown target. It is not beside other negative numbers, nor where it is the only way to say no.
+
+    Whole datasets decide this together, so that it means the same whichever rows are chosen.
+    """
+    names = [binned_column(datasets[0], column)[0] for column in columns] or ["label"]
+    cells = np.array(list({cell for each in datasets for name in names for cell in each[name]}), object)
+    return marks_gaps(cells) and any(number_in(cell) not in (-1, 1) for cell in cells[~are_unknown(cells)])
+
+
+def aimed_at(dataset: Dataset, columns: Sequence[str], gaps: bool) -> Dataset:
+    """The dataset with what some columns say as its labels, and with blanks in them for all that is unknown."""
+    names = (binned_column(dataset, column)[0] for column in columns)
+    dataset = replace(
+        dataset, columns={**dataset.columns, **{name: without_gaps(dataset[name], gaps) for name in names}}
+    )
     if columns[1:]:
         return dataset.labelled(spell_ticks(columns, ticks_of(dataset, columns)))
-    return dataset.labelled(without_gaps(categories(dataset, columns[0])[0]))
+    return dataset.labelled(categories(dataset, columns[0], gaps=False)[0]) if columns else dataset
 
 
 def posed_by(dataset: Dataset, columns: Sequence[str], asked: str | None) -> type[Task]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from featurestore.arrays import Array, Indices, Matrix
 from featurestore.datasets.dataset import Dataset, stacked
-from featurestore.datasets.numbers import numbers_of, without_gaps
+from featurestore.datasets.numbers import numbers_of
 from featurestore.errors import DataError
 from featurestore.learning.bootstrap import Difference, Resampling
 from featurestore.learning.measures.estimates import NumberMeasure
@@ -36,10 +36,6 @@ class Regression(Task):
     brief = "mae", "rmse", "r2", "pearson"
     baseline_metric, probe_metric = "mae", "pearson"
     sections = ("agreement",)
-
-    @classmethod
-    def known(cls, dataset: Dataset) -> Dataset:
-        return dataset.labelled(without_gaps(dataset["label"]))
 
     @classmethod
     def read(cls, parts: Sequence[Dataset], columns: Sequence[str], notes: list[str]) -> tuple[Self, Array]:

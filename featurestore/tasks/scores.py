@@ -48,6 +48,8 @@ class Diagnosis(Measured):
     negatives: int
     threshold: float | None = None
     """The mean of the folds' thresholds under `--at`. Without one, the calls are the classifier's own."""
+    calls: dict[str, float] = field(default_factory=dict)
+    """`tp`, `fp`, `fn` and `tn`, as means over the repeats."""
     sensitivity: float | None = None
     specificity: float | None = None
     ppv: float | None = None

@@ -46,11 +46,6 @@ class Task(ABC):
     # Truth
 
     @classmethod
-    def known(cls, dataset: Dataset) -> Dataset:
-        """The dataset with no label where the task cannot take one for an answer."""
-        return dataset
-
-    @classmethod
     @abstractmethod
     def read(cls, parts: Sequence[Dataset], columns: Sequence[str], notes: list[str]) -> tuple[Self, Array]:
         """The task that the first part poses, and the truth of all rows. `label` holds what the `columns` say."""

@@ -116,3 +116,49 @@ def test_compare_refuses_other_questions_and_counts_the_images_in_common(clinic)
         with pytest.raises(fs.FstoreError, match=message):
             fs.compare(store, run, fs.evaluate(store, "x", **options))
     assert "Only 150 of their 300" in str(fs.compare(store, run, fs.evaluate(store, "x", target="A", where="eye=left")))
+
+
+def test_a_threshold_from_few_negatives_is_doubted_and_its_calls_are_counted(make_clinic, tmp_path):
+    run = fs.evaluate(make_clinic(tmp_path, patients=40)[0], "x", target="A", at="specificity=0.9", repeats=2)
+    point, rows = run.results[0].operating_point, run.predictions().to_pandas()
+    assert any("threshold was set on only" in each for each in run.verdict.doubts)
+    counts = metrics.confusion_matrix(rows.label == "1", rows.called_positive).ravel() / 2
+    assert [point.calls[name] for name in ("tn", "fp", "fn", "tp")] == counts.tolist()
+    assert point.intervals["auc"] == run.results[0].intervals["auc"]
+
+
+def test_an_external_sets_covariates_must_be_written_as_the_training_sets(make_clinic, tmp_path, caplog):
+    options = {"target": "A", "dataset": "clinic", "test_dataset": "abroad", "patient_ids": "separate"}
+    make_clinic(tmp_path)
+    store, _ = make_clinic(tmp_path, seed=1, dataset="abroad", sex="w", age=lambda rows: 12 * rows.age)
+    with pytest.raises(fs.DataError, match="Unknown value of sex 'w'"):
+        fs.evaluate(store, "x", covariates="sex", **options)
+    fs.evaluate(store, "x", covariates="age", **options)
+    assert "age is far from all that was trained on for 300 images" in caplog.text
+
+
+@pytest.mark.parametrize("aim", [{"target": "A,B,C", "positive": "C"}, {"target": "kind", "positive": "c"}])
+def test_the_positive_one_picks_the_winner(make_clinic, tmp_path, aim):
+    store, table = make_clinic(
+        tmp_path, kind=lambda rows: np.select([rows.C == 1, rows.B == 1, rows.A == 1], list("cba"), "d")
+    )
+    for name, columns in ("others", ["A", "B"]), ("own", ["x2"]):
+        values = table[columns] + np.random.default_rng(0).normal(size=(300, len(columns))) / 9
+        fs.import_features(store, values.to_numpy(), table.index.tolist(), name=name)
+    run = fs.evaluate(store, "others,own", **aim)
+    assert [each.features for each in run.results] == ["own", "others"]
+    assert run.results[0].class_means["auc"] < run.results[1].class_means["auc"]
+    assert fs.compare(store, run, (run, 2)).difference == pytest.approx(
+        np.subtract(*(each.diagnosis.auc for each in run.results))
+    )
+
+
+def test_compare_holds_pooling_against_averaging(make_clinic, tmp_path):
+    store, _ = make_clinic(tmp_path, A=lambda rows: rows.A * (rows.eye == "left"))
+    runs = [fs.evaluate(store, "x", target="A,B", score_by="group", pool=pool) for pool in (None, "mean")]
+    assert fs.compare(store, *runs).difference == pytest.approx(runs[0].results[0].auc - runs[1].results[0].auc)
+
+
+def test_codes_and_dates_make_subgroups(make_clinic, tmp_path):
+    store, _ = make_clinic(tmp_path, code=[*np.arange(298) % 14, "7b", "NA"], date=20200101 + np.arange(300) % 28)
+    assert [len(fs.evaluate(store, "x", target="A", by=by).results[0].by) for by in ("code", "date")] == [16, 4]

@@ -152,6 +152,8 @@ def test_unknown_numbers_are_left_out_and_counted(make_clinic, tmp_path):
         ({"target": "A", "covariates": "path"}, "no covariate"),
         ({"target": "eye", "pool": "mean"}, "150 of the 150 units"),
         ({"target": "age:70:60"}, "rising edges"),
+        ({"target": "sex", "covariates": "label"}, "stands for the target"),
+        ({"target": "age", "by": "label"}, "stands for the target"),
         ({"task": "ordinal"}, "Unknown task"),
     ],
 )
@@ -171,3 +173,14 @@ def test_the_command_gives_each_tasks_scores_as_json(clinic, fstore):
     assert (list(findings["per_class"]), set(findings["intervals"])) == (list("ABC"), {"auc", "average_precision"})
     assert findings["operating_point"]["sensitivity"] == pytest.approx(0.8, abs=0.08)
     assert "(mae)" in fstore("ls").stdout
+
+
+def test_minus_one_means_the_same_whichever_rows_are_chosen(make_clinic, tmp_path):
+    store, _ = make_clinic(tmp_path, d=np.resize([-3, -1, 0, 0.5, 2], 300), label=lambda rows: ["NA", *rows.label[1:]])
+    assert fs.evaluate(store, "x", target="d", task="regression", where="d>-2").findings.scored == 240
+    findings = fs.evaluate(store, "x").findings
+    assert (findings.classes, findings.scored) == (("A", "B", "C"), 299)
+    make_clinic(tmp_path, seed=1, dataset="abroad", A=lambda rows: 2 * rows.A - 1)
+    run = fs.evaluate(store, "x", target="A,B", dataset="clinic", test_dataset="abroad", patient_ids="separate")
+    assert (run.results[0].per_class["A"]["negatives"], run.results[0].auc) == (0, run.results[0].per_class["B"]["auc"])
+    assert any(each.endswith("left out of the means: A.") for each in run.findings.notes)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -49,7 +50,9 @@ def test_covariates_alone_are_a_logistic_regression(clinic):
     assert {each.features for each in run.results} == {"covariates", "x", "x+covariates"}
     coded = table[["age"]].assign(F=table.sex == "F", M=table.sex == "M")
     for _, found in run.predictions().to_pandas().query("features == 'covariates'").groupby("fold"):
-        model = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8))
+        model = make_pipeline(
+            make_column_transformer((StandardScaler(), ["age"]), remainder="passthrough"), LogisticRegression(tol=1e-8)
+        )
         model.fit(coded.drop(found.path), table.A.drop(found.path))
         np.testing.assert_allclose(found.score_1, model.predict_proba(coded.loc[found.path])[:, 1], atol=2e-3)
     alone = fs.evaluate(store, "x", target="A").results[0]
@@ -88,7 +91,8 @@ def test_a_missing_covariate_takes_the_usual_value_and_a_flag():
     cells = {"age": ["50", "", "70", "-1", "80"], "sex": ["F", "m", "NA", "M", "M"]}
     covariates = [Covariate.of(name, np.array(own, object)) for name, own in cells.items()]
     values = np.column_stack([each.values(np.array(cells[each.name], object)) for each in covariates])
-    assert Coding.fit(covariates, values)(values)[:3].tolist() == [[50, 1, 0, 0, 0], [70, 0, 1, 1, 0], [70, 0, 1, 0, 1]]
+    coded = Coding.fit(covariates, values)(values) * [np.std([50, 70, 70, 70, 80]), 1, 1, 1, 1]
+    assert coded[:3].round(9).tolist() == [[50, 1, 0, 0, 0], [70, 0, 1, 1, 0], [70, 0, 1, 0, 1]]
 
 
 def test_no_test_label_moves_a_blend_or_a_threshold(make_clinic, tmp_path):
@@ -105,3 +109,34 @@ def test_no_test_label_moves_a_blend_or_a_threshold(make_clinic, tmp_path):
 
     flipped = northern(tmp_path / "flipped", A=lambda rows: rows.A ^ (rows.site == "north").astype(int))
     np.testing.assert_array_equal(northern(tmp_path / "true"), flipped)
+
+
+def test_no_label_picks_the_images_by_which_a_patient_is_scored(make_clinic, tmp_path):
+    store, table = make_clinic(tmp_path, bleed=lambda rows: rows.A * (rows.eye == "left"))
+    images, patients, diagnosed = (
+        fs.evaluate(store, "x", target="bleed", **options)
+        for options in ({}, {"score_by": "group"}, {"score_by": "group", "positive": "1"})
+    )
+    means, rows = images.predictions().to_pandas().groupby("group").score_1.mean(), patients.predictions().to_pandas()
+    np.testing.assert_allclose(rows.score_1, means[rows.group])
+    found = diagnosed.results[0].diagnosis
+    assert (found.positives, found.positives + found.negatives) == (table.bleed.sum(), 150)
+
+
+def test_the_mean_of_units_is_their_baseline_however_many_images_each_has(make_clinic, tmp_path):
+    owners = np.r_[np.arange(100), 100 + np.arange(200) // 10]
+    store, _ = make_clinic(tmp_path, group=owners, size=np.where(owners < 100, 10.5, 40.5) + owners % 7)
+    winner = fs.evaluate(store, "noise", target="size", task="regression", score_by="group").winner
+    assert (winner.baseline, winner.beats_baseline) == (pytest.approx(8.4, abs=0.2), False)
+
+
+def test_many_useless_covariates_cost_little_and_keep_the_threshold(make_clinic, tmp_path):
+    def joined(seed):
+        sites = np.random.default_rng(seed).integers(45, size=300).repeat(2)
+        store, _ = make_clinic(tmp_path / str(seed), patients=300, seed=seed, site=[f"site {each}" for each in sites])
+        results = fs.evaluate(store, "x", target="A", covariates="site", at="specificity=0.9").results
+        both, images = (next(each for each in results if each.features == name) for name in ("x+covariates", "x"))
+        return both.operating_point.specificity, images.auc - both.auc
+
+    specificity, loss = np.mean(list(map(joined, range(4))), axis=0)
+    assert (specificity, loss < 0.04) == (pytest.approx(0.9, abs=0.03), True)

@@ -100,6 +100,12 @@ class Detection(Measure, Sharing):
             return metrics.balanced_accuracy(weighted(weights, self._credits))
         return _stepped_precision(weights @ self._steps)
 
+    @property
+    def calls(self) -> dict[str, float]:
+        """The true and false positives and negatives, as means over the repeats."""
+        counts = np.bincount(2 * self.cases.positive + self.called, minlength=4) / max(len(set(self.cases.repeats)), 1)
+        return dict(zip(("tn", "fp", "fn", "tp"), counts.tolist(), strict=True))
+
     @cached_property
     def wins(self) -> Vector:
         """For each entry, how many of its pairs with the other side, in its fold, are in the right order."""
@@ -166,6 +172,27 @@ def _stepped_precision(steps: Array) -> Array:
     found, tiny = positives.cumsum(axis=-1), np.float32(1e-20)
     precisions = found / (found + negatives.cumsum(axis=-1) + tiny)
     return np.asarray(np.vecdot(positives, precisions) / (found[..., -1] + tiny))
+
+
+class Focused(Measure):
+    """A task's measure, but with the AUC and average precision of one class or finding in place of their means."""
+
+    METRICS = "auc", "average_precision"
+
+    def __init__(self, whole: Measure, detection: Detection) -> None:
+        self.whole, self.detection, self.resampling = whole, detection, whole.resampling
+
+    def _of(self, metric: str) -> Measure:
+        return self.detection if metric in self.METRICS else self.whole
+
+    def score(self, metric: str) -> float | None:
+        return self._of(metric).score(metric)
+
+    def resampled(self, metric: str) -> Matrix:
+        return self._of(metric).resampled(metric)
+
+    def under(self, metric: str, weights: Matrix) -> Vector:
+        return self._of(metric).under(metric, weights)
 
 
 class MeanOverFindings(Measure):
