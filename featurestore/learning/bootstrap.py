@@ -59,6 +59,14 @@ class Resampling:
         """The effective number of groups in the stratum that has fewest."""
         return float(1 / self._rarity.max())
 
+    def stretched(self, score: float, resampled: Vector) -> Matrix:
+        """(2, resamples), for a metric that has no made-up group: with few groups, Student's t widens them."""
+        from scipy.special import stdtrit
+
+        freedom = max(self.fewest - 1, 1)
+        stretch = stdtrit(freedom, 0.975) / 1.96 * (1 + 2 / freedom) ** 0.5
+        return np.tile(score + stretch * (resampled - score), (2, 1))
+
     @cached_property
     def _rarity(self) -> Vector:
         typical, totals = group_sizes(self._strata, self._strata.max() + 1, self._groups, np.ones(len(self._groups)))

@@ -89,7 +89,7 @@ class Detection(Measure, Sharing):
             return self._resampled_precision()
         if metric == "calibration_slope" and self._slope:
             (slope, pulls), weights = self._slope, self.resampling.weights
-            return np.tile(slope + weights @ pulls / weights.mean(), (2, 1))
+            return self.resampling.stretched(slope, slope + weights @ pulls / weights.mean())
         hits, counted = self._hits(metric)
         strata = self.cases.among(counted)
         shares = strata.resampled("accuracy", strata.counts(hits * counted))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Matrix, Vector
-from featurestore.learning.bootstrap import Measure, Resampling, group_sizes
+from featurestore.learning.bootstrap import Measure, Resampling
 from featurestore.learning.metrics import FROM_SUMS, Sums, terms
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.tally import Tally
@@ -27,14 +27,8 @@ class NumberMeasure(Measure, Sharing):
 
     @shared
     def resampled(self, metric: str) -> Matrix:
-        """No number is right or wrong, so no group is made up. With few groups, Student's t widens the resamples."""
-        from scipy.special import stdtrit
-
-        ones = np.ones(len(self.predicted), int)
-        (typical,), (total,) = group_sizes(0 * ones, 1, self.tally.groups, ones)
-        freedom = max(total / typical - 1, 1)
-        stretch, score = stdtrit(freedom, 0.975) / 1.96 * (1 + 2 / freedom) ** 0.5, self.score(metric) or 0
-        return np.tile(score + stretch * (self.under(metric, self.resampling.weights) - score), (2, 1))
+        """No number is right or wrong, so no group is made up."""
+        return self.resampling.stretched(self.score(metric) or 0, self.under(metric, self.resampling.weights))
 
     def under(self, metric: str, weights: Matrix) -> Vector:
         bundles = self.resampling.bundles(self.tally.groups)
