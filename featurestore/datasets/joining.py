@@ -50,6 +50,8 @@ class _Match:
     """The columns of patient ids, which are never guessed to be labels."""
     units: Units | None = None
     """What the rows stand for, if not for images."""
+    further: dict[str, int] = field(default_factory=dict)
+    """As in `UnitJoin`."""
 
     @property
     def noun(self) -> str:
@@ -68,7 +70,7 @@ class _Match:
         """The filled columns that have no other use."""
         table = self.table
         others = (column for names in (SPLIT_NAMES, GROUP_NAMES) for column in table.columns_called(names))
-        used = {self.key, *others, *self.private, *(column for own in self.sources.values() for column in own)}
+        used = {self.key, *self.further.values(), *others, *self.private}.union(*self.sources.values())
         return [column for column in range(len(table.header)) if column not in used and any(table.cells(column))]
 
 
@@ -82,7 +84,8 @@ def join_tables(
     index = FileIndex(source_at(files.root).place, files["path"].tolist())
     matches = _matches(UnitTables(files, index, how, filled), selection)
     by_patient = _of_patients(matches) is not None
-    named = _named_columns(replace(how, group_column=None) if by_patient else how, filled, matches)
+    is_key = by_patient or ("group" in filled and any(match.further for match in matches))
+    named = _named_columns(replace(how, group_column=None) if is_key else how, filled, matches)
     for match in matches:
         match.private.update(patient_columns(match.table, how.group_column))
     for column, (names, option) in named.items():
@@ -118,7 +121,7 @@ def _matches(joiner: UnitTables, selection: Selection | None) -> list[_Match]:
             used = {row for own in join.rows.values() for row in own}
             cells = enumerate(table.cells(join.key))
             orphans = [table.cite(row, cell) for row, cell in cells if row not in used]
-            matches.append(_Match(table, join.key, join.rows, orphans, units=join.units))
+            matches.append(_Match(table, join.key, join.rows, orphans, units=join.units, further=join.further))
         else:
             matches.append(_match(table, index, files, how.path_column))
     return matches
@@ -309,7 +312,8 @@ def _notes(match: _Match) -> list[str]:
         f"{name} from {examples([repr(table.header[column]) for column in columns], 10)}"
         for name, columns in ({match.noun if match.units else "path": [match.key]} | match.sources).items()
     ]
-    kind = f" has a row for each {match.noun}, as given by {match.units.origin}" if match.units else ""
+    nouns = " and ".join([match.noun, *match.further])
+    kind = f" has a row for each {nouns}, as given by {match.units.origin}" if match.units else ""
     notes = [f"{table.name}{kind if table.has_header else ' has no header'}: {', '.join(roles)}."]
     if not table.encoding.lower().startswith(("ascii", "utf")):
         notes.append(

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from shlex import quote
 
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
@@ -44,10 +44,28 @@ class UnitJoin:
     """The table's column of ids."""
     rows: dict[int, list[int]]
     """The rows of each file that has any."""
+    further: dict[str, int] = field(default_factory=dict)
+    """The other kinds of unit that a row and its files share, each with the table's column."""
 
     def found(self) -> int:
         """How many of the units have a row."""
         return len({self.units.ids[file] for file in self.rows})
+
+    def narrowed(self, other: "UnitJoin", table: LabelTable) -> "UnitJoin":
+        """Without the rows that name another of the `other` units than their file's: all have a visit 1."""
+        cells = table.cells(other.key)
+        rows = {}
+        for file, own in self.rows.items():
+            shared = set(other.rows.get(file, ()))
+            if kept := [row for row in own if row in shared or not (cells[row] and other.units.ids[file])]:
+                rows[file] = kept
+        return replace(self, rows=rows, further=self.further | {other.units.noun: other.key})
+
+    def may_be_chance(self, table: LabelTable) -> bool:
+        """Whether folders that count from 0 or 1, as grades and visits do, fit no more than half of the table's ids."""
+        names = set(map(id_key, set(self.units.ids))) - {""}
+        are_counted = self.units.origin == _FOLDERS and names <= set(map(str, range(len(names) + 1)))
+        return are_counted and 2 * self.found() <= len(set(table.cells(self.key)))
 
 
 def patient_columns(table: LabelTable, named: str | None) -> list[int]:
@@ -97,7 +115,13 @@ class UnitTables:
         rival = max(named, key=lambda column: len(named[column]))
         if best.units.origin == _FOLDERS and 2 * best.found() <= len(named[rival]):
             raise _doubt(table, best.key, rival, "group")
-        return best
+        if best.may_be_chance(table):
+            raise UsageError(
+                f"The folders {examples(sorted(set(best.units.ids) - {''}))} fit only a few of the ids in "
+                f"{table.header[best.key]!r} of {table.name}, so they may be visits or grades and not patients. "
+                f"Add a column of the images' paths, or {_pattern_cure('group')}."
+            )
+        return _by_all_keys(table, best, joins)
 
     def _keys(self, table: LabelTable) -> list[tuple[int, str]]:
         """The table's columns that may hold ids, each with the dataset's column for them."""
@@ -183,6 +207,24 @@ class UnitTables:
         is_partial = len(set(self.files["hash"][list(named[first].values())])) < len(set(self.files["hash"]))
         if (ids in fitting or may_be_units) and (has_other_ids or is_partial):
             raise _doubt(table, ids, first, column)
+
+
+def _by_all_keys(table: LabelTable, best: UnitJoin, joins: Sequence[UnitJoin]) -> UnitJoin:
+    """Held to every other kind of unit that both the table and the files name."""
+    for column in dict.fromkeys(each.units.column for each in joins if each.units.column != best.units.column):
+        other = max((each for each in joins if each.units.column == column), key=UnitJoin.found)
+        narrowed = best.narrowed(other, table)
+        pairs = {pair for pair in zip(best.units.ids, other.units.ids, strict=True) if all(pair)}
+        is_shared = len(pairs) > len(dict(pairs))
+        if other.units.origin == _FOLDERS:  # They may be batches or classes.
+            is_likely = is_shared or 2 * len(narrowed.rows) >= len(best.rows)
+            best = narrowed if is_likely and other.rows and not other.may_be_chance(table) else best
+        elif other.rows or is_shared:
+            best = narrowed
+    if not best.rows:
+        titles = " and ".join(repr(table.header[key]) for key in (best.key, *best.further.values()))
+        raise DataError(f"No row of {table.name} fits an image in {titles} together. Spell them as the paths do.")
+    return best
 
 
 def _are_numbers(table: LabelTable, column: int, rows: Iterable[int]) -> bool:

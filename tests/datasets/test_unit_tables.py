@@ -175,3 +175,36 @@ def test_ages_do_not_name_files_where_nothing_says_whose_the_images_are(add):
 def test_a_table_that_fits_nothing_is_refused(table, message, add):
     with pytest.raises(DataError, match=message):
         add(NESTED, table, pattern=BY_FOLDER)
+
+
+@pytest.mark.parametrize("options", [{}, {"group_column": "patient"}])
+@pytest.mark.parametrize("pattern", [r"^(?P<group>\d+)/v(?P<visit>\d)", r"/v(?P<visit>\d)"])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("11,1,a\n11,2,b\n12,3,c", ["a", "b", "", "", "", "c"]),
+        ("11,1,a\n12,1,b", ["a", "", "", "b", "", ""]),
+        ("11,1,a\n11,2,b\n12,1,c\n12,2,d", ["a", "b", "", "c", "d", ""]),
+    ],
+)
+def test_a_row_for_one_visit_labels_no_other_patient_and_no_other_visit(rows, expected, pattern, options, add):
+    paths = [f"{patient}/v{visit}.jpg" for patient in (11, 12) for visit in (1, 2, 3)]
+    assert labels(add(paths, f"patient,visit,label\n{rows}", pattern=pattern, **options)) == expected
+
+
+def test_the_visits_of_other_patients_label_nothing(add):
+    with pytest.raises(DataError, match="fits an image in 'visit' and 'patient' together"):
+        add(["11/v1.jpg", "12/v1.jpg"], "patient,visit,label\n13,1,x", pattern=r"^(?P<group>\d+)/v(?P<visit>\d)")
+
+
+def test_a_batch_that_is_numbered_as_a_patient_takes_no_label_from_the_slides(add):
+    slides = "slide,patient,label\ns1,10,x\ns2,11,y\ns3,12,x"
+    assert labels(add(["10/s1.jpg", "10/s2.jpg", "10/s3.jpg"], slides, pattern=r"(?P<slide>s\d)")) == ["x", "y", "x"]
+
+
+@pytest.mark.parametrize("path", ["case_{patient}/{number}/a.jpg", "{number}/knee{patient}L.jpg"])
+def test_folders_of_visits_or_grades_are_not_taken_for_the_first_patients(path, add):
+    paths = [path.format(patient=patient, number=number) for patient in range(1, 5) for number in (1, 2)]
+    with pytest.raises(UsageError, match="may be visits or grades"):
+        add(paths, table := "patient,label\n1,x\n2,y\n3,y\n4,x")
+    assert set(labels(add([], table, pattern=r"(?:case_|knee)(?P<group>\d)"))) == {"x", "y"}
