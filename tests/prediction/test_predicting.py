@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from sklearn.svm import SVC
 
 import featurestore as fs
 from featurestore.errors import DataError, UsageError
+from featurestore.expressions import Term
+from featurestore.learning.classifiers.foreign import from_import_path
 from featurestore.learning.classifiers.recipes import rebuilt, recipe_of
 from featurestore.storage.folder import Folder
 
@@ -74,6 +77,20 @@ def test_a_recipe_builds_nothing_but_estimators(recipe):
 def test_a_recipe_never_names_a_folder_of_pickles():
     assert "somewhere" not in str(recipe_of(make_pipeline(SVC(), memory="somewhere")))
     assert rebuilt({"sklearn.pipeline.Pipeline": {"steps": [], "memory": "somewhere"}}).memory is None
+    search = recipe_of(GridSearchCV(make_pipeline(SVC()), {"memory": ["somewhere"], "svc__C": [1]}))
+    assert "somewhere" not in str(search)
+    (settings,) = search.values()
+    settings["param_grid"]["dict"] += [["memory", ["somewhere"]], ["inner__memory", ["somewhere"]]]
+    assert rebuilt(search).param_grid == {"svc__C": [1]}
+
+
+@pytest.mark.parametrize("module", ["sklearn.conftest", "sklearn.feature_selection.tests.test_chi2"])
+def test_a_stored_run_imports_none_of_scikit_learns_tests(module):
+    with pytest.raises(ValueError, match="is not one of"):
+        rebuilt({"function": f"{module}.test_chi2"})
+    with pytest.raises(UsageError, match="may not import"):
+        from_import_path(Term(f"{module}.Mine"), {}, trusted=False)
+    assert module not in sys.modules
 
 
 @pytest.mark.parametrize("may_write", [True, False])

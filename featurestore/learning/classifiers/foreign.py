@@ -11,6 +11,7 @@ import numpy as np
 from featurestore.arrays import Matrix
 from featurestore.errors import UsageError, unknown
 from featurestore.expressions import Term
+from featurestore.learning.classifiers.recipes import is_scikit_learn
 from featurestore.learning.learner import Classifier, Rows, Solution, Training
 from featurestore.learning.statistics import Scaler, Scaling, scaled
 from featurestore.learning.targets import Classes, Numbers, Prediction, Target, highest
@@ -76,7 +77,7 @@ def from_import_path(term: Term, settings: dict[str, str], trusted: bool) -> For
     from sklearn.base import ClassifierMixin, RegressorMixin
 
     module, _, name = term.name.rpartition(".")
-    if not trusted and not module.startswith("sklearn."):
+    if not trusted and not is_scikit_learn(module):
         raise UsageError(f"A stored run may not import {term.name}. If you trust it, name it again with --clf.")
     try:
         kind = getattr(import_module(module), name)

@@ -1,5 +1,6 @@
 """An unfitted scikit-learn object as JSON, from which it is built again without running anybody's code."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from inspect import signature
@@ -7,8 +8,14 @@ from typing import Any
 
 import numpy as np
 
-_MODULES = "sklearn.", "featurestore.estimators"
+_OURS = "featurestore.estimators"
+_NO_LIBRARY = {"tests", "conftest", "externals", "_build_utils"}
 _SCORE_FUNCTIONS = "sklearn.feature_selection."
+
+
+def is_scikit_learn(module: str) -> bool:
+    """Whether a module is of the library itself. Importing its tests or build scripts would run more than it."""
+    return module.startswith("sklearn.") and _NO_LIBRARY.isdisjoint(module.split("."))
 
 
 def recipe_of(estimator: Any) -> dict[str, Any] | None:
@@ -32,11 +39,15 @@ def rebuilt(recipe: Any) -> Any:
         return _allowed(content)
     if not isinstance(made := _allowed(kind), type):
         raise ValueError(f"{kind} is no class")
-    # A Pipeline's memory is a folder of pickles.
-    return made(**{name: rebuilt(value) for name, value in content.items() if name != "memory"})
+    return made(**_without_memory((name, rebuilt(value)) for name, value in content.items()))
 
 
-_CONTAINERS: dict[str, Any] = {"tuple": tuple, "dict": dict, "array": np.array, "float": float}
+def _without_memory(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """A Pipeline's memory is a folder of pickles, which the grid of a search could set as well."""
+    return {key: value for key, value in pairs if str(key).rpartition("__")[2] != "memory"}
+
+
+_CONTAINERS: dict[str, Any] = {"tuple": tuple, "dict": _without_memory, "array": np.array, "float": float}
 
 
 def _told(value: Any) -> Any:
@@ -51,13 +62,13 @@ def _told(value: Any) -> Any:
     if isinstance(value, tuple):
         return {"tuple": _told(list(value))}
     if isinstance(value, dict):
-        return {"dict": _told(list(value.items()))}
+        return {"dict": _told(list(_without_memory(value.items()).items()))}
     if isinstance(value, np.ndarray):
         return {"array": _told(value.tolist())}
     if hasattr(value, "__name__"):
         return {"function": _name(value)}
-    settings = [name for name in signature(type(value)).parameters if name != "memory"]
-    return {_name(type(value)): {name: _told(getattr(value, name)) for name in settings}}
+    settings = _without_memory((name, getattr(value, name)) for name in signature(type(value)).parameters)
+    return {_name(type(value)): {name: _told(each) for name, each in settings.items()}}
 
 
 def _name(part: Any) -> str:
@@ -69,6 +80,7 @@ def _name(part: Any) -> str:
 
 def _allowed(name: str) -> Any:
     """An estimator, a splitter, a kernel, a selector's score function or one of NumPy's ufuncs."""
+    from sklearn import feature_selection
     from sklearn.base import BaseEstimator
     from sklearn.gaussian_process.kernels import Kernel
     from sklearn.model_selection import BaseCrossValidator
@@ -76,10 +88,11 @@ def _allowed(name: str) -> Any:
     module, _, last = name.rpartition(".")
     if module == "numpy" and isinstance(found := getattr(np, last, None), np.ufunc):
         return found
-    if module.startswith(_MODULES):
+    if module == _OURS or is_scikit_learn(module):
         with suppress(ImportError, AttributeError):
             found = getattr(import_module(module), last)
             is_class = isinstance(found, type) and issubclass(found, (BaseEstimator, BaseCrossValidator, Kernel))
-            if found.__module__ == module and (is_class or module.startswith(_SCORE_FUNCTIONS)):
+            is_score = module.startswith(_SCORE_FUNCTIONS) and last in feature_selection.__all__
+            if found.__module__ == module and (is_class or is_score):
                 return found
     raise ValueError(f"{name} is not one of scikit-learn's estimators")
