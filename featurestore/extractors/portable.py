@@ -31,6 +31,10 @@ class Portable:
     reference: tuple[Array, ...] = ()
     """What it gave for the probe image where it was packed."""
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.graph, bytes) and isinstance(self.weights, bytes)):
+            raise TypeError("a network must be carried whole, and not named by a path")
+
     @property
     def card(self) -> Card:
         """As much as a graph needs."""

@@ -16,6 +16,7 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.numbers import are_unknown
 from featurestore.errors import DataError, UsageError
 from featurestore.extraction.jobs import skipped_files
+from featurestore.extractors.backbones import MAX_SIZE
 from featurestore.extractors.extractor import Engine
 from featurestore.extractors.portable import Portable
 from featurestore.feedback import note
@@ -230,4 +231,6 @@ def load_model(path: str | Path) -> FittedModel:
         raise UsageError(f"{path} is for ONNX Runtime. For fstore itself, run: fstore fit RUN --out MODEL.fstore")
     if not isinstance(model := read_tree(path, file_kinds()), FittedModel):
         raise DataError(f"{path} holds no model. Name a .fstore file that `fstore fit` wrote.")
+    if any(spec.size > MAX_SIZE for spec in (*model.specs, *(own for each in model.networks for own in each.specs))):
+        raise DataError(f"{path} is damaged: it asks for images of over {MAX_SIZE} pixels. Run `fstore fit` again.")
     return model

@@ -1,13 +1,14 @@
 """A tree of frozen dataclasses, arrays, numbers and texts as one zip, which is read without running any of it."""
 
 import json
-import zlib
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
+from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from featurestore.errors import DataError, UsageError
 FORMAT = 1
 """Raised whenever an older reader would misread a file."""
 _TREE, _MARK = "model.json", "fstore_model"
-_DAMAGE = BadZipFile, EOFError, KeyError, NotImplementedError, OSError, RuntimeError, ValueError, zlib.error
+_DAMAGE = BadZipFile, EOFError, KeyError, NotImplementedError, OSError, RuntimeError, ValueError
 
 
 class _UnknownKind(Exception):
@@ -33,7 +34,7 @@ def write_tree(tree: object, kinds: Iterable[type], path: Path) -> None:
 
 
 def read_tree(path: str | Path, kinds: Iterable[type]) -> Any:
-    """Only the `kinds` are ever built. Every member is held to its checksum."""
+    """Only the `kinds` are ever built. Every member is held to its checksum, and takes no more room than on disk."""
     if not (file := Path(path).expanduser()).is_file():
         raise UsageError(f"There is no model file at {path}. Check the path, or write one with: fstore fit")
     with file.open("rb") as stream:
@@ -41,14 +42,33 @@ def read_tree(path: str | Path, kinds: Iterable[type]) -> Any:
             raise DataError(f"{path} is no model of fstore's. Name a .fstore file that `fstore fit` wrote.")
         try:
             with ZipFile(stream) as archive:
+                _check_stored(archive, file.stat().st_size)
                 document = json.loads(archive.read(_TREE))
                 if document[_MARK] > FORMAT:
                     raise _UnknownKind(f"format {document[_MARK]}")
-                return _built(document["tree"], {kind.__name__: kind for kind in kinds}, archive.read)
+                named = {kind.__name__: kind for kind in kinds}
+                return _built(document["tree"], named, cache(partial(_contents, archive)))
         except _UnknownKind as error:
             raise DataError(f"{path} was written by a newer fstore: it has {error}. Upgrade fstore.") from None
         except (*_DAMAGE, TypeError, AttributeError) as error:
             raise DataError(f"{path} is damaged ({error}). Copy it again, or run `fstore fit` again.") from error
+
+
+def _check_stored(archive: ZipFile, size: int) -> None:
+    members = archive.infolist()
+    if any(each.compress_type != ZIP_STORED for each in members) or sum(each.compress_size for each in members) > size:
+        raise ValueError("its members are compressed, or overlap")
+
+
+def _contents(archive: ZipFile, kind: str, name: str) -> Any:
+    data = archive.read(name)
+    if kind == "bytes":
+        return data
+    np.lib.format.read_magic(stream := BytesIO(data))
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    if math.prod(shape) * max(dtype.itemsize, 1) > len(data):
+        raise ValueError(f"{name} is shorter than its shape")
+    return np.lib.format.read_array(BytesIO(data), allow_pickle=False)
 
 
 def _plain(value: Any, kinds: set[type], members: dict[str, bytes]) -> Any:
@@ -79,16 +99,14 @@ def _member(data: bytes, suffix: str, members: dict[str, bytes]) -> str:
     return name
 
 
-def _built(node: Any, kinds: dict[str, type], read: Callable[[str], bytes]) -> Any:
+def _built(node: Any, kinds: dict[str, type], read: Callable[[str, str], Any]) -> Any:
     if isinstance(node, list):
         return tuple(_built(each, kinds, read) for each in node)
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
-    if kind == "array":
-        return np.lib.format.read_array(BytesIO(read(content)), allow_pickle=False)
-    if kind == "bytes":
-        return read(content)
+    if kind in ("array", "bytes"):
+        return read(kind, content)
     if kind != "mapping" and kind not in kinds:
         raise _UnknownKind(f"a part of the kind {kind!r}")
     parts = {name: _built(each, kinds, read) for name, each in content.items()}

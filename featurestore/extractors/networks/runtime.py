@@ -24,6 +24,8 @@ class Graph:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
+        if isinstance(model, bytes):  # Else it could take any file beneath the working folder for a tensor.
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
         (taken,) = self._session.get_inputs()
         self.input: str = taken.name
