@@ -40,7 +40,8 @@ def read_loose(pixels: Image.Image | Array) -> Image.Image | Samples:
         return replace(_loose_samples(np.asarray(pixels)), orientation=_orientation_of(pixels))
     check_extent(pixels.shape[1], len(pixels))
     values = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
-    return _shown(Image.fromarray(values)) if values.dtype in (np.uint8, bool) else _loose_samples(values)
+    values = values * np.uint8(255) if values.dtype == bool else values
+    return _shown(Image.fromarray(values)) if values.dtype == np.uint8 else _loose_samples(values)
 
 
 def _loose_samples(values: Array) -> Samples:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
+from io import BufferedIOBase, IOBase
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -48,14 +49,17 @@ class Newcomers:
 
     @classmethod
     def of(cls, images: NewImages, how: Labelling = _UNSAID, wanted: Sequence[str] = ()) -> "Newcomers":
-        """A list keeps its order and its repeats; all else is in the order of its paths.
+        """A list or a table keeps its order and its repeats; all else is in the order of its paths.
 
         Only if some columns are `wanted` are the files described, as `add` would do it.
         """
         if isinstance(images, str | os.PathLike) or hasattr(images, "columns"):
             selection = select_images(cast("Images", images), how.path_column)
             rows, openers = _files(selection, how, wanted)
-            return cls(rows, openers, np.arange(len(rows)), len(rows), selection.source)
+            if not selection.table:
+                return cls(rows, openers, np.arange(len(rows)), len(rows), selection.source)
+            places, found = _places(selection, rows)
+            return cls(rows.take(found), openers, places, len(selection.paths or ()), selection.source)
         if not (items := _items(images)):
             raise UsageError("The list of images is empty. Give at least one.")
         paths = {place: item for place, item in enumerate(items) if not isinstance(item, _LOOSE)}
@@ -64,19 +68,18 @@ class Newcomers:
         if paths:
             selection = select_images(list(paths.values()))
             (rows, openers), source = _files(selection, how, wanted), selection.source
-            found = {path: row for row, path in enumerate(rows["path"])}
-            for place, path in zip(paths, selection.paths or (), strict=True):
-                if path in found:
-                    records[place] = {name: values[found[path]] for name, values in rows.columns.items()}
+            listed, found = _places(selection, rows)
+            for place, row in zip(np.array(list(paths))[listed].tolist(), found, strict=True):
+                records[place] = {name: values[row] for name, values in rows.columns.items()}
         for place, item in enumerate(items):
             if place not in paths:
                 key, openers[key] = _loose(item)
                 records[place] = {"hash": key, "path": str(place)}
         if any(isinstance(item, np.ndarray) and item.itemsize > 2 for item in items):
             note("Arrays of floats or wide integers are stretched, as deep files are. For 8-bit pixels, give uint8.")
-        places, names = sorted(records), dict.fromkeys([*CORE_COLUMNS, *rows.columns])
-        columns = {name: np.array([records[place].get(name, "") for place in places], object) for name in names}
-        return cls(replace(rows, columns=columns), openers, np.array(places), len(items), source)
+        order, names = sorted(records), dict.fromkeys([*CORE_COLUMNS, *rows.columns])
+        columns = {name: np.array([records[place].get(name, "") for place in order], object) for name in names}
+        return cls(replace(rows, columns=columns), openers, np.array(order), len(items), source)
 
     def pictures(self, hashes: Sequence[str], unreadable: dict[str, str]) -> Iterator[tuple[str, Picture]]:
         """Those that can be read. `unreadable` gains the reason for each of the others."""
@@ -108,6 +111,13 @@ def is_of_a_file(key: str) -> bool:
     return len(key) == 64
 
 
+def _places(selection: Selection, rows: Dataset) -> tuple[Indices, Indices]:
+    """The places among the listed paths of those that were found, and the row of each."""
+    known = {path: row for row, path in enumerate(rows["path"])}
+    found = np.array([known.get(path, -1) for path in selection.paths or ()])
+    return np.flatnonzero(found >= 0), found[found >= 0]
+
+
 def _text(cell: object) -> str:
     return "" if cell is None or str(cell) in ("nan", "<NA>") else str(cell)
 
@@ -116,7 +126,8 @@ def _items(images: Any) -> list[Any]:
     if isinstance(images, np.ndarray):
         is_several = images.dtype.kind in "OU" or images.ndim == 4 or (images.ndim == 3 and not _is_image(images))
         return list(images) if is_several and images.ndim else [images]
-    return [images] if isinstance(images, _LOOSE) or not isinstance(images, Iterable) else list(images)
+    is_one = isinstance(images, (*_LOOSE, IOBase)) or not isinstance(images, Iterable)
+    return [each.read() if isinstance(each, BufferedIOBase) else each for each in ([images] if is_one else images)]
 
 
 def _is_image(values: Array) -> bool:

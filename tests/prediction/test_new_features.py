@@ -2,6 +2,7 @@ import shutil
 from io import BytesIO
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from PIL import Image
@@ -88,6 +89,22 @@ def test_a_list_keeps_its_order_and_repeats_and_its_columns_follow_it(stock):
     assert (rows["age"].tolist(), set(rows["sex"])) == (["50", "", "70.5", "80"], {"F"})
     with pytest.raises(UsageError, match="age has 2 values for 5 images"):
         Newcomers.of(given).with_columns({"age": [1, 2]})
+
+
+def test_a_table_of_paths_keeps_its_order_so_that_its_columns_meet_their_images(stock, tmp_path):
+    first, second = sorted(stock.glob("pictures/train/a/*"))[:2]
+    frame = pd.DataFrame({"path": list(map(str, [second, first.with_name("absent.png"), first]))})
+    frame.to_csv(tmp_path / "new.csv", index=False)
+    for table in frame, tmp_path / "new.csv":
+        rows = Newcomers.of(table).with_columns({"age": [50, 60, 70]}).rows
+        assert list(zip(rows["path"], rows["age"], strict=True)) == [(second.name, "50"), (first.name, "70")]
+
+
+def test_an_open_file_is_one_image_and_a_mask_may_have_channels(pixels):
+    Image.fromarray(mask := data.coins() > 100).save(file := BytesIO(), "PNG")
+    expected = matrix(pixels, file.getvalue())
+    for form in BytesIO(file.getvalue()), [BytesIO(file.getvalue())], np.dstack([mask] * 3):
+        np.testing.assert_array_equal(matrix(pixels, form), expected)
 
 
 def test_a_stack_of_arrays_is_several_images_and_any_other_shape_is_refused():
