@@ -23,37 +23,38 @@ def choose(datasets: Sequence[Dataset], where: Several) -> list[Dataset]:
     Several `=` on one column mean any of those values. An unknown number meets no comparison.
     A test set is spared `split` and the columns that it lacks.
     """
-    wanted: dict[tuple[str, bool], set[str]] = defaultdict(set)
-    bounds = []
-    usage = "--where takes COLUMN=VALUE, COLUMN!=VALUE or a comparison in quotes, such as 'age>60'"
-    for column, sign, text in _clauses(where, "!?=|[<>]=?", datasets[0].columns, usage):
-        present = set(datasets[0][column]).union(*(each.columns.get(column, ()) for each in datasets[1:]))
-        if sign in _COMPARISONS:
-            bounds.append((column, _COMPARISONS[sign], _bound(column, sign, text)))
-        else:
-            wanted[column, sign == "="] |= _values(text, column, present)
-    parts = []
+    wanted, parts = conditions(datasets, where), []
     for place, dataset in enumerate(datasets):
         chosen = np.ones(len(dataset), bool)
         columns = dataset.columns.keys() - ({"split"} if place else set())
-        for (column, equal), values in wanted.items():
-            if column in columns:
-                chosen &= np.array([(value in values) == equal for value in dataset[column]], bool)
-        for column, compare, bound in bounds:
-            if column in columns:
-                chosen &= compare(numbers_of(dataset[column], column), bound)
+        for (column, sign), values in wanted.items():
+            if column in columns and sign in _COMPARISONS:
+                for bound in map(number_in, values):
+                    chosen &= _COMPARISONS[sign](numbers_of(dataset[column], column), bound)
+            elif column in columns:
+                chosen &= np.array([(value in values) == (sign == "=") for value in dataset[column]], bool)
         parts.append(dataset.take(chosen))
     return parts
 
 
-def _bound(column: str, sign: str, text: str) -> float:
+def conditions(datasets: Sequence[Dataset], where: Several) -> dict[tuple[str, str], set[str]]:
+    """The values or the bounds that `--where` gives, by column and sign."""
+    wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
+    usage = "--where takes COLUMN=VALUE, COLUMN!=VALUE or a comparison in quotes, such as 'age>60'"
+    for column, sign, text in _clauses(where, "!?=|[<>]=?", datasets[0].columns, usage):
+        present = set(datasets[0][column]).union(*(each.columns.get(column, ()) for each in datasets[1:]))
+        wanted[column, sign] |= {_bound(column, sign, text)} if sign in _COMPARISONS else _values(text, column, present)
+    return wanted
+
+
+def _bound(column: str, sign: str, text: str) -> str:
     """A comma could part two values, or mark thousands or decimals, so none is taken."""
-    if "," in text or np.isnan(bound := number_in(text)):
+    if "," in text or np.isnan(number_in(text)):
         raise UsageError(
             f"--where compares {column!r} with one number, such as '{column}{sign}2.5', not with {text!r}. "
             "Each further condition starts with the name of a column."
         )
-    return bound
+    return text.strip()
 
 
 def _values(text: str, column: str, present: Collection[str]) -> set[str]:
@@ -71,9 +72,7 @@ def _values(text: str, column: str, present: Collection[str]) -> set[str]:
 def renames(relabel: Several, known: Collection[str]) -> dict[str, str]:
     """Each old label's new one. A clause names a whole label, a finding within labels, or with `*` all the rest."""
     findings = {label: findings_in(label) for label in known if label}
-    names = {*known, *(finding for own in findings.values() for finding in own)}
-    clauses = _renaming_clauses(relabel, names)
-    rest = None if _THE_REST in names else clauses.pop(_THE_REST, None)
+    clauses, rest = renaming_clauses(relabel, known)
     found = {label: clauses[label] for label in known if label in clauses}
     for label in sorted(findings.keys() - found.keys()):
         own = findings[label]
@@ -84,8 +83,10 @@ def renames(relabel: Several, known: Collection[str]) -> dict[str, str]:
     return found
 
 
-def _renaming_clauses(relabel: Several, known: set[str]) -> dict[str, str]:
+def renaming_clauses(relabel: Several, labels: Collection[str]) -> tuple[dict[str, str], str | None]:
+    """The new name of each label or finding that `--relabel` names, and that of all the rest if it gives one."""
     found: dict[str, str] = {}
+    known = {*labels, *(finding for label in labels if label for finding in findings_in(label))}
     names = known | {_THE_REST}
     for old, _, new in _clauses(relabel, "=", names, "--relabel takes OLD=NEW"):
         if new not in known and (mistyped := re.search(",([^,=]*)=", new)):  # unknown, so it started no clause
@@ -94,7 +95,8 @@ def _renaming_clauses(relabel: Several, known: set[str]) -> dict[str, str]:
             raise UsageError(unknown("label", old, known - {""}))
         if found.setdefault(old, new) != new:
             raise UsageError(f"--relabel turns {old!r} into both {found[old]!r} and {new!r}. Keep one.")
-    return found
+    rest = None if _THE_REST in known else found.pop(_THE_REST, None)
+    return found, rest
 
 
 def rename(dataset: Dataset, names: dict[str, str]) -> Dataset:

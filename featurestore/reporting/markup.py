@@ -4,13 +4,21 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from io import StringIO
+from unicodedata import lookup
 
 from featurestore.reporting.document import Paragraph
 from featurestore.reporting.outputs import inert
 from featurestore.tables import Cell, Table, cell_text
 from featurestore.wording import printable
 
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_MATHS = {
+    **{lookup(f"greek small letter {name.replace('lambda', 'lamda')}"): name for name in _GREEK.split()},
+    **{"Δ": "Delta", "≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx"},
+}
+"""Common in labels, and unknown to pdfLaTeX as text."""
 _LATEX = {
+    **{character: f"$\\{name}$" for character, name in _MATHS.items()},
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{bracket: f"{{{bracket}}}" for bracket in "[]*"},  # any of them after \\ would be read as its option
     "\\": r"\textbackslash{}",

@@ -5,8 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from featurestore.cohorts.choosing import conditions, renaming_clauses
+from featurestore.cohorts.cohort import columns_in
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.folds import Role, Scheme
+from featurestore.cohorts.patients import with_folder_patients
 from featurestore.datasets.numbers import without_edges
 from featurestore.errors import FstoreError
 from featurestore.expressions import parse_terms
@@ -17,6 +20,7 @@ from featurestore.reporting.exclusions import passages
 from featurestore.reporting.subject import Subject
 from featurestore.requests import listed
 from featurestore.specs import Spec
+from featurestore.tasks.posing import aimed_at
 from featurestore.tasks.scores import title
 from featurestore.wording import counted
 
@@ -38,11 +42,14 @@ def _data(subject: Subject) -> Iterator[str]:
         sources.append(f"{counted(len(patients), 'image')}{whose} from the {passage.dataset} dataset")
     yield f"We analysed {' and '.join(sources)}, to predict {subject.portrayal.aim}."
     if request.where:
-        yield f"Images were included if {prose.condition_words(request.where)}."
+        asked = conditions(list(map(with_folder_patients, subject.datasets)), request.where)
+        yield f"Images were included if {prose.condition_words(asked)}."
         if request.test_dataset:
             yield "The test dataset was spared any condition on the split, or on what it did not record."
     if request.relabel:
-        yield f"Among the labels, {prose.renaming_words(request.relabel)}."
+        columns = columns_in(request.target, subject.dataset)
+        labels = {label for each in subject.datasets for label in aimed_at(each, columns)["label"]}
+        yield f"Among the labels, {prose.renaming_words(*renaming_clauses(request.relabel, labels))}."
     for passage in (each for each in found if each.left_out):
         reasons = prose.series(f"{n:,} ({_REASONS.get(reason, reason)})" for reason, n in passage.left_out.items())
         yield f"Of the {passage.files:,} files of {passage.dataset}, we left out {reasons}."
@@ -119,7 +126,7 @@ def _answers(subject: Subject) -> Iterator[str]:
             f"{_held_out(subject)}, was a further input to that regression. Any missing covariate took the training "
             "set's median or commonest value, with an indicator that it was missing."
         )
-    if portrayal.averaging or (len(findings.task.classes) > 2 and findings.results[0].auc is not None):
+    if portrayal.averages("auc") and findings.results[0].auc is not None:
         yield f"The overall AUC is the unweighted mean over the {findings.task.subject}, each against the rest."
     if request.positive:
         yield f"For diagnostic accuracy, {portrayal.sought} was positive and the rest negative."

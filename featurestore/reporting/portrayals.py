@@ -19,6 +19,7 @@ from featurestore.tasks.classification import Classification
 from featurestore.tasks.diagnosis import Demand
 from featurestore.tasks.multilabel import Multilabel
 from featurestore.tasks.regression import Regression
+from featurestore.tasks.scores import title
 from featurestore.wording import counted
 
 _MOST_NAMED, _MOST_STRATA = 14, 7
@@ -42,8 +43,6 @@ class Portrayal(ABC):
     pooled_truth: ClassVar[str] = ""
     scored_unit: ClassVar[str]
     """Both are sentences about a `{unit}`."""
-    averaging: ClassVar[str] = ""
-    """What goes before the name of a metric."""
     resampling: ClassVar[str] = "with a prior worth one {unit}"
 
     @property
@@ -66,6 +65,13 @@ class Portrayal(ABC):
     @abstractmethod
     def target(self, truth: Array) -> Characteristic:
         """For the table of the cohort."""
+
+    def averages(self, metric: str) -> bool:
+        """Whether a metric is a mean over classes or findings, though its title does not say so."""
+        return False
+
+    def title(self, metric: str) -> str:
+        return "mean " * self.averages(metric) + title(metric)
 
     @property
     def sought(self) -> str:
@@ -111,6 +117,9 @@ class OfClasses(Portrayal):
     def sought(self) -> str:
         return f"{self._column} = {super().sought}" if self._column else super().sought
 
+    def averages(self, metric: str) -> bool:
+        return metric == "auc" and len(self.findings.classes) > 2
+
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
         return truth, self.findings.classes
 
@@ -129,13 +138,15 @@ class OfFindings(Portrayal):
         "gap",
         "The gap is the largest between a finding's probability and its truth. A finding is predicted from 0.5 up.",
     )
-    averaging = "mean "
     pooled_truth = "Each {unit} had a finding if any of its images did."
     scored_unit = "Each {unit} was scored once, by the mean probabilities of its images."
 
     @property
     def aim(self) -> str:
         return f"the presence of {self._listed('finding')}, each against its absence wherever that was known"
+
+    def averages(self, metric: str) -> bool:
+        return True
 
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
         labels = self.findings.task.spelt(truth)

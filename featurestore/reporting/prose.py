@@ -1,13 +1,11 @@
 """Expressions and options as the words of a paper."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from featurestore.errors import UsageError
 from featurestore.expressions import Term, parse_chains, parse_terms
 from featurestore.learning.registry import DEFAULT_VOTERS
-from featurestore.requests import Several, each_of
 from featurestore.specs import FUNCTION, IMPORTED, STAGES, Spec
 
 _METHODS = {
@@ -39,7 +37,6 @@ _NETWORKS = {
 _SETTINGS = {"top": "keeping {}", "on": "on {} alone", "kernel": "{} kernel", "c": "C of {}"}
 _SWITCHES = {("balanced", "true"): "classes weighted equally", ("scale", "none"): "unscaled features"}
 _SIGNS = {"=": "was", "!=": "was not", ">": "was over", ">=": "was at least", "<": "was under", "<=": "was at most"}
-_CLAUSE = re.compile(r"\s*(.*?)\s*(!?=|[<>]=?)(.*?)(?:,(?=[^,=<>]*[=<>])|\Z)", re.DOTALL)
 
 
 def series(words: Iterable[str], joint: str = "and") -> str:
@@ -93,27 +90,17 @@ def feature_words(term: Term, spec: Spec | None) -> str:
     return f"{name} ({', '.join(details)})" if details else name
 
 
-def condition_words(where: Several) -> str:
-    values: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for column, sign, text in _clauses(where):
-        values[column, sign] += [each.strip() or "blank" for each in text.split(",")]
+def condition_words(conditions: Mapping[tuple[str, str], Collection[str]]) -> str:
     return series(
-        f"{column} {_SIGNS[sign]} {series(own, 'or' if sign in ('=', '!=') else 'and')}"
-        for (column, sign), own in values.items()
+        f"{column} {_SIGNS[sign]} "
+        + series((value or "blank" for value in sorted(values)), "or" if sign in ("=", "!=") else "and")
+        for (column, sign), values in conditions.items()
     )
 
 
-def renaming_words(relabel: Several) -> str:
-    clauses = (found for text in each_of(relabel) for found in re.findall(r"(.*?)=(.*?)(?:,(?=[^,=]*=)|\Z)", text))
-    return series(
-        f"{'every other label' if old.strip() == '*' else old.strip()} "
-        + (f"was counted as {new.strip()}" if new.strip() else "was dropped")
-        for old, new in clauses
-    )
-
-
-def _clauses(options: Several) -> list[tuple[str, str, str]]:
-    return [found for text in each_of(options) for found in _CLAUSE.findall(text)]
+def renaming_words(names: Mapping[str, str], rest: str | None) -> str:
+    pairs = [*names.items(), *([] if rest is None else [("every other label", rest)])]
+    return series(f"{old or 'a blank'} was {f'counted as {new}' if new else 'dropped'}" for old, new in pairs)
 
 
 def _network(name: str) -> str:

@@ -1,6 +1,6 @@
 """The results paragraph, which takes the verdict's doubts wherever it is pasted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from featurestore.evaluation import summary
 from featurestore.evaluation.results import Findings, Winner
@@ -32,32 +32,33 @@ def _scores(subject: Subject, winner: Winner) -> Iterator[str]:
     tried, metric = len(findings.results), winner.metric
     which = f"The best of {tried:,} configurations" if tried > 1 else "The model"
     yield f"We scored {subject.scored}. {which} was {_described(subject, best)}."
-    mean = subject.portrayal.averaging
+    named = subject.portrayal.title
     whose = "Corrected for that choice, its" if tried > 1 else "Its"
-    sentence = f"{whose} {mean}{title(metric)} was {_estimate(metric, winner.corrected, winner.corrected_interval)}"
+    sentence = f"{whose} {named(metric)} was {_estimate(metric, winner.corrected, winner.corrected_interval)}"
     if winner.baseline is not None:
         beats = "which was better than" if winner.beats_baseline else "which was not shown to be better than"
         sentence += f", {beats} the {cell_text(figure(metric, winner.baseline))} of {findings.task.guessing(metric)}"
     yield f"{sentence}."
     uncorrected = "Without that correction, the" if tried > 1 else "The"
     if found := best.operating_point or best.diagnosis:
-        own_area = ("auc",) * (metric != "auc" or len(findings.classes) > 2 or bool(mean))
+        own_area = ("auc",) * (metric != "auc" or subject.portrayal.averages(metric))
         at = f"a threshold set for {demand}" if (demand := subject.portrayal.demand) else "the model's own calls"
         yield (
             f"For {subject.portrayal.sought}, {found.positives:,} were positive and {found.negatives:,} negative. "
-            f"{uncorrected} {prose.series(_estimates(found, (*own_area, *OF_CALLS)))}, with {at}."
+            f"{uncorrected} {prose.series(_estimates(found, (*own_area, *OF_CALLS), title))}, with {at}."
         )
-    elif others := _estimates(best, tuple(each for each in findings.task.brief if each != metric)):
-        yield f"{uncorrected} {prose.series(mean + each for each in others)}."
+    elif others := _estimates(best, tuple(each for each in findings.task.brief if each != metric), named):
+        yield f"{uncorrected} {prose.series(others)}."
 
 
 def _gain(subject: Subject) -> Iterator[str]:
     if gain := subject.run.findings.gain:
         both = next(each for each in subject.run.results if each.name == gain.configuration)
         which = "the combined model" if both is subject.run.results[0] else _described(subject, both)
+        metric = subject.portrayal.title(gain.over_covariates.metric)
         verb = "improved" if gain.over_covariates.favours_first else "were not shown to improve"
         yield (
-            f"The images {verb} on the covariates: the {title(gain.over_covariates.metric)} of {which} differed from "
+            f"The images {verb} on the covariates: the {metric} of {which} differed from "
             f"that of the covariates alone by {summary.spelt(gain.over_covariates)}, and from that of its images "
             f"alone by {summary.spelt(gain.over_images)}."
         )
@@ -90,9 +91,9 @@ def _described(subject: Subject, result: Result) -> str:
     return words + ", joined with the covariates" * result.features.endswith(f"+{COVARIATES}")
 
 
-def _estimates(scores: Measured, metrics: tuple[str, ...]) -> list[str]:
+def _estimates(scores: Measured, metrics: tuple[str, ...], named: Callable[[str], str]) -> list[str]:
     return [
-        f"{title(each)} was {_estimate(each, scores.score(each), scores.intervals[each])}"
+        f"{named(each)} was {_estimate(each, scores.score(each), scores.intervals[each])}"
         for each in metrics
         if each in scores.intervals
     ]

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import featurestore as fs
 from featurestore.reporting.appendix import command
 from featurestore.reporting.document import Document, Paragraph
+from featurestore.reporting.markup import as_latex
 from featurestore.reporting.report import SECTIONS, sections
 from featurestore.reporting.subject import Subject
 from featurestore.specs import Spec
@@ -202,3 +203,22 @@ def test_a_study_reports_each_step_in_its_own_metric(clinic, tmp_path):
     assert "Test AUC of each split" in page
     assert "### Methods (S1)" in page
     assert "Test error" not in page
+
+
+def test_the_methods_read_conditions_and_renamings_as_the_run_did(make_images, tmp_path):
+    make_images(tmp_path / "images", ["a", "b, mild", "c, d", "e=f"], count=4)
+    fs.extract(store := fs.Store(tmp_path / "store"), "pixels@8", images=tmp_path / "images")
+    run = fs.evaluate(store, "pixels", where="label!=c, d", relabel="e=f=x,b, mild=x", cv=2)
+    text = text_of(Document("", list(sections(Subject(store, run), ["methods"]))))
+    assert "label was not c, d." in text
+    assert "e=f was counted as x; and b, mild was counted as x" in text
+
+
+def test_the_mean_auc_of_several_classes_is_told_from_that_of_the_positive_one(stocked):
+    run = fs.evaluate(stocked, "pixels", "lda,nb", positive="b", cv=2)
+    text = text_of(Document("", list(sections(Subject(stocked, run), ["results"]))))
+    assert re.search("its mean AUC was .* For b, .* the AUC was", text)
+
+
+def test_latex_spells_the_symbols_that_pdflatex_lacks():
+    assert r"$\geq$ 5\% $\beta$" in as_latex(Paragraph("", "≥ 5% β"))
