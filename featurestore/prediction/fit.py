@@ -10,6 +10,7 @@ import numpy as np
 from featurestore.errors import UsageError
 from featurestore.evaluation.refit import refit
 from featurestore.evaluation.run import Run, load_run
+from featurestore.expressions import parse_terms
 from featurestore.extraction.kits import with_weights
 from featurestore.extractors.extractor import Kit
 from featurestore.extractors.networks.weights import RANDOM
@@ -94,7 +95,7 @@ def fit(store: StoreLike, run: str | Run, out: str | Path, *, config: int = 1) -
         )
     model = _spare(refitted(store, run, config))
     kits = [with_weights(store, Kit(spec)) for spec in model.specs if is_computable(spec)]
-    model = replace(model, networks=packed_networks(kits))
+    model = replace(model, name=_without_paths(model.name, run), networks=packed_networks(kits))
     with writing(out) as draft:
         if as_graph:
             from featurestore.prediction.onnx_model import joined
@@ -118,6 +119,13 @@ def refitted(store: Store, run: str | Run, config: int = 1, clf: Any = None) -> 
     if groups and not envelopes:
         note(f"It takes {FEWEST_GROUPS} patients or unrelated images to tell unfamiliar ones, so none will be flagged.")
     return FittedModel(found.name, found.predictor, groups, envelopes)
+
+
+def _without_paths(name: str, run: Run) -> str:
+    """A run may call features by the path of the graph that made them."""
+    for term in sorted(parse_terms(list(run.findings.groups)), key=lambda term: -len(term.name)):
+        name = name.replace(term.name, term.stem)
+    return name
 
 
 def _wants(model: FittedModel) -> Iterator[str]:

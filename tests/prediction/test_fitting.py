@@ -8,6 +8,7 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 import pytest
+from onnx import TensorProto, helper
 from PIL import Image
 from skimage import data
 
@@ -122,6 +123,18 @@ def test_a_file_tells_of_no_path_image_patient_or_run(clinic, evaluate, file, tm
         row.tobytes() for name in ("net", "lbp") for row in fs.export(clinic / "store", name, dataset="inside").X
     ]
     assert [each for each in secrets if each in contents] == []
+
+
+@pytest.mark.parametrize("suffix", [".fstore", ".onnx"])
+def test_features_that_were_named_by_a_path_leave_it_out_of_the_file(new, file, tmp_path, suffix):
+    shapes = {"x": [1, 3, 8, 8], "y": [1, 192]}
+    ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in shapes.items())
+    graph = helper.make_graph([helper.make_node("Flatten", ["x"], ["y"])], "flat", *ends)
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
+    (own := tmp_path / "own.onnx").write_bytes(model.SerializeToString())
+    fs.extract(store := tmp_path / "store", own, images=new)
+    assert fs.fit(store, fs.evaluate(store, str(own), cv=2), out := file.with_suffix(suffix)).configuration == "own lda"
+    assert tmp_path.name.encode() not in out.read_bytes()
 
 
 def test_unfamiliar_images_are_flagged_in_the_table_the_json_and_the_file(clinic, evaluate, file, fstore, tmp_path):
