@@ -10,11 +10,10 @@ from featurestore.learning.measures.detection import OF_CALLS, OF_SCORES
 from featurestore.learning.metrics import METRICS
 from featurestore.requests import listed
 from featurestore.tables import Cell, Table, cell_text
-from featurestore.tasks.scores import Measured, Result, figure, span, title
+from featurestore.tasks.scores import Diagnosis, Measured, Result, figure, span, title
 from featurestore.wording import counted
 
 _LONG = 60
-_CALLS = ", with {tp:g} true and {fp:g} false positive calls, and {tn:g} true and {fn:g} false negative ones."
 _PAIRS = "AUC counts only the pairs that share a fold, and a small subgroup has few."
 
 
@@ -145,7 +144,7 @@ def spelt(difference: Difference) -> str:
         "+" * (each >= 0) + (f"{100 * each:.2f}" if is_share else cell_text(figure(difference.metric, each)))
         for each in numbers
     )
-    p = "p < 0.002" if difference.p <= 0.001 else f"p = {difference.p:.3f}"
+    p = "p < 0.001" if difference.p < 0.001 else f"p = {difference.p:.3f}"
     return f"{gap}{' points' * is_share} ({low} to {high}, {p})"
 
 
@@ -154,14 +153,18 @@ def diagnosis(findings: Findings, result: Result) -> list[Table]:
     if not (found := result.operating_point or result.diagnosis):
         return []
     rows = [(title(metric), *_with_interval(found, metric)) for metric in (*OF_CALLS, *OF_SCORES)]
-    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative"
-    counts += _CALLS.format(**found.calls)
-    calls = "The calls are the classifier's own."
+    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative. {calls(found)}"
+    how = "The calls are the classifier's own."
     if found.threshold is not None:
         mean = " on average" * (len(result.folds.values) > 1)
-        calls = f"The threshold for {findings.request.at} comes from training rows, and is {found.threshold:.3g}{mean}."
+        how = f"The threshold for {findings.request.at} comes from training rows, and is {found.threshold:.3g}{mean}."
     name = f"{_sought(findings)} against the rest: {result.name}"
-    return [Table(name, ("metric", "score", "95% interval"), rows, f"{counts} {calls}")]
+    return [Table(name, ("metric", "score", "95% interval"), rows, f"{counts} {how}")]
+
+
+def calls(found: Diagnosis) -> str:
+    words = "{tp:g} true positives, {fp:g} false positives, {fn:g} false negatives and {tn:g} true negatives"
+    return f"There were {words.format(**found.calls)}."
 
 
 def breakdowns(findings: Findings, result: Result) -> list[Table]:

@@ -70,8 +70,11 @@ def _with_cuts(rows: Matrix, groups: Indices, level: float) -> Envelope:
     tests = [groups % _FOLDS == fold for fold in range(_FOLDS)]
     unseen = np.vstack([Envelope.of(rows[~test]).distances(rows[test]) for test in tests])
     median, high = np.quantile(unseen, [0.5, level], axis=0, method="higher")
-    cuts = high + (high - median) * _FEW_GROUPS / (groups.max() + 1)
-    return replace(Envelope.of(rows), cuts=np.maximum(cuts, _LEAST_SPREAD))
+    # The directions are drawn toward the training rows, which so lie further along them than new ones do.
+    whole = Envelope.of(rows)
+    seen = np.quantile(whole.distances(rows), level, axis=0, method="higher") * 1.001
+    cuts = np.maximum(high + (high - median) * _FEW_GROUPS / (groups.max() + 1), seen)
+    return replace(whole, cuts=np.maximum(cuts, _LEAST_SPREAD))
 
 
 def novelty(envelopes: Sequence[Envelope], matrices: Sequence[Matrix]) -> Vector:

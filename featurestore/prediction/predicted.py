@@ -45,7 +45,9 @@ class Predicted(Tabular):
         table = self.table()
         places = [place for place, name in enumerate(table.columns) if name not in ("hash", "group")]
         rows = [[_spelt(table.columns[place], row[place]) for place in places] for row in table.rows]
-        return [Table(table.title, [table.columns[place] for place in places], rows).shortened(_SHOWN, "--out FILE")]
+        shown = Table(table.title, [table.columns[place] for place in places], rows).shortened(_SHOWN, "--out FILE")
+        advice = "Go by called_positive, which uses the study's threshold; predicted is the classifier's own choice."
+        return [shown, advice * ("called_positive" in self.columns)]
 
     def to_json(self) -> dict[str, Any]:
         table = self.table()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from featurestore.cohorts.choosing import conditions, renaming_clauses
+from featurestore.cohorts.choosing import choose, conditions, renaming_clauses
 from featurestore.cohorts.cohort import columns_in
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.folds import Role, Scheme
@@ -20,12 +20,12 @@ from featurestore.reporting.exclusions import passages
 from featurestore.reporting.subject import Subject
 from featurestore.requests import listed
 from featurestore.specs import Spec
-from featurestore.tasks.posing import aimed_at
+from featurestore.tasks.posing import aimed_at, has_gaps
 from featurestore.tasks.scores import title
 from featurestore.wording import counted
 
 _VIEWS = {"flip": "flipped", "rotate": "rotated"}
-_REASONS = {"not chosen": "outside the inclusion criteria"}
+_REASONS = {"not chosen": "not known to meet the inclusion criteria"}
 _POOLS = {"mean": "mean", "max": "maximum"}
 
 
@@ -48,7 +48,9 @@ def _data(subject: Subject) -> Iterator[str]:
             yield "The test dataset was spared any condition on the split, or on what it did not record."
     if request.relabel:
         columns = columns_in(request.target, subject.dataset)
-        labels = {label for each in subject.datasets for label in aimed_at(each, columns)["label"]}
+        datasets = list(map(with_folder_patients, subject.datasets))
+        known = choose(datasets, request.where) if columns else datasets
+        labels = {label for each in known for label in aimed_at(each, columns, has_gaps(datasets, columns))["label"]}
         yield f"Among the labels, {prose.renaming_words(*renaming_clauses(request.relabel, labels))}."
     for passage in (each for each in found if each.left_out):
         reasons = prose.series(f"{n:,} ({_REASONS.get(reason, reason)})" for reason, n in passage.left_out.items())
@@ -98,7 +100,8 @@ def _assessment(subject: Subject) -> Iterator[str]:
             yield "The patients of the two datasets were taken to be different people."
     else:
         yield "Images were not grouped, so copies and the images of one patient could lie on both sides of a split."
-    yield "Scaling, feature selection and any choice of settings used training images alone."
+    steps = "Scaling, feature selection" if any(each.select for each in findings.results) else "Scaling"
+    yield f"{steps} and any choice of settings used training images alone."
     if "unit" in subject.run.arrays:
         scored = subject.portrayal.scored_unit * (not request.pool)
         yield from (each.format(unit=subject.unit) for each in (subject.portrayal.pooled_truth, scored) if each)
@@ -130,6 +133,8 @@ def _answers(subject: Subject) -> Iterator[str]:
         yield f"The overall AUC is the unweighted mean over the {findings.task.subject}, each against the rest."
     if request.positive:
         yield f"For diagnostic accuracy, {portrayal.sought} was positive and the rest negative."
+        if "unit" in subject.run.arrays and findings.task.classes and not request.pool:
+            yield f"A {subject.unit} was positive if any of its images was."
         if request.at:
             yield (
                 f"The threshold was set for {portrayal.demand} on predictions for {_held_out(subject)}, and applied "

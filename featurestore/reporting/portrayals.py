@@ -96,8 +96,8 @@ class OfClasses(Portrayal):
         "The lead is the predicted class's score less the true class's.",
     )
     scored_unit = (
-        "Each {unit} was scored once for each class that it held, by the majority vote and the mean score of "
-        "its images."
+        "Each {unit} was scored by the majority vote and the mean score of all its images, once for each class "
+        "that it was of."
     )
 
     @property
@@ -118,7 +118,7 @@ class OfClasses(Portrayal):
         return f"{self._column} = {super().sought}" if self._column else super().sought
 
     def averages(self, metric: str) -> bool:
-        return metric == "auc" and len(self.findings.classes) > 2
+        return not self.findings.request.positive and metric == "auc" and len(self.findings.classes) > 2
 
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
         return truth, self.findings.classes
@@ -146,7 +146,7 @@ class OfFindings(Portrayal):
         return f"the presence of {self._listed('finding')}, each against its absence wherever that was known"
 
     def averages(self, metric: str) -> bool:
-        return True
+        return not self.findings.request.positive and True
 
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
         labels = self.findings.task.spelt(truth)

@@ -17,7 +17,7 @@ _METHODS = {
     "kelm": "a kernel extreme learning machine",
     "elm": "an extreme learning machine",
     "logreg": "L2-penalised logistic regression",
-    "ridge": "ridge regression",
+    "ridge": "ridge-penalised least squares",
     "argmax": "the network's own output",
     "relieff": "ReliefF",
     "nca": "neighbourhood component analysis",
@@ -99,8 +99,11 @@ def condition_words(conditions: Mapping[tuple[str, str], Collection[str]]) -> st
 
 
 def renaming_words(names: Mapping[str, str], rest: str | None) -> str:
+    def fate(old: str, new: str) -> str:
+        return "kept" if new == old else f"counted as {new}" if new else "dropped"
+
     pairs = [*names.items(), *([] if rest is None else [("every other label", rest)])]
-    return series(f"{old or 'a blank'} was {f'counted as {new}' if new else 'dropped'}" for old, new in pairs)
+    return series(f"{old or 'a blank'} was {fate(old, new)}" for old, new in pairs)
 
 
 def _network(name: str) -> str:

@@ -43,7 +43,7 @@ def _gain(gain: Gain) -> Table:
     ]
     caption = (
         f"Both together less each alone, paired over groups; {'above' if METRICS[metric].sign > 0 else 'below'} 0 is "
-        "better. The first is corrected for picking the best configuration. Resampling gives no p under 0.001."
+        "better. The first is corrected for picking the best configuration. A p of 0.000 is under 0.001."
     )
     columns = "against", f"difference in {title(metric)}", "95% interval", "p"
     return Table(f"Paired gain: {gain.configuration}", columns, rows, caption)
@@ -61,6 +61,12 @@ def heatmap(subject: Subject) -> Iterator[Item]:
 
 
 def confusions(subject: Subject) -> Iterator[Item]:
+    if point := subject.result.operating_point:
+        counts = np.array([[point.calls[name] for name in row] for row in (("tn", "fp"), ("fn", "tp"))])
+        shares, sides = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), ("negative", "positive")
+        name = f"Calls at the threshold: {subject.result.name}"
+        yield plots.grid(name, shares, np.char.mod("%g", counts), sides, sides, ("called", subject.portrayal.sought))
+        return
     classes = subject.run.findings.classes
     with_runners_up = subject.rank == 1 and len(classes) <= 6
     for result in subject.run.results[:3] if with_runners_up else [subject.result]:
@@ -73,7 +79,7 @@ def confusions(subject: Subject) -> Iterator[Item]:
         (name, *counts) for name, counts in zip(classes, subject.result.confusion, strict=True)
     ]
     caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
-    yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption + _own_calls(subject))
+    yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
 
 
 def classes(subject: Subject) -> Iterator[Item]:

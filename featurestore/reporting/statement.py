@@ -15,6 +15,7 @@ from featurestore.tasks.covariates import COVARIATES
 from featurestore.tasks.scores import Measured, Result, figure, span, title
 from featurestore.wording import counted
 
+_MOST_NAMED = 8
 _PLAIN = {
     "--no-groups lets it leak": "copies and patients were not kept to one side of the split",
     "--no-copies lets near-copies cross the split": "near-copies were not kept to one side of the split",
@@ -23,7 +24,7 @@ _PLAIN = {
 
 def stated_results(subject: Subject) -> Iterator[Item]:
     if winner := subject.run.winner:
-        sentences = [*_scores(subject, winner), *_gain(subject), *_doubts(subject.run.findings)]
+        sentences = [*_scores(subject, winner), *_parts(subject), *_gain(subject), *_doubts(subject.run.findings)]
         yield Paragraph("Results", " ".join(sentences))
 
 
@@ -41,14 +42,35 @@ def _scores(subject: Subject, winner: Winner) -> Iterator[str]:
     yield f"{sentence}."
     uncorrected = "Without that correction, the" if tried > 1 else "The"
     if found := best.operating_point or best.diagnosis:
-        own_area = ("auc",) * (metric != "auc" or subject.portrayal.averages(metric))
+        own_area = ("auc",) * (metric != "auc")
         at = f"a threshold set for {demand}" if (demand := subject.portrayal.demand) else "the model's own calls"
         yield (
             f"For {subject.portrayal.sought}, {found.positives:,} were positive and {found.negatives:,} negative. "
             f"{uncorrected} {prose.series(_estimates(found, (*own_area, *OF_CALLS), title))}, with {at}."
         )
+        yield summary.calls(found)
     elif others := _estimates(best, tuple(each for each in findings.task.brief if each != metric), named):
         yield f"{uncorrected} {prose.series(others)}."
+
+
+def _parts(subject: Subject) -> Iterator[str]:
+    """A mean can hide a finding or a subgroup on which the model fails."""
+    best, metric = subject.run.results[0], subject.run.findings.metric
+    findings = {
+        name: (best.per_class[name]["auc"] or 0, own["auc"]) for name, own in best.class_intervals.items() if own
+    }
+    subgroups = {
+        name: (own.score(metric), own.intervals[metric]) for name, own in best.by.items() if metric in own.intervals
+    }
+    for kind, name, scores in ("finding", "auc", findings), ("subgroup", metric, subgroups):
+        ranked = sorted(scores, key=scores.__getitem__)
+        named = ranked if len(ranked) <= _MOST_NAMED else [ranked[0], ranked[-1]]
+        if ranked[1:]:
+            estimates = (
+                f"{_estimate(name, *scores[each])} for {each.replace('=', ' ') or 'no value'}" for each in named
+            )
+            listing = f"was {prose.series(estimates)}" if named is ranked else f"ran from {' to '.join(estimates)}"
+            yield f"By {kind}, the {title(name)} {listing}."
 
 
 def _gain(subject: Subject) -> Iterator[str]:

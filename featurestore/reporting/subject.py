@@ -93,9 +93,13 @@ class Subject:
 
     @property
     def scored(self) -> str:
-        """As in `12 images` or `12 units (by patient)`."""
+        """As in `12 images`, `12 patients` or `12 units (by slide)`."""
         count = len(np.unique(self.run.scored.rows))
-        return f"{counted(count, 'unit')} (by {self.unit})" if "unit" in self.run.arrays else counted(count, "image")
+        return (
+            f"{counted(count, 'unit')} (by {self.unit})"
+            if "unit_name" in self.run.arrays
+            else counted(count, self.unit)
+        )
 
     def groups_of(self, result: Result) -> list[str]:
         """The names of a configuration's stored feature groups, which its covariates are not among."""

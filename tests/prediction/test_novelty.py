@@ -40,3 +40,8 @@ def test_too_few_patients_give_no_flag_and_constant_or_single_columns_do_no_harm
     for rows in np.ones((30, 4), np.float32), patients(30, 1, images=1)[:, :1]:
         envelopes = envelopes_of([rows], np.arange(30))
         assert novelty(envelopes, [rows]).max() <= 1 < novelty(envelopes, [rows + 100]).min()
+
+
+def test_few_training_rows_of_many_columns_are_familiar_themselves():
+    rows = np.random.default_rng(0).normal(size=(110, 1000)).astype(np.float32)
+    assert novelty(envelopes_of([rows], np.arange(110)), [rows]).max() < 1

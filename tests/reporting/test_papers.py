@@ -102,9 +102,13 @@ def test_the_command_repeats_a_run_of_any_aim(clinic, runs, fstore, aim):
     [
         ("diagnosis", ["80 images of 40 patients", "ResNet-18 (224 by 224", "Platt", "80% specificity"], "temperature"),
         ("diagnosis", ["logistic regression; for both, the image model's out-of-fold score, from inner"], "ridge"),
-        ("findings", ["2 findings (A and B)", "Platt", "neighbours (k of 3 or 5)", "mean AUC"], "majority"),
+        ("findings", ["2 findings (A and B)", "Platt", "neighbours (k of 3 or 5)", "By finding"], "mean AUC"),
         ("number", ["each patient were pooled by their mean", "Student's t", "its MAE was"], "probabilities"),
-        ("number by sex", ["modelled by ridge regression", "70% for training", "near-copies were not kept"], "search"),
+        (
+            "number by sex",
+            ["modelled by ridge-penalised least squares", "70% for training", "near-copies were not kept"],
+            "search",
+        ),
         ("external", ["temperature", "age was at least 32", "testing once", "Of 2 configurations"], "5-fold"),
         ("bins", ["every other label was counted as young", "should not be taken as a finding: copies"], "groups"),
     ],
@@ -215,9 +219,12 @@ def test_the_methods_read_conditions_and_renamings_as_the_run_did(make_images, t
 
 
 def test_the_mean_auc_of_several_classes_is_told_from_that_of_the_positive_one(stocked):
-    run = fs.evaluate(stocked, "pixels", "lda,nb", positive="b", cv=2)
-    text = text_of(Document("", list(sections(Subject(stocked, run), ["results"]))))
-    assert re.search("its mean AUC was .* For b, .* the AUC was", text)
+    def text(**options):
+        run = fs.evaluate(stocked, "pixels", "lda,nb", rank_by="auc", cv=2, **options)
+        return text_of(Document("", list(sections(Subject(stocked, run), ["results"]))))
+
+    assert "its mean AUC was" in text()
+    assert re.search("its AUC was .* For b, .* true positives", text(positive="b"))
 
 
 def test_latex_spells_the_symbols_that_pdflatex_lacks():
