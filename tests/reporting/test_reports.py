@@ -162,7 +162,7 @@ def test_the_audit_and_the_methods_are_about_the_chosen_rows(stocked, tmp_path):
     )
     page = fs.report(stocked, run, tmp_path / "report.html").files[0].read_text()
     assert "Classes run from 36 images (b) to 18 (c)" in page
-    for words in "if site was site0", "a was counted as b", "F-tests (keeping 9)", "flipped copies", "scored once":
+    for words in "if site was site0", "a was counted as b", "F-tests (keeping 9)", "flipped copies", "majority":
         assert words in page
 
 
