@@ -19,6 +19,7 @@ from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.units import GROUP, IMAGE, patients_or_copies
 from featurestore.datasets.numbers import without_edges
 from featurestore.errors import DataError
+from featurestore.evaluation.cautions import doubts_of, notes_on
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import Outcomes, outcomes_of
@@ -41,7 +42,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask")
 def evaluate(store: Store, request: EvaluateRequest) -> Run:
     """Score every configuration and save the run. One that fails is listed in `findings.failures`."""
     start, trial = time.perf_counter(), resolve(store, request)
-    for text in (notes := trial.notes() + trial.outdated(store)):
+    for text in (notes := notes_on(trial) + trial.outdated(store)):
         note(text)
     trial, development = _developed(store, trial, request.scheduler)
     run = _assemble(trial, outcomes_of(store, trial, request.scheduler), notes, start)
@@ -138,7 +139,7 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
         shortcuts=probe(store, cohort.rows.take(rows), cohort.groups[rows], target, metric) if probed else [],
         tried_before=tried_before(store, run.findings),
     )
-    return replace(findings, verdict=judge(findings, winner, trial.doubts()))
+    return replace(findings, verdict=judge(findings, winner, doubts_of(trial)))
 
 
 def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:

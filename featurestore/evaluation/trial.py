@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from featurestore.arrays import Mask
 from featurestore.cohorts.cohort import Cohort, gather
-from featurestore.cohorts.folds import Fold, Role, Scheme, inner_folds, make_folds, with_defaults
+from featurestore.cohorts.folds import Fold, Role, inner_folds, make_folds, with_defaults
 from featurestore.cohorts.models import ALL, Plan, load_plan
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.errors import UsageError
@@ -17,14 +16,11 @@ from featurestore.evaluation.configurations import Configuration, configurations
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import Term, group_names
 from featurestore.learning.classifiers.argmax import Argmax
-from featurestore.learning.pooling import members
 from featurestore.requests import EvaluateRequest
 from featurestore.specs import stored_views
 from featurestore.storage.store import Store
-from featurestore.tasks.diagnosis import Demand
-from featurestore.wording import counted
 
-_NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
+NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
 
 
 @dataclass(frozen=True)
@@ -85,106 +81,12 @@ class Trial:
         usable = usable[: 1 + np.searchsorted(np.cumsum([len(folds[i].test) for i in usable]), enough)]
         return replace(self, cohort=cohort, folds=[folds[i] for i in usable], networks=[networks[i] for i in usable])
 
-    def notes(self) -> list[str]:
-        """What a reader of the scores must be told."""
-        request, notes = self.request, list(self.cohort.notes)
-        splits = sorted(set(self.cohort.rows["split"]) - {""})
-        if len(splits) > 1 and request.cv not in ("split", "by:split") and not request.test_dataset:
-            notes.append(f"The dataset's own splits ({', '.join(splits)}) are pooled. --cv split keeps them apart.")
-        if unused := int(np.all([fold.roles == Role.UNUSED for fold in self.folds], axis=0).sum()):
-            notes.append(f"{unused:,} images have no part in --cv {request.cv}.")
-        if leaked := self.left_out:
-            notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
-        if not self.can_calibrate:
-            notes.append(
-                "With one split and --validation 0, no row can calibrate the scores, so they are all but equal."
-            )
-        if divided := self._divided_units():
-            notes.append(f"{divided:,} of the units have images of several classes, and count once for each.")
-        if starved := self._starved_fold():
-            notes.append(starved)
-        untrained = [self.names[group] for group, source in self.sources.items() if source.spec.weights == "random"]
-        notes += self._class_notes() if self.cohort.classes else self._finding_notes()
-        return [*notes, *(f"{name} has random, untrained weights." for name in untrained)]
-
     def outdated(self, store: Store) -> list[str]:
         """Notes on the vectors and networks that an older decoder had a part in."""
         specs = store.features.specs() if self.plans else []
         sources = (source.of_network(name, specs) for source in self.sources.values() for name in self.networks)
         read = (spec for source in sources for spec in source.specs)
         return outdated_notes(store, self.cohort.parts, read, stored_views(self.request.views))
-
-    def doubts(self) -> list[str]:
-        """Why no score on these rows and folds should be reported, as clauses."""
-        starved = ["one group is too large for fair folds"] * bool(self._starved_fold())
-        return [*self.cohort.unchecked, *starved, *self._threshold_doubts()]
-
-    def _divided_units(self) -> int:
-        if (units := self.cohort.units) is None or not self.cohort.classes:
-            return 0
-        return int((np.bincount(units[members(units, self.cohort.scored_truth(self.request.positive))[0]]) > 1).sum())
-
-    def _threshold_doubts(self) -> list[str]:
-        """A threshold needs enough groups on its side that a few of them lie beyond it."""
-        if not (self.request.at and (positive := self.request.positive)):
-            return []
-        demand, cohort = Demand.parse(self.request.at), self.cohort
-        ticks = cohort.task.ticks(cohort.scored_truth(positive))[:, cohort.task.names.index(positive)]
-        fewest = min(len(np.unique(cohort.groups[fold.train][ticks[fold.train] == demand.side])) for fold in self.folds)
-        kind = f"{('negative', 'positive')[demand.side]} group"
-        return [f"its threshold was set on only {counted(fewest, kind)}"] * (fewest * (1 - demand.level) < 1.999)
-
-    def _starved_fold(self) -> str:
-        """A sentence, if a giant group leaves a fold under half of its due training rows, or a class a quarter."""
-        share = None if self.request.test_dataset else Scheme.parse(str(self.request.cv)).training_share
-        labels, groups = self.cohort.labels, self.cohort.groups
-        due = (share or 0) * np.bincount(labels)
-        for fold in self.folds:
-            got = np.bincount(labels[fold.train], minlength=len(due))
-            label = int(np.argmin(got - due / 4))
-            if 2 * got.sum() < due.sum():
-                rows, what, count = np.arange(len(labels)), "images", got.sum()
-            elif self.cohort.classes and 4 * got[label] < due[label]:
-                rows, count = np.flatnonzero(labels == label), got[label]
-                what = f"{self.cohort.classes[label]!r} images"
-            else:
-                continue
-            return (
-                f"One group of copies or patients holds {np.bincount(groups[rows]).max():,} of the {len(rows):,} "
-                f"{what}, so fold {fold.number + 1} trains on only {count:,} of them. `fstore audit` lists the copies; "
-                "check the patient ids too."
-            )
-        return ""
-
-    def _finding_notes(self) -> list[str]:
-        task = self.cohort.task
-        tested = [task.ticks(self.cohort.truth[fold.test]) for fold in self.folds]
-        mixed = np.any([(ticks == 0).any(axis=0) & (ticks == 1).any(axis=0) for ticks in tested], axis=0)
-        alone = [task.names[place] for place in np.flatnonzero(~mixed)]
-        return [f"Never tested both present and absent, so left out of the means: {', '.join(alone)}."] * bool(alone)
-
-    def _class_notes(self) -> list[str]:
-        """A split that is given, not dealt, can keep a class to one side."""
-        labels, names, notes = self.cohort.labels, np.array(self.cohort.classes, object), []
-        tested, unlearnt = np.zeros((2, len(names)), bool)
-        for fold in self.folds:
-            tested[labels[fold.test]] = True
-            unlearnt[np.setdiff1d(labels[fold.test], labels[fold.train])] = True
-        if unlearnt.any():
-            notes.append(f"Tested in a fold that never trains on them, so missed there: {', '.join(names[unlearnt])}.")
-        if not tested.all():
-            notes.append(f"Never tested, so left out of the means over classes: {', '.join(names[~tested])}.")
-        return notes + self._auc_notes(tested)
-
-    def _auc_notes(self, tested: Mask) -> list[str]:
-        if not (mixed := self.mixed_folds):
-            return [f"AUC is not measured. {_NO_PAIRS}"]
-        notes, paired = [], np.hstack([self.cohort.labels[fold.test] for fold in mixed])
-        if len(mixed) < len(self.folds):
-            notes.append(f"AUC rests on {len(mixed):,} of {len(self.folds):,} folds; the others test one class each.")
-        if alone := [self.cohort.classes[label] for label in np.setdiff1d(np.flatnonzero(tested), paired)]:
-            notes.append(f"Never tested in a fold with another class, so left out of AUC: {', '.join(alone)}.")
-        return notes
 
 
 def resolve(store: Store, request: EvaluateRequest) -> Trial:
@@ -224,7 +126,7 @@ def resolve(store: Store, request: EvaluateRequest) -> Trial:
     chosen = with_covariates(chosen, cohort.task) if cohort.covariate_values.size else chosen
     trial = Trial(request, chosen, group_names(terms), dict(enumerate(sources)), models, cohort, folds, networks)
     if request.rank_by == "auc" and cohort.classes and not trial.mixed_folds:
-        raise UsageError(f"AUC cannot be measured. {_NO_PAIRS} Use --rank-by balanced_accuracy.")
+        raise UsageError(f"AUC cannot be measured. {NO_PAIRS} Use --rank-by balanced_accuracy.")
     return trial
 
 
