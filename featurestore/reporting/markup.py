@@ -8,7 +8,7 @@ from unicodedata import lookup
 
 from featurestore.reporting.document import Paragraph
 from featurestore.reporting.outputs import inert
-from featurestore.tables import Cell, Table, cell_text
+from featurestore.tables import Cell, Span, Table, cell_text
 from featurestore.wording import printable
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
@@ -17,6 +17,7 @@ _MATHS = {
     **{"Δ": "Delta", "≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx"},
 }
 """Common in labels, and unknown to pdfLaTeX as text."""
+_PAGE_CHARACTERS = 84
 _LATEX = {
     **{character: f"$\\{name}$" for character, name in _MATHS.items()},
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -51,11 +52,30 @@ def as_latex(table: Table | Paragraph) -> str:
 
     if isinstance(table, Paragraph):
         return f"\\paragraph{{{escape(_line(table.title))}}}\n{escape(_line(table.text))}\n"
-    head, *body = (" & ".join(row) + r" \\" for row in _escaped(table, escape))
-    sides = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
-    caption = escape(_line(". ".join(filter(None, [table.title, table.caption]))))
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{sides}}}"]
-    return "\n".join([*lines, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", "\\end{table}\n"])
+    rows, caption = _escaped(table, escape), escape(_line(". ".join(filter(None, [table.title, table.caption]))))
+
+    def tabular(columns: list[int]) -> str:
+        head, *body = (" & ".join(row[column] for column in columns) + r" \\" for row in rows)
+        sides = "".join("r" if table.is_numeric(column) else "l" for column in columns)
+        return "\n".join(
+            [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        )
+
+    parts = "\n\\par\\medskip\n".join(map(tabular, _within_a_page(table)))
+    opening = [r"\begin{table}", rf"\caption{{{caption}}}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
+    return "\n".join([*opening, parts, "\\end{table}\n"])
+
+
+def _within_a_page(table: Table) -> list[list[int]]:
+    """The columns, in as many parts as it takes. Each begins with the first, and an interval stays by its score."""
+    widths = [2 + max(map(len, column)) for column in zip(*_escaped(table, str), strict=True)]
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        moved = 1 + any(isinstance(row[column], Span) for row in table.rows)
+        parts[-1].append(column)
+        if parts[-1][1:-moved] and sum(widths[each] for each in parts[-1]) > _PAGE_CHARACTERS:
+            parts[-1:] = parts[-1][:-moved], [0, *parts[-1][-moved:]]
+    return parts
 
 
 def as_csv(table: Table) -> str:

@@ -229,3 +229,8 @@ def test_the_mean_auc_of_several_classes_is_told_from_that_of_the_positive_one(s
 
 def test_latex_spells_the_symbols_that_pdflatex_lacks():
     assert r"$\geq$ 5\% $\beta$" in as_latex(Paragraph("", "≥ 5% β"))
+
+
+def test_a_wide_latex_table_is_set_in_parts_that_each_name_the_rows():
+    text = as_latex(fs.Table("", ["site", *(f"a long heading {n}" for n in range(9))], [["north", *range(9)]]))
+    assert re.findall(r"^north & (.*) \\\\$", text, re.M) == ["0 & 1 & 2 & 3", "4 & 5 & 6 & 7", "8"]
