@@ -56,7 +56,11 @@ class Linear:
     bias: Vector
 
     def __call__(self, test: Rows) -> Prediction:
-        return highest(times(scaled(test, self.scalers), self.weights) + self.bias)
+        return linear_prediction(self, self.weights, self.bias, test)
+
+
+def linear_prediction(scaling: Design | Linear, weights: Matrix, bias: Vector, test: Rows) -> Prediction:
+    return highest(times(scaled(test, scaling.scalers), weights) + bias)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ import numpy as np
 
 from featurestore.arrays import Indices, Mask, Matrix, Vector
 from featurestore.learning.sharing import Sharing, shared
-from featurestore.learning.targets import Target
+from featurestore.learning.targets import Target, class_weights
 
 Scaling: TypeAlias = Literal["standard", "centre", "none"]
 
@@ -201,6 +201,10 @@ class Design:
         for (a, rows), (b, columns) in combinations_with_replacement(zip(self.parts, self.columns, strict=True), 2):
             whole[rows, columns] = between(a, b)
         return whole
+
+
+def log_priors(labels: Indices, balanced: bool) -> Vector:
+    return np.log(np.bincount(labels) * class_weights(labels, balanced) / len(labels))
 
 
 def scaled(test: Sequence[Block], scalers: Sequence[Scaler]) -> list[Matrix]:

@@ -175,10 +175,6 @@ def class_weights(labels: Indices, balanced: bool) -> Vector:
     return len(labels) / (len(counts) * counts) if balanced else np.ones(len(counts))
 
 
-def log_priors(labels: Indices, balanced: bool) -> Vector:
-    return np.log(np.bincount(labels) * class_weights(labels, balanced) / len(labels))
-
-
 def _area(truth: Indices, prediction: Prediction) -> float:
     """The AUC of one fold. Scores compare between rows only as probabilities, which must not saturate."""
     gaps = prediction.scores - prediction.scores.max(axis=1, keepdims=True)

@@ -106,7 +106,7 @@ class Study(Tabular):
         if any(each.as_published for each in steps):
             columns[OPTIMISTIC] = [figure(each.metric, each.optimistic or 0) for each in steps]
             caption += " As published: ungrouped folds and the uncorrected winner."
-        columns["baseline"] = [figure(each.run.findings.task.baseline_metric, each.result.baseline) for each in steps]
+        columns["baseline"] = [figure(each.metric, each.run.scoring.baseline(each.metric)) for each in steps]
         rows = list(zip(*columns.values(), strict=True))
         return Table(
             f"{self.pipeline.title}, on {self.dataset}", list(columns), rows, " ".join([caption, *self.objections])

@@ -9,8 +9,8 @@ from msgspec import Meta
 from featurestore.arrays import Matrix
 from featurestore.learning.learner import Classifier, Linear, Shape, Solution, Training
 from featurestore.learning.linalg import solve_positive, solve_ridged
-from featurestore.learning.statistics import Design
-from featurestore.learning.targets import Classes, Target, Ticks, log_priors
+from featurestore.learning.statistics import Design, log_priors
+from featurestore.learning.targets import Classes, Target, Ticks
 
 
 @dataclass(unsafe_hash=True, kw_only=True)

@@ -6,8 +6,8 @@ import numpy as np
 
 from featurestore.arrays import Matrix, Vector
 from featurestore.learning.learner import Classifier, Rows, Solution, Training
-from featurestore.learning.statistics import Scaler, scaled
-from featurestore.learning.targets import Prediction, highest, log_priors
+from featurestore.learning.statistics import Scaler, log_priors, scaled
+from featurestore.learning.targets import Prediction, highest
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
