@@ -200,7 +200,7 @@ def cases(bench):
             return {
                 "lda, balanced accuracy": lda.balanced_accuracy,
                 "knn": knn.balanced_accuracy,
-                "lda's interval holds chance": holds(lda.intervals["balanced_accuracy"], 1 / tally.classes),
+                "lda's interval holds chance": holds(lda.intervals["balanced_accuracy"], 1 / tally.scores.shape[-1]),
                 "winner beats it": winner.beats_baseline,
             }
 
