@@ -13,6 +13,7 @@ from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import with_folder_patients
 from featurestore.cohorts.units import GROUP, IMAGE, unit_keys, units_of
 from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.numbers import number_in
 from featurestore.errors import DataError
 from featurestore.learning.pooling import members
 from featurestore.requests import Aim, Several, Split, listed
@@ -74,13 +75,6 @@ class Cohort:
     def covariate_values(self) -> Matrix:
         return covariate_values(self.covariates, self.rows.columns, len(self))
 
-    def scored_truth(self, positive: str | None) -> Array:
-        """The truth that answers are held against. A unit is of the `positive` class if any of its images is."""
-        if self.units is None or positive not in self.classes:
-            return self.truth
-        place = self.classes.index(positive)
-        return np.where(np.isin(self.units, self.units[self.truth == place]), place, self.truth)
-
     def guess(self, train: Indices) -> float | None:
         """The baseline's answer from some training rows, in which a unit counts once, as it does in the score."""
         truth = self.truth[train]
@@ -116,6 +110,7 @@ def gather(
     names = choosing.renames(split.relabel, known)
     chosen = [choosing.rename(each, names) for each in chosen[: len(wholes)]]
     if (kind := posed_by(chosen[0], columns, aim.task)).key != CLASSES.task:  # a class may be called "unknown"
+        gaps &= -1 not in map(number_in, names.values())  # a -1 that --relabel gives is meant
         chosen = [aimed_at(each, ["label"], gaps) for each in chosen]
     flows = tuple(Flow(whole.name, len(whole), {}) for whole in wholes)
     parts = [_usable(store, each, aim, notes, flow) for each, flow in zip(chosen, flows, strict=True)]

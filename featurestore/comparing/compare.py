@@ -13,6 +13,7 @@ from featurestore.evaluation.run import Run, load_run
 from featurestore.evaluation.scoring import Scoring
 from featurestore.evaluation.summary import objections, spelt
 from featurestore.learning.bootstrap import Difference, Interval, Measure
+from featurestore.learning.measures.detection import Focused
 from featurestore.learning.tally import Tally
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
@@ -92,7 +93,7 @@ def compare(store: StoreLike, first: Choice, second: Choice, *, metric: str | No
     task, metric = findings.task, metric or findings.metric
     if metric not in task.metrics:
         raise UsageError(unknown("metric", metric, task.metrics))
-    _require_one_question(*(each.run for each in entries))
+    _require_one_question(entries[0].run, entries[1].run, metric)
     tallies, notes = _on_common_images(*entries)
     measures = paired(task, tallies, findings.request.seed or 0, findings.request.positive)
     sides = []
@@ -119,7 +120,7 @@ def _entry(store: Store, choice: Choice) -> _Entry:
     return entry
 
 
-def _require_one_question(first: Run, second: Run) -> None:
+def _require_one_question(first: Run, second: Run, metric: str) -> None:
     one, other = first.findings, second.findings
     if one.task != other.task:
         both = (f"{each.run} predicts {each.task.subject} ({examples(each.classes, 8)})" for each in (one, other))
@@ -127,6 +128,9 @@ def _require_one_question(first: Run, second: Run) -> None:
     if one.request.score_by != other.request.score_by:
         units = f"{one.request.score_by} and the other by {other.request.score_by}"
         raise UsageError(f"One run is scored by {units}. Evaluate both with one --score-by.")
+    symmetric = metric == "auc" and len(one.task.classes) == 2
+    if one.request.positive != other.request.positive and metric in Focused.METRICS and not symmetric:
+        raise UsageError(f"The runs' {title(metric)} is not of the same class. Evaluate both with one --positive.")
 
 
 def _on_common_images(*entries: _Entry) -> tuple[list[Tally], list[str]]:
@@ -138,7 +142,7 @@ def _on_common_images(*entries: _Entry) -> tuple[list[Tally], list[str]]:
     links = _linked([run for run, _ in entries])
     tallies, truths = [], []
     for (run, config), hashes, groups in zip(entries, tested, links, strict=True):
-        own = run.findings.task.by_unit(run.tally.take(np.isin(hashes, common)))
+        own = run.findings.task.by_unit(run.tally.take(np.isin(hashes, common)), run.findings.request.positive)
         chosen = slice(config - 1, config)
         tallies.append(
             replace(own, groups=groups[own.rows], predicted=own.predicted[chosen], scores=own.scores[chosen])

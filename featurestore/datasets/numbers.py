@@ -1,6 +1,7 @@
 """Columns of text as numbers, and numbers as bins."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.errors import DataError, UsageError
 
 _NUMBER = re.compile(r"[-+−]?((\d+|\d{1,3}( \d{3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,2})?")
-_DIGITS = re.compile(r"[-+−]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?")
+_DIGITS = re.compile(r"[-+−]?[.,]?\d+([.,' ]\d{3}|,\d\d)*([.,]\d*)?([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _UNKNOWN = re.compile(r"|#?n/?a|nan|null|unknown|missing|[-?.]", re.IGNORECASE)
 _MOST_UNBINNED = 12
@@ -21,9 +22,10 @@ def number_in(text: str) -> float:
     return float(text.replace(",", ".").replace("−", "-").replace(" ", "")) if _NUMBER.fullmatch(text) else np.nan
 
 
-def are_unknown(cells: Texts) -> Mask:
-    """Blank cells, and those that say `NA`, `NaN`, `?` or the like."""
-    unknown = set(filter(_UNKNOWN.fullmatch, set(cells)))
+def are_unknown(cells: Texts, kinds: Collection[str] = ()) -> Mask:
+    """Blank cells, and those that say `NA`, `?` or the like. Beside a `+`, here or among `kinds`, `-` is an answer."""
+    written = {*cells, *kinds}
+    unknown = set(filter(_UNKNOWN.fullmatch, written - {"-"} if "+" in written else written))
     return np.array([cell in unknown for cell in cells], bool)
 
 
@@ -44,23 +46,26 @@ def without_gaps(cells: Texts, gaps: bool) -> Texts:
     return np.where(are_unknown(cells) | np.array([cell in minus_ones for cell in cells], bool), "", cells)
 
 
-def numbers_of(cells: Texts, column: str, gaps: bool | None = None) -> Vector:
-    """NaN for an unknown cell, and for -1 if that marks `gaps`; by default the cells themselves tell."""
+def numbers_of(cells: Texts, column: str, gaps: bool | None = None, settled: bool = False) -> Vector:
+    """NaN for an unknown cell, and for -1 if that marks `gaps`; by default the cells themselves tell.
+
+    Where training has `settled` the scale of the numbers, a point is a decimal one whatever stands beside it.
+    """
     numbers = {cell: number_in(cell) for cell in set(cells)}
     if strays := sorted(cell for cell, number in numbers.items() if np.isnan(number) and not _UNKNOWN.fullmatch(cell)):
         raise DataError(
             f"{column!r} must hold numbers, but has {strays[0]!r}. Write a number there or leave the cell blank, "
             "and add the table again."
         )
-    _refuse_thousands(numbers, column)
+    _refuse_thousands(numbers, column, settled)
     values = np.array([numbers[cell] for cell in cells], float)
     return np.where(values == -1, np.nan, values) if (marks_gaps(cells) if gaps is None else gaps) else values
 
 
-def _refuse_thousands(numbers: dict[str, float], column: str) -> None:
+def _refuse_thousands(numbers: dict[str, float], column: str, settled: bool) -> None:
     """A mark that always has three digits after it may part thousands. For a point, hundreds without one show it."""
     has_hundreds = any(cell.isdecimal() and 100 <= number < 1000 for cell, number in numbers.items())
-    for mark in ",." if has_hundreds else ",":
+    for mark in ",." if has_hundreds and not settled else ",":
         marked = sorted(cell for cell, number in numbers.items() if mark in cell and not np.isnan(number))
         if marked and all(map(_GROUPED.fullmatch, marked)):
             raise DataError(

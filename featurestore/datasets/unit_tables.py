@@ -100,10 +100,12 @@ class UnitTables:
         """None if the rows are to be read as images. `listed` gives each file's patient by the tables before."""
         if not (keys := self._keys(table)) or self._lists_images(table):
             return None
+        taken = [list(self.patterned[column]) for _, column in keys if column in self.patterned]
         joins = [
             UnitJoin(units, key, _rows_by_id(table.cells(key), units.ids))
             for key, column in keys
             for units in self._units(column, listed)
+            if units.origin != _FOLDERS or list(units.ids) not in taken  # the visits' folders are not patients too
         ]
         best = max(joins, key=UnitJoin.found, default=None)
         named = {column: self._named_files(table, column) for column in range(len(table.header))}

@@ -6,6 +6,7 @@ from featurestore.arrays import Mask
 from featurestore.cohorts.folds import Role, Scheme
 from featurestore.evaluation.trial import NO_PAIRS, Trial
 from featurestore.learning.pooling import members
+from featurestore.tasks.covariates import far_off
 from featurestore.tasks.diagnosis import Demand
 from featurestore.wording import counted
 
@@ -22,8 +23,7 @@ def notes_on(trial: Trial) -> list[str]:
         notes.append(f"{leaked:,} test images have a copy or a patient in training, and are left out of the score.")
     if not trial.can_calibrate:
         notes.append("With one split and --validation 0, no row can calibrate the scores, so they are all but equal.")
-    if divided := _divided_units(trial):
-        notes.append(f"{divided:,} of the units have images of several classes, and count once for each.")
+    notes += _unit_notes(trial) + far_off(trial.cohort.covariates, trial.cohort.covariate_values)
     if starved := _starved_fold(trial):
         notes.append(starved)
     untrained = [trial.names[group] for group, source in trial.sources.items() if source.spec.weights == "random"]
@@ -33,14 +33,22 @@ def notes_on(trial: Trial) -> list[str]:
 
 def doubts_of(trial: Trial) -> list[str]:
     """Why no score on these rows and folds should be reported, as clauses."""
-    starved = ["one group is too large for fair folds"] * bool(_starved_fold(trial))
-    return [*trial.cohort.unchecked, *starved, *_threshold_doubts(trial)]
+    doubts = ["one group is too large for fair folds"] * bool(_starved_fold(trial))
+    strange = bool(far_off(trial.cohort.covariates, trial.cohort.covariate_values))
+    doubts += ["a covariate is far from all that was trained on"] * strange
+    return [*trial.cohort.unchecked, *doubts, *_threshold_doubts(trial)]
 
 
-def _divided_units(trial: Trial) -> int:
-    if (units := trial.cohort.units) is None or not trial.cohort.classes:
-        return 0
-    return int((np.bincount(units[members(units, trial.cohort.scored_truth(trial.request.positive))[0]]) > 1).sum())
+def _unit_notes(trial: Trial) -> list[str]:
+    cohort, positive = trial.cohort, trial.request.positive
+    if (units := cohort.units) is None or not cohort.classes:
+        return []
+    scored, notes = cohort.task.scored_truth(cohort.truth, units, positive), []
+    if divided := int((np.bincount(units[members(units, scored)[0]]) > 1).sum()):
+        notes.append(f"{divided:,} of the units have images of several classes, and count once for each.")
+    if partly := len(np.unique(units[scored != cohort.truth])):
+        notes.append(f"{partly:,} of the units count as {positive} for only some of their images, but all answer.")
+    return notes
 
 
 def _threshold_doubts(trial: Trial) -> list[str]:
@@ -48,7 +56,8 @@ def _threshold_doubts(trial: Trial) -> list[str]:
     if not (trial.request.at and (positive := trial.request.positive)):
         return []
     demand, cohort = Demand.parse(trial.request.at), trial.cohort
-    ticks = cohort.task.ticks(cohort.scored_truth(positive))[:, cohort.task.names.index(positive)]
+    scored = cohort.task.scored_truth(cohort.truth, cohort.units, positive)
+    ticks = cohort.task.ticks(scored)[:, cohort.task.names.index(positive)]
     fewest = min(len(np.unique(cohort.groups[fold.train][ticks[fold.train] == demand.side])) for fold in trial.folds)
     kind = f"{('negative', 'positive')[demand.side]} group"
     return [f"its threshold was set on only {counted(fewest, kind)}"] * (fewest * (1 - demand.level) < 1.999)

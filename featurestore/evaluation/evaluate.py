@@ -82,7 +82,8 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
     arrays, results, winner, gain = _arrays(trial, [own for _, own in done]), list[Result](), None, None
     if done:
         images, task = tally_of(arrays), cohort.task
-        scoring = Scoring(task, task.by_unit(images), str(request.rank_by), request.seed or 0, request.positive)
+        scored = task.by_unit(images, request.positive)
+        scoring = Scoring(task, scored, str(request.rank_by), request.seed or 0, request.positive)
         order, results = scoring.ranked(), scoring.results([_facts(*each) for each in done], _slices(trial, images))
         winner, gain = scoring.winner(results[0]), _gain(scoring, [each for each, _ in done])
         arrays |= {name: arrays[name][order] for name in arrays.keys() & {"predicted", "scores", "threshold"}}
@@ -152,7 +153,7 @@ def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
         prefix = f"{without_edges(column)}=" if len(columns) > 1 else ""
         slices |= {
             prefix + (kind or "(none)" * bool(prefix)): part
-            for kind, part in subgroups(cohort.task, images, cohort.rows, column).items()
+            for kind, part in subgroups(cohort.task, images, cohort.rows, column, trial.request.positive).items()
         }
     return slices
 
@@ -169,7 +170,7 @@ def _arrays(trial: Trial, outcomes: list[list[Outcome]]) -> dict[str, Array]:
     guesses = [cohort.guess(fold.train) for fold in folds]
     arrays = {name: np.array([text.encode() for text in own]) for name, own in texts.items()} | {
         "label": cohort.labels,
-        "truth": None if cohort.classes and not request.positive else cohort.scored_truth(request.positive),
+        "truth": None if cohort.classes else cohort.truth,
         "group": cohort.groups,
         "unit": cohort.units,
         "role": np.array([fold.roles for fold in folds]),

@@ -190,6 +190,6 @@ def _finish(trial: Trial, configuration: Configuration, cohort: Cohort, rows: In
             if len(set(task.strata(truth)[~test])) > 1:
                 answered.scores[test] = replace(finish, blend=blend(~test))(raw.take(test), values[test]).scores
     units, place = None if cohort.units is None else cohort.units[rows], task.names.index(request.positive)
-    scored = task.by_unit(one_fold(answered, cohort.scored_truth(request.positive)[rows], units))
+    scored = task.by_unit(one_fold(answered, truth, units), request.positive)
     threshold = Demand.parse(request.at).threshold(task.ticks(scored.truth)[:, place], scored.scores[0, :, place])
     return replace(finish, threshold=threshold)

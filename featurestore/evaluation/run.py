@@ -65,7 +65,7 @@ class Run(Tabular):
     @cached_property
     def scored(self) -> Tally:
         """The predictions that the scores count: for images, or for the units of `score_by`."""
-        return self.findings.task.by_unit(self.tally)
+        return self.findings.task.by_unit(self.tally, self.findings.request.positive)
 
     @cached_property
     def scoring(self) -> Scoring:

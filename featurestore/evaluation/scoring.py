@@ -119,7 +119,8 @@ class Scoring:
         return [Slice(**counts, **each) for each in scoring._scores([self.metric, *self.task.brief])]
 
 
-def subgroups(task: Task, images: Tally, rows: Dataset, column: str) -> dict[str, Tally]:
+def subgroups(task: Task, images: Tally, rows: Dataset, column: str, positive: str | None) -> dict[str, Tally]:
     """What is scored for each value or bin of a column of the run's `rows`."""
     cells, kinds = categories(rows, column, quarters=True)
-    return {kind: task.by_unit(images.take(own)) for kind in kinds if (own := cells[images.rows] == kind).any()}
+    parts = {kind: cells[images.rows] == kind for kind in kinds}
+    return {kind: task.by_unit(images.take(own), positive) for kind, own in parts.items() if own.any()}

@@ -153,18 +153,21 @@ def diagnosis(findings: Findings, result: Result) -> list[Table]:
     if not (found := result.operating_point or result.diagnosis):
         return []
     rows = [(title(metric), *_with_interval(found, metric)) for metric in (*OF_CALLS, *OF_SCORES)]
-    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative. {calls(found)}"
+    counts = f"{found.positives:,} {unit(findings)}s are positive and {found.negatives:,} negative."
     how = "The calls are the classifier's own."
     if found.threshold is not None:
         mean = " on average" * (len(result.folds.values) > 1)
         how = f"The threshold for {findings.request.at} comes from training rows, and is {found.threshold:.3g}{mean}."
     name = f"{_sought(findings)} against the rest: {result.name}"
-    return [Table(name, ("metric", "score", "95% interval"), rows, f"{counts} {how}")]
+    return [Table(name, ("metric", "score", "95% interval"), rows, f"{counts} {calls(findings, found)} {how}")]
 
 
-def calls(found: Diagnosis) -> str:
-    words = "{tp:g} true positives, {fp:g} false positives, {fn:g} false negatives and {tn:g} true negatives"
-    return f"There were {words.format(**found.calls)}."
+def calls(findings: Findings, found: Diagnosis) -> str:
+    words = "{tp} true positives, {fp} false positives, {fn} false negatives and {tn} true negatives"
+    counts = {name: f"{count:,.1f}".removesuffix(".0") for name, count in found.calls.items()}
+    repeats = findings.request.repeats or 1
+    start = f"On average over the {repeats} repeats, there" if repeats > 1 else "There"
+    return f"{start} were {words.format(**counts)}."
 
 
 def breakdowns(findings: Findings, result: Result) -> list[Table]:

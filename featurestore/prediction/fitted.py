@@ -21,7 +21,7 @@ from featurestore.extractors.extractor import Engine
 from featurestore.extractors.portable import Portable
 from featurestore.feedback import note
 from featurestore.images.revisions import REVISION
-from featurestore.learning.pooling import pool_rows
+from featurestore.learning.pooling import members, pool_rows
 from featurestore.prediction.model_file import read_tree
 from featurestore.prediction.new_features import Layer, NewFeatures, in_parts, is_computable
 from featurestore.prediction.newcomers import Newcomers, NewImages, is_of_a_file
@@ -146,8 +146,8 @@ class FittedModel:
         return {}
 
     def _check_covariates(self, rows: Dataset) -> None:
-        for name in (each.name for each in self.predictor.covariates):
-            if name not in rows.columns or (unknown := are_unknown(rows[name])).all():
+        for name, kinds in ((each.name, each.kinds) for each in self.predictor.covariates):
+            if name not in rows.columns or (unknown := are_unknown(rows[name], kinds)).all():
                 raise _lacking(f"takes {name} as a covariate", name, "--labels TABLE")
             if unknown.any():
                 note(f"{name} is unknown, and taken as usual, for {counted(int(unknown.sum()), 'image')}.")
@@ -170,6 +170,9 @@ class FittedModel:
         self, rows: Dataset, units: Indices, part: Indices, matrices: Sequence[Matrix]
     ) -> tuple[Indices, dict[str, Array]]:
         """The first row of each of a part's units, and their columns."""
+        once = np.sort(members(units[part], np.unique(rows["path"][part], return_inverse=True)[1])[0])
+        if len(once) < len(part):  # a table may list a unit's image once for each lesion
+            part, matrices = part[once], [each[once] for each in matrices]
         own = np.unique(units[part], return_inverse=True)[1]
         numbered = {group.number: matrix for group, matrix in zip(self.groups, matrices, strict=True)}
         firsts, columns = self.predictor(numbered, rows.take(part).columns, own)

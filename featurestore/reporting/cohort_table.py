@@ -46,7 +46,7 @@ def _truth(subject: Subject) -> Array:
     """For each row, that of its unit. A unit of several classes counts once for each, as it is scored."""
     task, units = subject.run.findings.task, subject.run.arrays.get("unit")
     if units is None or task.classes:
-        return subject.truth
+        return task.scored_truth(subject.truth, units, subject.run.findings.request.positive)
     units = members(units, subject.tested.astype(int))[1]
     return np.asarray(task.unit_truth(subject.truth, units)[units])
 

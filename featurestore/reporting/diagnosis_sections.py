@@ -126,7 +126,7 @@ def _subgroups(subject: Subject, positive: str) -> Iterator[Item]:
             yield found._replace(remark=f"{found.remark}; {counts}")
 
     for column in columns_in(request.by, subject.rows) if request.by else ():
-        parts = subgroups(task, run.tally, subject.rows, column)
+        parts = subgroups(task, run.tally, subject.rows, column, positive)
         traces = [each for kind, part in parts.items() for each in trace(kind, part)]
         name = without_edges(column)
         yield from _rocs(f"ROC by {name}: {subject.result.name}", traces, _point_name(subject))

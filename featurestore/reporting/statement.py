@@ -48,7 +48,7 @@ def _scores(subject: Subject, winner: Winner) -> Iterator[str]:
             f"For {subject.portrayal.sought}, {found.positives:,} were positive and {found.negatives:,} negative. "
             f"{uncorrected} {prose.series(_estimates(found, (*own_area, *OF_CALLS), title))}, with {at}."
         )
-        yield summary.calls(found)
+        yield summary.calls(findings, found)
     elif others := _estimates(best, tuple(each for each in findings.task.brief if each != metric), named):
         yield f"{uncorrected} {prose.series(others)}."
 

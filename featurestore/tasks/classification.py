@@ -90,7 +90,7 @@ class Classification(Task):
     def columns(self, answered: Prediction) -> dict[str, Array]:
         return {"predicted": self.spelt(answered.labels)} | self._probabilities(answered.scores)
 
-    def by_unit(self, tally: Tally) -> Tally:
+    def by_unit(self, tally: Tally, positive: str | None = None) -> Tally:
         """A unit's answer is its images' majority, a tie going by their mean score. It counts once for each class.
 
         All its images answer each time, since picking them by their classes would give the answer away.
@@ -98,6 +98,7 @@ class Classification(Task):
         if tally.units is None:
             return tally
         units = members(tally.folds, tally.units)[1]
+        tally = replace(tally, truth=self.scored_truth(tally.truth, units, positive))
         scores = pool_rows(tally.scores.swapaxes(0, 1), units).swapaxes(0, 1)
         votes = np.zeros(scores.shape)
         np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.predicted), 1)

@@ -9,7 +9,6 @@ from featurestore.arrays import Array, Indices, Mask, Matrix, Texts, Vector
 from featurestore.datasets.numbers import are_unknown, holds_numbers, marks_gaps, numbers_of
 from featurestore.datasets.spelling import word_key
 from featurestore.errors import DataError, unknown
-from featurestore.feedback import note
 from featurestore.learning import registry
 from featurestore.learning.learner import Guard, Model, Rows, Training
 from featurestore.learning.statistics import Block
@@ -46,15 +45,9 @@ class Covariate:
     def values(self, cells: Texts) -> Vector:
         """The numbers, or the places in `kinds`; NaN where a cell is unknown."""
         if not self.kinds:
-            numbers, (low, high) = numbers_of(cells, self.name, self.gaps), self.plausible or (-np.inf, np.inf)
-            if len(far := numbers[(numbers < low) | (numbers > high)]):
-                note(
-                    f"{self.name} is far from all that was trained on for {counted(len(far), 'image')}, as in "
-                    f"{far[0]:g}. Check its units, and do not trust those predictions."
-                )
-            return numbers
+            return numbers_of(cells, self.name, self.gaps, settled=True)
         places = {word_key(kind): place for place, kind in enumerate(self.kinds)}
-        keys = {cell: word_key(cell) for cell in set(cells[~are_unknown(cells)])}
+        keys = {cell: word_key(cell) for cell in set(cells[~are_unknown(cells, self.kinds)])}
         if strays := sorted(cell for cell, key in keys.items() if key not in places):
             cure = "No training row has it. Write it as they do, leave the cell blank, or leave those images out."
             raise DataError(f"{unknown(f'value of {self.name}', strays[0], self.kinds)} {cure}")
@@ -72,6 +65,19 @@ def _plausible(numbers: Vector) -> tuple[float, ...]:
 def covariate_values(covariates: Sequence[Covariate], columns: Mapping[str, Texts], rows: int) -> Matrix:
     """(rows, covariates)"""
     return np.column_stack([np.empty((rows, 0)), *(each.values(columns[each.name]) for each in covariates)])
+
+
+def far_off(covariates: Sequence[Covariate], values: Matrix) -> list[str]:
+    """A sentence for each covariate that has `values` beyond its plausible ones."""
+    sentences = []
+    for covariate, numbers in zip(covariates, values.T, strict=True):
+        low, high = covariate.plausible or (-np.inf, np.inf)
+        if len(far := numbers[(numbers < low) | (numbers > high)]):
+            sentences.append(
+                f"{covariate.name} is far from all that was trained on for {counted(len(far), 'image')}, as in "
+                f"{far[0]:g}. Check its units, and do not trust those predictions."
+            )
+    return sentences
 
 
 @dataclass(frozen=True, eq=False)

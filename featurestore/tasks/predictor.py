@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Matrix, Texts
+from featurestore.feedback import note
 from featurestore.learning.learner import Kept, Model, Projected, Rows
 from featurestore.learning.pooling import members, pool_rows
 from featurestore.learning.statistics import Block, side_by_side
 from featurestore.learning.tally import Tally
 from featurestore.learning.targets import Prediction, highest
-from featurestore.tasks.covariates import Blend, Covariate, covariate_values
+from featurestore.tasks.covariates import Blend, Covariate, covariate_values, far_off
 from featurestore.tasks.task import Calibrator, Task
 
 
@@ -81,7 +82,10 @@ class Predictor:
             raw = self.head(by_unit, width).take(units)
         elif self.head:
             raw = self.head(matrices, width)
-        answered = self.finish(raw, covariate_values(self.covariates, columns, len(units)))
+        values = covariate_values(self.covariates, columns, len(units))
+        for sentence in far_off(self.covariates, values):
+            note(sentence)
+        answered = self.finish(raw, values)
         if len(firsts) < len(units):
             tally = self.task.by_unit(one_fold(answered, np.zeros(len(units)), units))
             answered = Prediction(tally.predicted[0], tally.scores[0])

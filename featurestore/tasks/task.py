@@ -111,7 +111,14 @@ class Task(ABC):
         """The baseline's answer in a fold, if it takes it from the training rows."""
         return None
 
-    def by_unit(self, tally: Tally) -> Tally:
+    def scored_truth(self, truth: Array, units: Indices | None, positive: str | None) -> Array:
+        """What each row's answer is held against. A unit is of the `positive` class if any of these rows is."""
+        if units is None or positive not in self.classes:
+            return truth
+        place = self.classes.index(positive)
+        return np.where(np.isin(units, units[truth == place]), place, truth)
+
+    def by_unit(self, tally: Tally, positive: str | None = None) -> Tally:
         """One entry for each unit in each fold, with its images' mean answer. A tally of images stays as it is."""
         if tally.units is None:
             return tally

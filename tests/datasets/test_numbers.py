@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featurestore.datasets.numbers import holds_numbers, numbers_of
+from featurestore.datasets.numbers import are_unknown, holds_numbers, numbers_of
 from featurestore.errors import DataError
+from featurestore.tasks.covariates import Covariate
 
 
 def cells(text):
@@ -35,3 +36,20 @@ def test_numbers_that_could_be_misread_are_refused(text):
 @given(st.lists(st.floats(-1e30, 1e30).filter(lambda each: abs(each) > 1e-30), min_size=1))
 def test_what_python_writes_is_read_back(numbers):
     assert numbers_of(np.array(list(map(repr, numbers)), object), "x", gaps=False).tolist() == numbers
+
+
+@pytest.mark.parametrize("codes", [["3.2.1", "3.2.4", "4.0.1"], ["01.02.2020", "03.04.2021"]])
+def test_versions_and_dates_are_not_numbers(codes):
+    assert not holds_numbers(np.array(codes, object))
+
+
+def test_a_minus_beside_a_plus_is_an_answer_even_in_a_batch_of_minuses():
+    cells = np.array(["+", "-", "NA"], object)
+    assert are_unknown(cells).tolist() == [False, False, True]
+    assert are_unknown(cells[1:]).all()
+    assert Covariate.of("receptor", cells).values(cells[1:2]).tolist() == [1]
+
+
+def test_a_trained_covariate_reads_its_decimals_whatever_the_batch():
+    weight = Covariate.of("weight", np.array(["60.5", "101"], object))
+    assert weight.values(np.array(["100", "72.575"], object)).tolist() == [100, 72.575]

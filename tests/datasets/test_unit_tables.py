@@ -208,3 +208,10 @@ def test_folders_of_visits_or_grades_are_not_taken_for_the_first_patients(path, 
     with pytest.raises(UsageError, match="may be visits or grades"):
         add(paths, table := "patient,label\n1,x\n2,y\n3,y\n4,x")
     assert set(labels(add([], table, pattern=r"(?:case_|knee)(?P<group>\d)"))) == {"x", "y"}
+
+
+def test_the_folders_that_are_visits_are_not_patients_too(add):
+    pairs = [(visit, patient) for visit in (1, 2, 3) for patient in (1, 2, 3)]
+    table = "patient,visit,label\n" + "\n".join(f"{patient},{visit},p{patient}v{visit}" for visit, patient in pairs)
+    added = add([f"{visit}/{patient}/a.jpg" for visit, patient in pairs], table, pattern=r"^(?P<visit>\d)/")
+    assert labels(added) == [f"p{patient}v{visit}" for visit, patient in pairs]

@@ -90,6 +90,7 @@ def test_covariates_and_units_come_from_a_table_a_pattern_or_python_and_are_aske
             [np.asarray(Image.open(path)) for path in paths], columns={"age": table.age, "group": table.patient}
         ),
         model.predict(paths, pattern=r"(?P<group>\w+)-site", columns={"age": table.age}),
+        model.predict([*paths, paths[0]], pattern=r"(?P<group>\w+)-site", columns={"age": [*table.age, table.age[0]]}),
     ):
         np.testing.assert_allclose(found.scores, expected.filter(like="score_"), atol=1e-5)
     assert "takes age as a covariate" in fstore("predict", file, clinic / "outside", status=2).stderr

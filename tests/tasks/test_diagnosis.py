@@ -133,8 +133,10 @@ def test_an_external_sets_covariates_must_be_written_as_the_training_sets(make_c
     store, _ = make_clinic(tmp_path, seed=1, dataset="abroad", sex="w", age=lambda rows: 12 * rows.age)
     with pytest.raises(fs.DataError, match="Unknown value of sex 'w'"):
         fs.evaluate(store, "x", covariates="sex", **options)
-    fs.evaluate(store, "x", covariates="age", **options)
-    assert "age is far from all that was trained on for 300 images" in caplog.text
+    run = fs.evaluate(store, "x", covariates="age", **options)
+    assert caplog.text.count("age is far from all that was trained on for 300 images") == 1
+    assert any("age is far from all" in text for text in run.findings.notes)
+    assert "a covariate is far from all that was trained on" in repr(run.verdict)
 
 
 @pytest.mark.parametrize("aim", [{"target": "A,B,C", "positive": "C"}, {"target": "kind", "positive": "c"}])
@@ -162,3 +164,27 @@ def test_compare_holds_pooling_against_averaging(make_clinic, tmp_path):
 def test_codes_and_dates_make_subgroups(make_clinic, tmp_path):
     store, _ = make_clinic(tmp_path, code=[*np.arange(298) % 14, "7b", "NA"], date=20200101 + np.arange(300) % 28)
     assert [len(fs.evaluate(store, "x", target="A", by=by).results[0].by) for by in ("code", "date")] == [16, 4]
+
+
+def test_a_patients_sick_eye_does_not_relabel_the_other(make_clinic, tmp_path):
+    store, table = make_clinic(tmp_path, state=lambda rows: np.where((rows.A == 1) & (rows.eye == "left"), "ill", "ok"))
+    run, ill = fs.evaluate(store, "x", target="state", positive="ill", score_by="group", by="eye"), table.state == "ill"
+    assert (run.tally.truth == 0).sum() == (run.scored.truth == 0).sum() == ill.sum()
+    assert len(run.scored.rows) == 150
+    assert {eye: each.diagnosis.positives for eye, each in run.results[0].by.items()} == {"left": ill.sum(), "right": 0}
+    assert any(text.startswith(f"{ill.sum()} of the units count as ill") for text in run.findings.notes)
+
+
+def test_a_minus_one_that_relabel_gives_is_a_number(clinic):
+    run = fs.evaluate(clinic[0], "x", target="site", relabel="north=-2,south=-1,west=0", task="regression")
+    assert np.unique(run.tally.truth, return_counts=True)[1].tolist() == [100] * 3
+
+
+def test_the_areas_of_different_classes_are_not_compared(clinic):
+    runs = [fs.evaluate(clinic[0], "x", target="site", positive=each) for each in ("north", "south")]
+    with pytest.raises(fs.UsageError, match="one --positive"):
+        fs.compare(clinic[0], *runs)
+
+
+def test_calls_over_several_repeats_are_called_means(clinic):
+    assert "On average over the 3 repeats" in str(fs.evaluate(clinic[0], "x", target="A", positive="1", repeats=3))
