@@ -57,9 +57,9 @@ def _threshold_doubts(trial: Trial) -> list[str]:
         return []
     demand, cohort = Demand.parse(trial.request.at), trial.cohort
     scored = cohort.task.scored_truth(cohort.truth, cohort.units, positive)
-    ticks = cohort.task.ticks(scored)[:, cohort.task.names.index(positive)]
+    ticks = cohort.task.ticks_for(positive, scored)
     fewest = min(len(np.unique(cohort.groups[fold.train][ticks[fold.train] == demand.side])) for fold in trial.folds)
-    kind = f"{('negative', 'positive')[demand.side]} group"
+    kind = f"{demand.side_name} group"
     return [f"its threshold was set on only {counted(fewest, kind)}"] * (fewest * (1 - demand.level) < 1.999)
 
 

@@ -131,7 +131,7 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     task, positive = cohort.task, trial.request.positive
     target, metric = task.kind(cohort.truth[rows]), "auc" if winner.metric == "auc" else task.probe_metric
     if positive and metric == "auc":
-        ticks = task.ticks(cohort.truth[rows])[:, task.names.index(positive)]
+        ticks = task.ticks_for(positive, cohort.truth[rows])
         rows, target = rows[ticks >= 0], Classes(ticks[ticks >= 0].astype(int))
     findings = replace(
         run.findings,

@@ -186,10 +186,11 @@ def _finish(trial: Trial, configuration: Configuration, cohort: Cohort, rows: In
         return finish
     answered = finish(raw, values)
     if finish.blend:  # it has seen these rows, so blends that have not answer for them
-        for test in inner_tests(task.strata(truth), cohort.groups[rows], np.zeros(len(rows), bool)):
-            if len(set(task.strata(truth)[~test])) > 1:
+        strata = task.strata(truth)
+        for test in inner_tests(strata, cohort.groups[rows], np.zeros(len(rows), bool)):
+            if len(set(strata[~test])) > 1:
                 answered.scores[test] = replace(finish, blend=blend(~test))(raw.take(test), values[test]).scores
     units, place = None if cohort.units is None else cohort.units[rows], task.names.index(request.positive)
     scored = task.by_unit(one_fold(answered, truth, units), request.positive)
-    threshold = Demand.parse(request.at).threshold(task.ticks(scored.truth)[:, place], scored.scores[0, :, place])
-    return replace(finish, threshold=threshold)
+    ticks = task.ticks_for(request.positive, scored.truth)
+    return replace(finish, threshold=Demand.parse(request.at).threshold(ticks, scored.scores[0, :, place]))

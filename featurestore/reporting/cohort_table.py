@@ -35,7 +35,7 @@ def described_cohort(subject: Subject) -> Iterator[Item]:
         column = "".join(subject.run.findings.request.target).partition(":")[0] or "class"
         sides = {f"{column}: {name}": rows for name, rows in sides.items()}
     elif positive:
-        ticks = task.ticks(truth)[:, task.names.index(positive)]
+        ticks = task.ticks_for(positive, truth)
         sides = {f"with {positive}": ticks == 1, f"without {positive}": ticks == 0}
     yield _table(subject, "Cohort", truth, {"all": used} | {name: used & rows for name, rows in sides.items()})
     if len(subject.run.arrays["fold"]) == 1:

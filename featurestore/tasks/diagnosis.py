@@ -34,12 +34,16 @@ class Demand:
         """The tick of the rows that it concerns."""
         return int(self.metric == "sensitivity")
 
+    @property
+    def side_name(self) -> str:
+        return "positive" if self.side else "negative"
+
     def threshold(self, ticks: Vector, probabilities: Vector) -> float:
         """The least demanding one that new rows can be expected to meet the level at, halfway to the next score."""
         sign, side = 1 - 2 * self.side, self.side
         scores = sign * probabilities
         if not len(own := np.sort(scores[ticks == side])):
-            raise DataError(f"The training rows have no {('negative', 'positive')[side]} one to set the threshold on.")
+            raise DataError(f"The training rows have no {self.side_name} one to set the threshold on.")
         last = own[min(ceil(self.level * (len(own) + 1) - 1e-9), len(own)) - 1]
         beyond = min(scores[scores > last], default=last + 2e-9)
         return float(sign * (last + beyond) / 2)
@@ -48,7 +52,7 @@ class Demand:
 def detections(task: Task, tally: Tally, positive: str, resampling: Resampling, at: bool) -> list[Detection]:
     """For each configuration, with the calls made `at` its thresholds or else by its own predictions."""
     place = task.names.index(positive)
-    cases, probabilities = Cases(tally, task.ticks(tally.truth)[:, place], resampling), tally.scores[..., place]
+    cases, probabilities = Cases(tally, task.ticks_for(positive, tally.truth), resampling), tally.scores[..., place]
     calls: Mask = tally.predicted == place if task.classes else probabilities >= 0.5
     if at:
         calls = probabilities >= np.asarray(tally.thresholds)
@@ -56,9 +60,8 @@ def detections(task: Task, tally: Tally, positive: str, resampling: Resampling, 
 
 
 def diagnoses(task: Task, tally: Tally, positive: str, resampling: Resampling, at: bool) -> list[Diagnosis]:
-    found = []
+    found, firsts = [], np.unique(tally.folds, return_index=True)[1]
     for place, each in enumerate(detections(task, tally, positive, resampling, at)):
-        firsts = np.unique(tally.folds, return_index=True)[1]
         threshold = float(np.asarray(tally.thresholds)[place, firsts].mean()) if at else None
         scores = measured(each, (*OF_CALLS, *OF_SCORES))
         scores["calls"] = each.calls

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Matrix
+from featurestore.arrays import Array, Indices, Matrix, Vector
 from featurestore.datasets.dataset import Dataset
 from featurestore.learning.bootstrap import WIDENING, Measure, Resampling
 from featurestore.learning.pooling import members, pool_rows
@@ -71,6 +71,10 @@ class Task(ABC):
     def ticks(self, truth: Array) -> Matrix:
         """(n, k): 1 or 0 for each name that `--positive` can take, or NaN where that is unknown."""
         return np.empty((len(truth), 0))
+
+    def ticks_for(self, name: str, truth: Array) -> Vector:
+        """(n,): those of one class or finding."""
+        return self.ticks(truth)[:, self.names.index(name)]
 
     def rarest(self, truth: Array, groups: Indices) -> int | None:
         """The fewest groups that hold, or lack, any one of those."""
