@@ -1,7 +1,10 @@
 """python -m benchmarks DATA [NAME ...]: measure everything, or the cases whose names contain a NAME."""
 
 import argparse
+import sys
 import tempfile
+import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -29,12 +32,17 @@ with tempfile.TemporaryDirectory() as temporary:
     }
     if strange := [name for name in arguments.names if not any(name in each for each in cases)]:
         parser.error(f"no case is called {strange[0]}. Choose from: {', '.join(cases)}")
-    for title, case in cases.items():
+    failed = []
+    for title in (title for title in cases if any(name in title for name in arguments.names or [""])):
+        print(f"{time.strftime('%X')} {title}", file=sys.stderr, flush=True)
         try:
-            if any(name in title for name in arguments.names or [""]):
-                case()
+            cases[title]()
         except LacksData as folder:
             bench.fact(f"Skipped {title}, which needs {folder}")
+        except Exception:  # One case must not cost the hours that the others took.
+            traceback.print_exc()
+            failed.append(title)
 
 print(as_text(bench.table(sorted(bench.rows, key=lambda row: row[-1] or float("inf")))))
 print(*bench.facts, sep="\n")
+sys.exit(f"These cases failed: {', '.join(failed)}" if failed else 0)
