@@ -4,10 +4,21 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, Worker
 
+from featurestore import machine
 from featurestore.errors import FstoreError, UsageError
 from featurestore.feedback import note
+
+
+def workers_of(client: Client) -> list[tuple[int, int]]:
+    """Each one's bytes of memory and its threads, once one has joined."""
+    client.wait_for_workers(1)
+    return list(client.run(_capacity).values())
+
+
+def _capacity(dask_worker: Worker) -> tuple[int, int]:
+    return dask_worker.memory_manager.memory_limit or machine.memory(), dask_worker.state.nthreads
 
 
 @contextmanager

@@ -1,42 +1,157 @@
-"""How many folds fit in memory at once."""
+"""What a sweep takes of the memory, and so how many folds may run at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from featurestore.errors import TooLargeError
 from featurestore.evaluation.configurations import Configuration
-from featurestore.learning.learner import Shape
+from featurestore.evaluation.fold_work import Cut
+from featurestore.learning.learner import BATCH_CELLS, Classifier, Learner, Shape
+from featurestore.learning.statistics import MANY_ROWS, is_tall
 
+STRETCH_BYTES = 64 * 2**20
+"""The most that one thread reads of the store at a time, in a pass."""
 _MEMORY_SHARE = 0.7
 """Of the machine's memory, which a sweep may plan to use."""
+_HELD_BYTES = 2**30
+"""Matrices up to this size stay in memory between passes."""
+_MOST_IN_A_WAVE = 10
+_BYTES_A_ROW = 150
+"""Of a fold's places, labels and weights."""
 
 
-def folds_at_once(
-    configurations: Sequence[Configuration], widths: Mapping[int, int], rows: int, train: int, memory: int
-) -> int:
-    """For matrices of `rows` x `widths` and folds that train on `train` of them, on a machine of `memory` bytes."""
-    stored = 4 * rows * sum(widths.values())
-    free = int(_MEMORY_SHARE * memory) - stored
-    # Statistics are kept for as long as their fold, and each kind of learner has its own.
-    needs: dict[object, int] = {}
-    for configuration in configurations:
-        for kind, need in _needs(configuration, widths, train).items():
-            needs[kind] = max(needs.get(kind, 0), need)
-            if stored + need > free:
-                cure = "lda, nb, logreg, knn or a linear svm, and anova or pca to select" if need > stored else ""
-                raise TooLargeError(
-                    f"{configuration} would need about {(2 * stored + need) / 2**30:.1f} GB for {train:,} training "
-                    f"rows, and this machine can spare {_MEMORY_SHARE * memory / 2**30:.1f} GB. "
-                    f"Use {cure or 'fewer feature groups'}, or fewer rows (--where, --per-class)."
-                )
-    return max(free // (stored + sum(needs.values())), 1)
+@dataclass(frozen=True)
+class Load:
+    """The sizes of a sweep, before any row is read. `train` and `test` are those of the largest folds."""
+
+    widths: Mapping[int, int]
+    rows: int
+    train: int
+    test: int
+    tested: int
+    """In all folds together."""
+    outputs: int
+    subsets: int
+    """How many findings are unknown for some rows, and so are learnt from copies of the others."""
+
+    @classmethod
+    def of(cls, cuts: Sequence[Cut], widths: Mapping[int, int], rows: int) -> "Load":
+        trains, tests, truth = [len(cut.train) for cut in cuts], [len(cut.test) for cut in cuts], cuts[0].truth
+        subsets = int(np.isnan(truth).any(axis=0).sum()) if truth.ndim == 2 else 0
+        return cls(widths, rows, max(trains), max(tests), sum(tests), len(cuts[0].task.names), subsets)
+
+    def for_only(self, configurations: Iterable[Configuration]) -> "Load":
+        groups = sorted({group for each in configurations for group in each.groups})
+        return replace(self, widths={group: self.widths[group] for group in groups})
+
+    def is_tall(self, configuration: Configuration, memory: int) -> bool:
+        """Whether passes serve it better than whole matrices would, or those would not fit."""
+        own = self.for_only([configuration])
+        is_possible = self.train >= max(MANY_ROWS, 2 * own._p)
+        whole = 4 * self.rows * own._p + own._fold([configuration], streamed=False)
+        return is_tall(self.train, own._p) or (is_possible and whole > _MEMORY_SHARE * memory)
+
+    def folds_at_once(self, configurations: Sequence[Configuration], memory: int, host: str = "this machine") -> int:
+        """On whole matrices."""
+        return self._room(configurations, False, memory, host)
+
+    def whole_peak(self, configurations: Sequence[Configuration], folds: int) -> int:
+        """The bytes that so many folds at once take, on whole matrices."""
+        return self._fixed(configurations, False) + folds * self._fold(configurations, False)
+
+    def wave_peak(self, configurations: Sequence[Configuration], folds: int, legs: int) -> int:
+        """The bytes that a wave of so many folds takes in this process, with `legs` threads or workers."""
+        return self._fixed(configurations, True) + folds * self._fold(configurations, True) + legs * self._leg(folds)
+
+    def wave(self, configurations: Sequence[Configuration], memory: int, cores: int) -> tuple[int, int, bool]:
+        """The most folds in a wave, the threads of a pass, and whether the matrices stay in memory between passes."""
+        folds, free = self.wave_on_cluster(configurations, memory, memory, 1), int(_MEMORY_SHARE * memory)
+        threads = int(np.clip((free - self.wave_peak(configurations, folds, 0)) // self._leg(folds), 1, cores))
+        spare = free - self.wave_peak(configurations, folds, threads)
+        return folds, threads, 4 * self.rows * self._p <= min(_HELD_BYTES, spare)
+
+    def wave_on_cluster(self, configurations: Sequence[Configuration], memory: int, share: int, legs: int) -> int:
+        """The most folds in a wave, where each of the cluster's `legs` threads has `share` bytes."""
+        if self._leg(1) > _MEMORY_SHARE * share:
+            raise _refusal("A pass", self._leg(1), self.train, "a thread", share, "fewer feature groups")
+        return next(
+            folds
+            for folds in range(min(self._room(configurations, True, memory, "this machine"), _MOST_IN_A_WAVE), 0, -1)
+            if folds == 1
+            or max(self.wave_peak(configurations, folds, legs) / memory, self._leg(folds) / share) <= _MEMORY_SHARE
+        )
+
+    @property
+    def _p(self) -> int:
+        return sum(self.widths.values())
+
+    def _room(self, configurations: Sequence[Configuration], streamed: bool, memory: int, host: str) -> int:
+        free = int(_MEMORY_SHARE * memory)
+        for some in [*([each] for each in configurations), configurations]:
+            own = self.for_only(some)
+            if (need := own._fixed(some, streamed) + own._fold(some, streamed)) > free:
+                learners = "lda, nb, ridge or logreg, and anova or pca to select"
+                cure = "fewer configurations" if some[1:] else "fewer feature groups" if some[0].streams else learners
+                raise _refusal("The sweep" if some[1:] else str(some[0]), need, self.train, host, memory, cure)
+        return (free - self._fixed(configurations, streamed)) // self._fold(configurations, streamed)
+
+    def _fixed(self, configurations: Sequence[Configuration], streamed: bool) -> int:
+        """The matrices and the scores."""
+        return 4 * self.rows * self._p * (not streamed) + 8 * (self.outputs + 1) * self.tested * len(configurations)
+
+    def _leg(self, folds: int) -> int:
+        """A stretch with its copies, and the sums of each patch and cell."""
+        stretch = min(STRETCH_BYTES, self.rows * self._p)
+        return 4 * stretch + (folds + 1) * (8 * self._p**2 + 100 * self.outputs * self._p)
+
+    def _fold(self, configurations: Sequence[Configuration], streamed: bool) -> int:
+        """What a fold keeps until its end, and the most that one of its steps needs for a while."""
+        kept: dict[Hashable, int] = {}
+        passing = 0
+        for configuration in configurations:
+            own, most = self._needs(configuration, streamed)
+            kept |= {key: max(size, kept.get(key, 0)) for key, size in own.items()}
+            passing = max(passing, most)
+        return _BYTES_A_ROW * (self.train + self.test) + sum(kept.values()) + passing
+
+    def _needs(self, configuration: Configuration, streamed: bool) -> tuple[dict[Hashable, int], int]:
+        """Each thing that it leaves in the fold, under a key that others who share it have too; and its peak beyond."""
+        both, columns = self.train + self.test, {frozenset([g]): (g, self.widths[g]) for g in configuration.groups}
+        inputs: dict[frozenset[int], tuple[Hashable, int]] = dict(columns)
+        kept: dict[Hashable, int] = {}
+        passing = 0
+        for selector, on in configuration.stages:
+            if taken := {groups: inputs.pop(groups) for groups in list(inputs) if on is None or groups & on}:
+                p, key = sum(width for _, width in taken.values()), (selector, *taken.values())
+                copy = 0 if streamed else 4 * self.train * p
+                passing = max(passing, copy + selector.memory(self._shape(p, len(taken), streamed)))
+                inputs[frozenset().union(*taken)] = key, (p := min(p, selector.top or p))
+                kept[key], streamed = (8 if streamed else 4) * both * p, False
+        classifier, p = configuration.classifier.classifier, sum(width for _, width in inputs.values())
+        for member in _members(classifier):
+            for key, width in inputs.values():
+                kept[key, member.scaling()] = 0 if streamed else 4 * both * width
+            alone = member.memory(self._shape(p, 0, streamed))
+            shared = member.memory(self._shape(p, len(inputs), streamed)) - alone
+            kept |= {(key, type(member)): shared // len(inputs) for key, _ in inputs.values()}
+            copies = 0 if streamed else 4 * p * (self.test if member.streams else both)
+            kept[member, *inputs.values()] = self.subsets * copies + 8 * self.outputs * self.test
+        answering = 0 if streamed else 12 * min(self.test * p, BATCH_CELLS)
+        fitting = classifier.memory(self._shape(p, 0, streamed)) + 4 * self.train * p * (self.subsets and not streamed)
+        return kept, max(passing, fitting, answering)
+
+    def _shape(self, p: int, groups: int, streamed: bool) -> Shape:
+        return Shape(self.train, p, groups, self.outputs, streamed)
 
 
-def _needs(configuration: Configuration, widths: Mapping[int, int], train: int) -> dict[object, int]:
-    p, groups = sum(widths[group] for group in configuration.groups), len(configuration.groups)
-    needs: dict[object, int] = {}
-    for selector, on in configuration.stages:
-        taken = p if on is None else min(p, sum(widths[group] for group in on & set(configuration.groups)))
-        needs[type(selector)] = selector.memory(Shape(train, taken, groups)) if taken else 0
-        p -= taken - min(taken, selector.top or taken)
-    classifier = configuration.classifier.classifier
-    return needs | {type(classifier): classifier.memory(Shape(train, p, groups))}
+def _members(classifier: Classifier) -> list[Learner]:
+    return [each for member in getattr(classifier, "members", ()) for each in _members(member)] or [classifier]
+
+
+def _refusal(work: str, need: int, train: int, host: str, memory: int, cure: str) -> TooLargeError:
+    return TooLargeError(
+        f"{work} would need about {need / 2**30:.1f} GB for {train:,} training rows, and {host} can spare "
+        f"{_MEMORY_SHARE * memory / 2**30:.1f} GB. Use {cure}, or fewer rows (--where, --per-class)."
+    )

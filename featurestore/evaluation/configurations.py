@@ -36,6 +36,14 @@ class Configuration:
     def of_images(self) -> "Configuration":
         return replace(self, features=self.features.removesuffix(f"+{COVARIATES}"), covariates=False)
 
+    @property
+    def streams(self) -> bool:
+        """Whether what first meets the stored columns takes all of them, and needs only sums over their rows."""
+        for selector, on in self.stages:
+            if on is None or on & set(self.groups):
+                return selector.streams and (on is None or on >= set(self.groups))
+        return self.classifier.classifier.streams
+
     def __str__(self) -> str:
         return " ".join(filter(None, [self.features, self.select, self.classifier.name]))
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.errors import DataError, FstoreError
 from featurestore.evaluation.configurations import Configuration
-from featurestore.learning.learner import Classifier, Guard, Kept, Rows, Selector, Training
+from featurestore.learning.learner import BATCH_CELLS, Classifier, Guard, Kept, Projected, Rows, Selector, Training
 from featurestore.learning.pooling import members, pool_rows
 from featurestore.learning.sharing import Sharing, shared
-from featurestore.learning.statistics import Block, Design, side_by_side
+from featurestore.learning.statistics import Block, side_by_side
+from featurestore.learning.streaming.tall import design_of, in_bands
 from featurestore.learning.targets import Prediction, highest
 from featurestore.requests import EvaluateRequest
 from featurestore.specs import stored_views
@@ -55,6 +57,11 @@ class Cut:
             rows, real, test_units = rows[firsts], real[firsts], members(cohort.units[fold.test])[1]
         guard = Guard(cohort.groups[rows], real, fold.roles[rows] == Role.VALIDATION, str(request.rank_by))
         return cls(places, fold.test, cohort.task, cohort.truth[rows], guard, request.pool, train_units, test_units)
+
+    @property
+    def classes(self) -> Indices:
+        """Of the training rows. Findings and numbers are all of one."""
+        return self.truth if self.task.classes else np.zeros_like(self.train)
 
     def blocks(self, matrix: Matrix) -> tuple[Block, Block]:
         """The training rows, and then the test rows."""
@@ -96,17 +103,19 @@ class Columns:
 
 
 class FoldWork(Sharing):
-    def __init__(self, cut: Cut, matrices: Mapping[int, Matrix]) -> None:
+    def __init__(self, cut: Cut, blocks: Mapping[int, tuple[Block, Block]]) -> None:
+        """From each feature group's training rows and test rows."""
         super().__init__()
         self.cut, self.target = cut, cut.task.kind(cut.truth)
         self.stored = {
             group: Columns(
-                *cut.blocks(matrix),
+                train,
+                test,
                 frozenset([group]),
-                np.column_stack(np.broadcast_arrays(group, np.arange(matrix.shape[1]))),
+                np.column_stack(np.broadcast_arrays(group, np.arange(train.values.shape[1]))),
                 group,
             )
-            for group, matrix in matrices.items()
+            for group, (train, test) in blocks.items()
         }
 
     def prepare(self, configurations: Sequence[Configuration]) -> None:
@@ -115,15 +124,12 @@ class FoldWork(Sharing):
             with suppress(Exception):  # it comes up again, and is reported, when the configuration runs
                 self._problem(*self._columns(each))[0].design(each.classifier.classifier.scaling())
 
-    def run(self, configurations: Sequence[Configuration]) -> list[Outcome | str]:
-        """Each configuration's outcome, or the reason why it failed."""
-        outcomes: list[Outcome | str] = []
-        for configuration in configurations:
-            try:
-                outcomes.append(self._outcome(configuration))
-            except Exception as error:
-                outcomes.append(str(error) if isinstance(error, FstoreError) else f"{type(error).__name__}: {error}")
-        return outcomes
+    def outcome(self, configuration: Configuration) -> Outcome | str:
+        """Or the reason why it failed."""
+        try:
+            return self._outcome(configuration)
+        except Exception as error:
+            return str(error) if isinstance(error, FstoreError) else f"{type(error).__name__}: {error}"
 
     def _outcome(self, configuration: Configuration) -> Outcome:
         columns = self._columns(configuration)
@@ -159,10 +165,12 @@ class FoldWork(Sharing):
     def _select(self, selector: Selector, *columns: Columns) -> Columns:
         start = time.perf_counter()
         # Fresh blocks, so that the scaled copy of all the columns is freed once some are chosen.
-        blocks = [Block(each.train.values, each.train.index, each.train.joint) for each in columns]
-        reduce = selector.learn(Design(blocks, self.target, selector.scaling()))
-        train = reduce(side_by_side([each.train.copy() for each in columns]))
-        test = reduce(side_by_side([each.test.copy() for each in columns]))
+        reduce = selector.learn(design_of([each.train.afresh() for each in columns], self.target, selector.scaling()))
+        band = BATCH_CELLS // 16 // sum(len(each.origin) for each in columns) + 1
+        (train,), (test,) = (
+            in_bands(side, partial(_reduced, reduce), band)
+            for side in zip(*((each.train, each.test) for each in columns), strict=True)
+        )
         origin = np.vstack([each.origin for each in columns])
         origin = origin[reduce.columns] if isinstance(reduce, Kept) else np.full((train.shape[1], 2), -1)
         return Columns(
@@ -178,3 +186,7 @@ class FoldWork(Sharing):
     def _problem(self, *columns: Columns) -> tuple[Training, Rows]:
         training = Training([each.train for each in columns], self.target, self.cut.guard)
         return training, Rows([each.test for each in columns])
+
+
+def _reduced(reduce: Kept | Projected, blocks: Sequence[Block]) -> list[Matrix]:
+    return [reduce(side_by_side([block.copy() for block in blocks]))]

@@ -1,16 +1,18 @@
 """Stored feature groups, found by name and read for a dataset's rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from featurestore.arrays import Matrix
+from featurestore.arrays import Indices, Matrix
 from featurestore.cohorts.surveys import not_extracted
-from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.errors import DataError, MissingFeaturesError, UsageError, unknown
 from featurestore.expressions import Term
 from featurestore.specs import IMPORTED, MODULE, STAGES, SURVEYS, Spec, extract_command
+from featurestore.storage.addresses import Addresses
 from featurestore.storage.store import Store
 
 
@@ -69,24 +71,50 @@ class Source:
             piece._fill(columns, store, parts, views)
         return matrix
 
+    def addresses(self, store: Store, parts: Sequence[Dataset], views: Sequence[str], check: bool) -> Addresses:
+        """Of the rows that one of the `pieces` would `read`."""
+        found = []
+        for spec, part in self._lots(parts, views):
+            with self._explaining(spec, part):
+                found.append(store.features[spec].addresses(part["hash"], self.layer, check))
+        return sum(found[1:], found[0])
+
     def _fill(self, matrix: Matrix, store: Store, parts: Sequence[Dataset], views: Sequence[str]) -> None:
-        lots = [(self.spec, part) for part in parts] + [(replace(self.spec, view=v), parts[0]) for v in views]
+        lots = self._lots(parts, views)
         for (spec, part), out in zip(lots, np.split(matrix, np.cumsum([len(part) for _, part in lots])), strict=False):
-            try:
+            with self._explaining(spec, part):
                 store.features[spec].read(part["hash"], self.layer, out)
-            except MissingFeaturesError as error:
-                raise self._missing(spec, part, error.missing) from None
-            if not (finite := np.isfinite(out.sum(axis=1))).all():
-                raise DataError(
-                    f"{spec.short_name} is not finite for {part['path'][~finite][0]}. "
-                    "Check the weights, or extract at full precision."
-                )
+        if len(rows := not_finite(matrix)):
+            raise self.refusal_of(rows[0], parts, views)
+
+    def refusal_of(self, row: int, parts: Sequence[Dataset], views: Sequence[str]) -> DataError:
+        """For a row that is not finite."""
+        path = stacked([part for _, part in self._lots(parts, views)], "path")[row]
+        return DataError(
+            f"{self.spec.short_name} is not finite for {path}. Check the weights, or extract at full precision."
+        )
+
+    def _lots(self, parts: Sequence[Dataset], views: Sequence[str]) -> list[tuple[Spec, Dataset]]:
+        return [(self.spec, part) for part in parts] + [(replace(self.spec, view=view), parts[0]) for view in views]
+
+    @contextmanager
+    def _explaining(self, spec: Spec, part: Dataset) -> Iterator[None]:
+        try:
+            yield
+        except MissingFeaturesError as error:
+            raise self._missing(spec, part, error.missing) from None
 
     def _missing(self, spec: Spec, dataset: Dataset, hashes: Collection[str]) -> MissingFeaturesError:
         what = f"The {spec.view} view of {spec.label}" if spec.view else spec.label
         whole = self.spec if self.stages else self.part_of
         cure = replace(whole, view=spec.view).cure(dataset.name, STAGES) if whole else spec.cure(dataset.name)
         return not_extracted(what, dataset, hashes, cure, "imported" if spec.extractor == IMPORTED else "extracted")
+
+
+def not_finite(matrix: Matrix) -> Indices:
+    """The rows that hold an infinity or a NaN."""
+    with np.errstate(all="ignore"):
+        return np.flatnonzero(~np.isfinite(matrix @ np.ones(matrix.shape[1], matrix.dtype)))
 
 
 def find(store: Store, terms: Sequence[Term], dataset: Dataset) -> list[Source]:

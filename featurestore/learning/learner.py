@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from featurestore.errors import DataError
 from featurestore.learning.partition import inner_tests
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block, Design, Scaler, Scaling, scaled, times
+from featurestore.learning.streaming.tall import are_tall, design_of, in_bands
 from featurestore.learning.targets import Classes, Prediction, Subtarget, Target, Ticks, highest
 
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
@@ -35,12 +37,13 @@ class Rows(Sharing, tuple[Block, ...]):
     @shared
     def predicted(self, model: "Model") -> Prediction:
         """The model's prediction, in batches where one matrix for all the rows would be too large."""
-        size = len(self[0].index)
-        if size <= model.batch:
+        if len(self[0].index) <= model.batch and not are_tall(self):
             return model.solution(self)
-        batches = np.array_split(np.arange(size), -(-size // model.batch))
-        labels, scores = zip(*(model.solution(self.take(batch)) for batch in batches), strict=True)
-        return Prediction(np.concatenate(labels), np.concatenate(scores))
+        return Prediction(*in_bands(self, partial(_predicted, model.solution), model.batch))
+
+
+def _predicted(solution: "Solution", blocks: Sequence[Block]) -> Prediction:
+    return solution(Rows(blocks))
 
 
 Solution: TypeAlias = Callable[[Rows], Prediction]
@@ -127,7 +130,7 @@ class Training(Sharing):
         self.blocks, self.target, self.guard = blocks, target, guard
 
     def design(self, scaling: Scaling) -> Design:
-        return Design(self.blocks, self.target, scaling)
+        return design_of(self.blocks, self.target, scaling)
 
     @shared
     def model(self, classifier: "Classifier") -> Model:
@@ -181,6 +184,13 @@ class Shape(NamedTuple):
     n: int
     p: int
     groups: int
+    classes: int = 2
+    streamed: bool = False
+
+    @property
+    def held(self) -> int:
+        """The bytes of one copy of the rows, or nothing where they only stream by."""
+        return 0 if self.streamed else 4 * self.n * self.p
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
@@ -189,9 +199,14 @@ class Learner:
 
     scale: Literal["standard", "none"] = "standard"
 
+    @property
+    def streams(self) -> bool:
+        """Whether, with many more rows than columns, it asks a `Design` for sums alone and never for all its rows."""
+        return False
+
     def memory(self, shape: Shape) -> int:
         """The bytes that a fit takes beyond the scaled rows."""
-        return 4 * shape.n * shape.p
+        return shape.held + 40 * shape.classes * shape.p
 
     def scaling(self) -> Scaling:
         """Centring changes no answer of most learners, and spares float32 products from cancelling."""

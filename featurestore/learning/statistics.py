@@ -13,13 +13,19 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Indices, Mask, Matrix, Vector
+from featurestore.arrays import Array, Indices, Mask, Matrix, Vector
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.targets import Target, class_weights
 
 Scaling: TypeAlias = Literal["standard", "centre", "none"]
 
+MANY_ROWS = 20_000
 _BAND = 8192
+
+
+def is_tall(n: int, p: int) -> bool:
+    """Whether a (p, p) matrix is small beside the rows, and those are many."""
+    return n >= max(MANY_ROWS, 8 * p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,26 +44,42 @@ class Exemplars:
     rows: Matrix
 
 
+def scaler_for(
+    shift: Vector, mean_squares: Vector, n: int, scaling: Scaling, joint: Mask | None
+) -> tuple[Scaler, Vector]:
+    """For n rows with these mean squares (p,) about `shift`: their scaler, and their mean squares once scaled."""
+    gain = np.ones_like(shift)
+    if scaling != "standard":
+        return Scaler(shift, gain), mean_squares
+    # What rounding leaves in a constant column must not be blown up to unit variance.
+    varies = mean_squares > (n * np.finfo(np.float64).eps * shift) ** 2
+    unit = mean_squares.copy()
+    if joint is not None and joint.any():
+        unit[joint] = unit[joint].mean()
+    gain[varies] = unit[varies] ** -0.5
+    return Scaler(shift, gain), np.divide(mean_squares, unit, out=np.zeros_like(unit), where=varies)
+
+
 class Part(Sharing):
     """The scaled training rows (n, p) of one feature group. It takes `rows` over and changes them."""
 
     def __init__(self, rows: Matrix, scaling: Scaling, joint: Mask | None) -> None:
         super().__init__()
-        self.rows, shift, gain = rows, np.zeros(rows.shape[1], rows.dtype), np.ones(rows.shape[1], rows.dtype)
+        self._held, shift = rows, np.zeros(rows.shape[1], rows.dtype)
         if scaling != "none":
             shift = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
             rows -= shift
-        self.variance = _mean_squares(rows)
+        self.scaler, self.variance = scaler_for(shift, _mean_squares(rows), len(rows), scaling, joint)
         if scaling == "standard":
-            # What rounding leaves in a constant column must not be blown up to unit variance.
-            varies = self.variance > (len(rows) * np.finfo(np.float64).eps * shift) ** 2
-            unit = self.variance.copy()
-            if joint is not None and joint.any():
-                unit[joint] = unit[joint].mean()
-            gain[varies] = unit[varies] ** -0.5
-            self.variance = np.divide(self.variance, unit, out=np.zeros_like(unit), where=varies)
-            rows *= gain
-        self.exemplars = Exemplars(Scaler(shift, gain), rows)
+            rows *= self.scaler.gain
+
+    @property
+    def rows(self) -> Matrix:
+        return self._held
+
+    @shared
+    def exemplars(self) -> Exemplars:
+        return Exemplars(self.scaler, self.rows)
 
     @shared
     def gram(self) -> Matrix:
@@ -132,8 +154,12 @@ class Block(Sharing):
     def copy(self) -> Matrix:
         return self.values[self.index]
 
-    def take(self, rows: Indices) -> "Block":
+    def take(self, rows: Indices | slice) -> "Block":
         return Block(self.values, self.index[rows], self.joint)
+
+    def afresh(self) -> "Block":
+        """The same rows, whose statistics are not kept by this block."""
+        return Block(self.values, self.index, self.joint)
 
     @shared
     def part(self, scaling: Scaling) -> Part:
@@ -156,12 +182,15 @@ class Design:
 
     def __init__(self, blocks: Sequence[Block], target: Target, scaling: Scaling) -> None:
         self.parts = [block.part(scaling) for block in blocks]
-        self.exemplars = tuple(part.exemplars for part in self.parts)
-        self.scalers = tuple(each.scaler for each in self.exemplars)
+        self.scalers = tuple(part.scaler for part in self.parts)
         self.target, self.labels, self.classes = target, target.labels, int(target.labels.max()) + 1
-        edges = np.cumsum([0, *(part.rows.shape[1] for part in self.parts)]).tolist()
+        edges = np.cumsum([0, *(len(scaler.shift) for scaler in self.scalers)]).tolist()
         self.columns = [slice(*edge) for edge in pairwise(edges)]
-        self.n, self.p, self.dtype = len(self.labels), edges[-1], self.parts[0].rows.dtype
+        self.n, self.p, self.dtype = len(self.labels), edges[-1], self.scalers[0].shift.dtype
+
+    @property
+    def exemplars(self) -> tuple[Exemplars, ...]:
+        return tuple(part.exemplars() for part in self.parts)
 
     def rows(self, chosen: Indices | slice = slice(None)) -> Matrix:
         return side_by_side([part.rows[chosen] for part in self.parts])
@@ -172,7 +201,14 @@ class Design:
 
     def transposed_times(self, weights: Matrix) -> Matrix:
         """Xᵀ W, for W (n, k)."""
-        return np.hstack([weights.T.astype(self.dtype) @ part.rows for part in self.parts]).T
+        return self.summed(transposed_times, weights)
+
+    def summed(self, function: Callable[..., Array], *own: Array) -> Array:
+        """The sum of `function(pieces, *own)` over bands of the rows, whose feature groups are the pieces.
+
+        `own` are arrays with an entry for each row. The function may be sent to a cluster.
+        """
+        return function([part.rows for part in self.parts], *own)
 
     def gram(self, dtype: Any = np.float64) -> Matrix:
         """X Xᵀ (n, n), as a new array."""
@@ -226,6 +262,11 @@ def times(pieces: Sequence[Matrix], weights: Matrix) -> Matrix:
     """Pieces that lie side by side (n, p), times W (p, k)."""
     bands = np.split(weights.astype(pieces[0].dtype), np.cumsum([piece.shape[1] for piece in pieces[:-1]]))
     return _total([piece @ band for piece, band in zip(pieces, bands, strict=True)], np.float64)
+
+
+def transposed_times(pieces: Sequence[Matrix], weights: Matrix) -> Matrix:
+    """The transpose of pieces that lie side by side (n, p), times W (n, k)."""
+    return np.hstack([weights.T.astype(piece.dtype, copy=False) @ piece for piece in pieces]).T
 
 
 def side_by_side(pieces: Sequence[Matrix]) -> Matrix:

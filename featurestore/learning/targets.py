@@ -61,7 +61,7 @@ class Target(Sharing, ABC):
         super().__init__()
 
     @abstractmethod
-    def matrix(self) -> Matrix:
+    def matrix(self, rows: Indices | slice = slice(None)) -> Matrix:
         """T (n, k), which least squares aims at."""
 
     @abstractmethod
@@ -89,8 +89,8 @@ class Classes(Target):
         self.learnt, self.labels = np.unique(values, return_inverse=True)
         self.values = self.labels
 
-    def matrix(self) -> Matrix:
-        return np.where(self.labels[:, None] == np.arange(len(self.learnt)), 1.0, -1.0)
+    def matrix(self, rows: Indices | slice = slice(None)) -> Matrix:
+        return np.where(self.labels[rows, None] == np.arange(len(self.learnt)), 1.0, -1.0)
 
     def merit(self, metric: str, tests: Sequence[Indices], predictions: Sequence[Prediction]) -> float:
         if metric == "auc":
@@ -118,8 +118,8 @@ class Ticks(Target):
         rarest = np.where(ticked.any(axis=1), ticked.argmax(axis=1), -1)
         self.labels = np.unique(rarest, return_inverse=True)[1]
 
-    def matrix(self) -> Matrix:
-        return np.asarray(2 * self.values - 1)
+    def matrix(self, rows: Indices | slice = slice(None)) -> Matrix:
+        return np.asarray(2 * self.values[rows] - 1)
 
     def merit(self, metric: str, tests: Sequence[Indices], predictions: Sequence[Prediction]) -> float:
         measure = metrics.area if metric == "auc" else metrics.average_precision
@@ -160,8 +160,8 @@ class Numbers(Target):
         side: Literal["left", "right"] = "left" if edges[0] < values.max() else "right"
         self.labels = np.unique(edges.searchsorted(values, side), return_inverse=True)[1]
 
-    def matrix(self) -> Matrix:
-        return self.values[:, None] - self.offset
+    def matrix(self, rows: Indices | slice = slice(None)) -> Matrix:
+        return self.values[rows, None] - self.offset
 
     def merit(self, metric: str, tests: Sequence[Indices], predictions: Sequence[Prediction]) -> float:
         truth, predicted = self.values[np.concatenate(tests)], np.hstack([each.scores[:, 0] for each in predictions])

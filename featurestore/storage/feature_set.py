@@ -11,6 +11,7 @@ from featurestore.arrays import Array, Indices, Mask
 from featurestore.errors import DamageError, MissingFeaturesError, StoreError, UsageError, unknown
 from featurestore.feedback import note
 from featurestore.specs import Spec
+from featurestore.storage.addresses import Addresses
 from featurestore.storage.documents import MARKER, group
 from featurestore.storage.hashes import Hashes, Held, Packed, Wanted, count_distinct, packed, unpacked
 from featurestore.storage.root import Root, checked_name
@@ -81,14 +82,29 @@ class FeatureSet:
             pieces = [piece for copies in found for piece in copies.by_chunk(layer)]
             return self.root.map(partial(self._fill, out, layer), pieces)
 
-        served = self._serve(wanted, fetch) if layout else np.zeros(len(hashes), bool)
-        if not served.all():
-            missing = list(dict.fromkeys(compress(hashes, ~served)))
-            counts = f"{len(missing):,} of {len(set(hashes)):,} images"
-            raise MissingFeaturesError(f"{self.spec.short_name} has no sound vector for {counts}.", missing)
+        self._require(hashes, self._serve(wanted, fetch) if layout else np.zeros(len(hashes), bool))
         repeats = np.flatnonzero(wanted.places != np.arange(len(hashes)))
         out[repeats] = out[wanted.places[repeats]]
         return out
+
+    def addresses(self, hashes: Hashes, layer: str, check: bool = False) -> Addresses:
+        """Of the rows that `read` would give. Without `check`, a damaged chunk is not yet passed over."""
+        wanted, chunks = Wanted(hashes), []
+        places, rows = np.zeros((2, len(hashes)), np.int32)
+
+        def record(piece: _Copies) -> Indices:
+            numbers, rows[piece.places] = np.divmod(piece.rows, piece.segment.manifest.arrays[layer].chunk_rows)
+            places[piece.places] = len(chunks)
+            chunks.append((piece.segment.key, piece.segment.manifest, int(numbers[0])))
+            return piece.places
+
+        def record_all(found: list[_Copies]) -> list[Indices]:
+            pieces = [piece for copies in found for piece in copies.by_chunk(layer)]
+            return [record(piece) for piece in pieces if not check or self._chunk(layer, piece) is not None]
+
+        self._require(hashes, self._serve(wanted, record_all))
+        self._check_widths(*(manifest.arrays[layer].width for _, manifest, _ in chunks))
+        return Addresses(layer, chunks, places, rows)[wanted.places]
 
     def read_layers(self, hashes: Hashes) -> dict[str, Array]:
         return {layer: self.read(hashes, layer) for layer in self.spec.layers}
@@ -195,17 +211,30 @@ class FeatureSet:
             sound &= ~spoilt
         return copies.places[sound]
 
-    def _fill(self, out: Array, layer: str, piece: _Copies) -> Indices:
-        segment = piece.segment
-        numbers, rows = np.divmod(piece.rows, segment.manifest.arrays[layer].chunk_rows)
-        try:
-            chunk = segment.chunk(layer, int(numbers[0]))
-        except DamageError as error:
-            self._report(segment.key, error)
-            return piece.places[:0]
-        if chunk.shape[1] != out.shape[1]:
+    def _require(self, hashes: Hashes, served: Mask) -> None:
+        if not served.all():
+            missing = list(dict.fromkeys(compress(hashes, ~served)))
+            counts = f"{len(missing):,} of {len(set(hashes)):,} images"
+            raise MissingFeaturesError(f"{self.spec.short_name} has no sound vector for {counts}.", missing)
+
+    def _check_widths(self, *widths: int) -> None:
+        if len(set(widths)) > 1:
             cure = f"fstore rm '{self.spec.full_name()}'"
             raise StoreError(f"The segments of {self.key} differ in width. Extract again after: {cure}")
+
+    def _chunk(self, layer: str, piece: _Copies) -> Array | None:
+        """The one that holds these rows, unless it is damaged."""
+        try:
+            return piece.segment.chunk(layer, int(piece.rows[0]) // piece.segment.manifest.arrays[layer].chunk_rows)
+        except DamageError as error:
+            self._report(piece.segment.key, error)
+            return None
+
+    def _fill(self, out: Array, layer: str, piece: _Copies) -> Indices:
+        if (chunk := self._chunk(layer, piece)) is None:
+            return piece.places[:0]
+        rows = piece.rows % piece.segment.manifest.arrays[layer].chunk_rows
+        self._check_widths(chunk.shape[1], out.shape[1])
         out[piece.places] = chunk if len(rows) == len(chunk) else chunk[rows]
         return piece.places
 

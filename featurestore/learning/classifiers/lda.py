@@ -26,12 +26,16 @@ class Lda(Classifier):
     def _is_unshrunk(self) -> bool:
         return self.shrinkage is not None and self.shrinkage < _TINY
 
+    @property
+    def streams(self) -> bool:
+        return not self._is_unshrunk
+
     def learns(self, kind: type[Target]) -> bool:
         return super().learns(kind) and (kind is Classes or not self._is_unshrunk)
 
     def memory(self, shape: Shape) -> int:
-        copies = 7 * self._is_unshrunk
-        return 4 * shape.n * shape.p * copies + (4 * shape.groups + 16) * min(shape.n, shape.p) ** 2
+        copies = 8 * shape.held * self._is_unshrunk
+        return super().memory(shape) + copies + (4 * shape.groups + 24) * min(shape.n, shape.p) ** 2
 
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())

@@ -16,6 +16,10 @@ class NaiveBayes(Classifier):
 
     balanced: bool = False
 
+    @property
+    def streams(self) -> bool:
+        return True
+
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())
         means, variances = design.class_moments()

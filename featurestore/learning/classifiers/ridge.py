@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Matrix, Vector
+from featurestore.arrays import Array, Indices, Mask, Matrix, Vector
 from featurestore.learning.learner import Classifier, Guard, Linear, Positive, Shape, Solution, Training
 from featurestore.learning.linalg import inverse_root, solve_ridged
 from featurestore.learning.statistics import Block, Design
@@ -15,6 +16,8 @@ from featurestore.learning.targets import Classes, Numbers, Ticks
 RUNGS = range(-4, 11)
 """The penalties that are tried are 4 to these powers, times the rows' mean squared length."""
 _FIRST_RUNG = 2
+_MOST_TRIED = 10_000
+"""Of more rows than this, only so many are left out in turn. All of them are fitted."""
 _SMALL = 256
 """A system of this size costs nothing in float64."""
 
@@ -32,43 +35,65 @@ class Ridge(Classifier):
 
     targets = Classes, Ticks, Numbers
 
+    @property
+    def streams(self) -> bool:
+        return True
+
     def memory(self, shape: Shape) -> int:
-        rank = shape.n if 2 * shape.p > shape.n else shape.p
-        return (4 * shape.groups + 12) * rank**2 + 12 * shape.n * rank
+        if 2 * shape.p > shape.n:
+            return (4 * shape.groups + 24) * shape.n**2 + 4 * shape.held * self.balanced
+        tried = min(shape.n, _MOST_TRIED) * (24 * shape.p + 40 * shape.classes)
+        return super().memory(shape) + (4 * shape.groups + 24) * shape.p**2 + tried
 
     def learn(self, training: Training) -> Solution:
-        design, target = training.design(self.scaling()), training.target
-        weights, targets = target.weights(self.balanced)[:, None], target.matrix()
-        means, roots = (weights * targets).mean(axis=0), np.sqrt(weights)
-        weighted, centre = design, np.zeros(design.p)
-        if self.balanced:
-            centre = design.transposed_times(weights / design.n)[:, 0]
-            weighted = Design([Block(((design.rows() - centre) * roots).astype(design.dtype))], target, "none")
-        problem = _Problem(weighted, (targets - means) * roots, roots / design.n**0.5, training.guard)
-        solved = problem.solved(self.penalty) if self.penalty else problem.tuned(isinstance(target, Ticks))
-        solved = weighted.transposed_times(solved) if problem.is_dual else solved
-        return Linear(design.scalers, solved, means + target.offset - centre @ solved)
+        problem = _Problem(training.design(self.scaling()), self.balanced, training.guard)
+        solved = problem.solved(self.penalty) if self.penalty else problem.tuned(isinstance(training.target, Ticks))
+        solved = problem.weighted.transposed_times(solved) if problem.is_dual else solved
+        bias = problem.means + training.target.offset - problem.centre @ solved
+        return Linear(problem.design.scalers, solved, bias)
 
 
 class _Problem:
-    """Rows X and targets T (n, k) that are orthogonal to the `intercept`, a unit column (n, 1).
+    """Rows X and targets T (n, k), less their weighted means and times the roots of their weights.
 
-    A solution is W (p, k) or, in the dual, the A (n, k) for which W = Xᵀ A.
+    So both are orthogonal to the intercept, a unit column. A solution is W (p, k) or, in the dual, the A (n, k) for
+    which W = Xᵀ A.
     """
 
-    def __init__(self, design: Design, targets: Matrix, intercept: Matrix, guard: Guard) -> None:
-        self.design, self.targets, self.intercept, self.guard = design, targets, intercept, guard
-        self.is_dual = 2 * design.p > design.n
-        system = design.gram(design.dtype) if self.is_dual else design.squares()
-        self.system = system.astype(np.float64) if len(system) <= _SMALL else system
-        self.aims = targets if self.is_dual else design.transposed_times(targets)
+    def __init__(self, design: Design, balanced: bool, guard: Guard) -> None:
+        self.design, self.guard, self.is_dual = design, guard, 2 * design.p > design.n
+        weights = design.target.weights(balanced)
+        self.roots, self.centre, self.weighted = np.sqrt(weights)[:, None], np.zeros(design.p), design
+        if isinstance(design.target, Classes):
+            masses, means = np.bincount(design.labels, weights), design.class_moments()[0]
+            self.means, self.centre = 2 * masses / design.n - 1, balanced * masses @ means / design.n
+            gaps = means - masses @ means / design.n
+            sums = 2 * gaps.T * masses
+        else:
+            self.means = design.target.matrix().mean(axis=0)
+        if self.is_dual:
+            self.weighted = Design([Block(self._rows(slice(None)))], design.target, "none") if balanced else design
+            system, self.aims = self.weighted.gram(design.dtype), self._targets(slice(None))
+        else:
+            system = design.n * design.scatter(True) + np.triu(sums @ gaps / 2) if balanced else design.squares()
+            is_classes = isinstance(design.target, Classes)
+            self.aims = sums if is_classes else design.transposed_times(self._targets(slice(None)))
+        self.system = system.astype(np.float64 if len(system) <= _SMALL else design.dtype, copy=False)
 
     def solved(self, penalty: float) -> Matrix:
         return solve_ridged(self.system.astype(np.float64), np.full(self.aims.shape[1], penalty), self.aims)
 
     def tuned(self, each_alone: bool) -> Matrix:
         unit, columns = float(self.design.variances().sum()) or 1, range(self.aims.shape[1])
-        tried = cache(lambda rung: self._tried(unit * 4.0**rung))
+        rows = self._tried_rows()
+        left_out = _LeftOut(
+            None if self.is_dual else self._rows(rows),
+            self._targets(rows),
+            self.roots[rows] / self.design.n**0.5,
+            _by_size(self.guard.groups[rows] if np.ptp(self.guard.groups) else np.arange(len(rows))),
+            self._counted[rows],
+        )
+        tried = cache(lambda rung: self._tried(unit * 4.0**rung, left_out))
 
         def best(own: int | slice) -> int:
             return _descent(lambda rung: float(np.sum(tried(rung)[1][own])))
@@ -76,7 +101,7 @@ class _Problem:
         rungs = list(map(best, columns)) if each_alone else [best(slice(None))] * len(columns)
         return np.column_stack([tried(rung)[0][:, column] for column, rung in enumerate(rungs)])
 
-    def _tried(self, penalty: float) -> tuple[Matrix, Vector]:
+    def _tried(self, penalty: float, left_out: "_LeftOut") -> tuple[Matrix, Vector]:
         """The solution, and the squared errors (k,) with each group left out.
 
         The fit is H T, and a group's residuals had it been left out are (I - H_gg)⁻¹ times its own. With c the
@@ -89,13 +114,12 @@ class _Problem:
         except np.linalg.LinAlgError:
             return self.aims, np.full(self.aims.shape[1], np.inf)
         along = root.T @ self.aims.astype(root.dtype)
-        solution = root @ along
-        factors = root if self.is_dual else np.hstack([self._rows @ root, self.intercept], dtype=root.dtype)
-        residuals = penalty * solution if self.is_dual else self.targets - factors[:, :-1] @ along
-        counted = self.guard.real & (self.guard.reserved if self.guard.reserved.any() else True)
+        solution, (tried, targets, intercept, by_size, counted) = root @ along, left_out
+        factors = root if tried is None else np.hstack([tried @ root, intercept], dtype=root.dtype)
+        residuals = penalty * solution if self.is_dual else targets - factors[:, :-1] @ along
         errors = np.zeros(residuals.shape[1])
-        for rows in self._by_size:
-            own, level = factors[rows], self.intercept[rows]
+        for rows in by_size:
+            own, level = factors[rows], intercept[rows]
             if self.is_dual:
                 missed = np.linalg.solve(penalty * (own @ own.mT) - level @ level.mT, residuals[rows])
             else:
@@ -103,17 +127,42 @@ class _Problem:
             errors += np.square(missed[counted[rows]]).sum(axis=0)
         return solution, errors
 
-    @cached_property
-    def _rows(self) -> Matrix:
-        return self.design.rows()
+    @property
+    def _counted(self) -> Mask:
+        return self.guard.real & (self.guard.reserved if self.guard.reserved.any() else True)
 
-    @cached_property
-    def _by_size(self) -> list[Indices]:
-        """For each size m, the rows (groups, m) of the groups that have it. A single group is left out row by row."""
-        groups = self.guard.groups if np.ptp(self.guard.groups) else np.arange(self.design.n)
-        order = groups.argsort(kind="stable")
-        sizes = np.bincount(groups)[groups[order]]
-        return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+    def _tried_rows(self) -> Indices:
+        """All, or those of some seeded groups, of which the ones with a row that counts come first."""
+        groups = self.guard.groups
+        if self.is_dual or len(groups) <= _MOST_TRIED:
+            return np.arange(len(groups))
+        names, groups = np.unique(groups, return_inverse=True)
+        turns = np.random.RandomState(0).random_sample(len(names)) - (np.bincount(groups, self._counted) > 0)
+        return np.sort(turns[groups].argsort(kind="stable")[:_MOST_TRIED])
+
+    def _rows(self, chosen: Indices | slice) -> Matrix:
+        rows = self.design.rows(chosen)
+        return ((rows - self.centre) * self.roots[chosen]).astype(rows.dtype) if np.ptp(self.roots) else rows
+
+    def _targets(self, chosen: Indices | slice) -> Matrix:
+        return (self.design.target.matrix(chosen) - self.means) * self.roots[chosen]
+
+
+class _LeftOut(NamedTuple):
+    """The rows whose groups are left out in turn. The dual needs no `rows`."""
+
+    rows: Matrix | None
+    targets: Matrix
+    intercept: Matrix
+    by_size: list[Indices]
+    counted: Mask
+
+
+def _by_size(groups: Indices) -> list[Indices]:
+    """For each size m, the rows (groups, m) of the groups that have it."""
+    order = groups.argsort(kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
 
 
 def _descent(error: Callable[[int], float]) -> int:

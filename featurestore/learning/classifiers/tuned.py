@@ -19,8 +19,12 @@ class Tuned(Classifier):
     def learns(self, kind: type[Target]) -> bool:
         return all(member.learns(kind) for member in self.members)
 
+    @property
+    def streams(self) -> bool:
+        return all(member.streams for member in self.members)
+
     def memory(self, shape: Shape) -> int:
-        return 4 * shape.n * shape.p + max(member.memory(shape) for member in self.members)
+        return shape.held + max(member.memory(shape) for member in self.members)
 
     def learn(self, training: Training) -> "Choice":
         validation = training.validate(self.members, INNER_FOLDS)

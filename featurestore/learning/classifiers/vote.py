@@ -20,8 +20,12 @@ class Vote(Classifier):
     members: tuple[Classifier, ...] = ()
     best: Count | None = None
 
+    @property
+    def streams(self) -> bool:
+        return all(member.streams for member in self.members)
+
     def memory(self, shape: Shape) -> int:
-        return sum(member.memory(shape) for member in self.members)
+        return shape.held * bool(self.best) + sum(member.memory(shape) for member in self.members)
 
     def learn(self, training: Training) -> "Ballot":
         chosen = tuple(range(len(self.members)))

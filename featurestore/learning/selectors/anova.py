@@ -19,6 +19,10 @@ class Anova(Selector):
 
     top: Count | None = 100
 
+    @property
+    def streams(self) -> bool:
+        return True
+
     def learn(self, design: Design) -> Kept:
         if not isinstance(design.target, Classes):
             return self.keep(_explained(design), above=0)

@@ -14,16 +14,20 @@ class Pca(Selector):
 
     top: Count | None = 100
 
+    @property
+    def streams(self) -> bool:
+        return True
+
     def memory(self, shape: Shape) -> int:
-        return 4 * shape.n * shape.p + (4 * shape.groups + 24) * min(shape.n, shape.p) ** 2
+        return (4 * shape.groups + 24) * min(shape.n, shape.p) ** 2
 
     def learn(self, design: Design) -> Projected:
         from scipy.linalg import eigh
 
-        rows, wide = design.rows(), design.p > design.n
-        products = design.gram() if wide else (rows.T @ rows).astype(np.float64)
+        wide = design.p > design.n
+        products = design.gram() if wide else design.squares().astype(np.float64)
         size = len(products)
-        spread, axes = eigh(products, subset_by_index=(max(size - (self.top or size), 0), size - 1))
+        spread, axes = eigh(products, lower=False, subset_by_index=(max(size - (self.top or size), 0), size - 1))
         # Directions that hold only rounding would be scaled up to look like features.
         real = max(int((spread > 10 * np.finfo(design.dtype).eps * spread[-1]).sum()), 1)
         axes = axes[:, ::-1][:, :real]

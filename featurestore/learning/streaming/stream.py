@@ -1,0 +1,113 @@
+"""Rows that go by in a fixed order, and the questions that one pass over them answers."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from queue import SimpleQueue
+from typing import Any, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
+
+from featurestore.arrays import Array, Indices, Matrix
+from featurestore.learning.statistics import Block
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """The total of `work(blocks, *own)` over bands of some rows, where a block is a band of one feature group.
+
+    What `work` returns is added up by `+=`, so a list of one result gives the bands' results in turn.
+    """
+
+    groups: tuple[int, ...]
+    positions: Indices
+    """Of the rows in the stream, ascending."""
+    work: Callable[..., Any]
+    own: tuple[Array, ...] = ()
+    """Arrays with an entry for each of the rows."""
+    band: int = 2**31
+    """The most rows that `work` is given at once."""
+
+    def within(self, start: int, stop: int) -> "Question":
+        rows = slice(*self.positions.searchsorted([start, stop]))
+        return replace(self, positions=self.positions[rows], own=tuple(each[rows] for each in self.own))
+
+    def terms(self, matrices: Mapping[int, Matrix], start: int) -> Iterable[Any]:
+        """From matrices that hold all of its rows, and begin at the position `start`."""
+        for first in range(0, len(self.positions), self.band):
+            rows = slice(first, first + self.band)
+            blocks = [Block(matrices[group], self.positions[rows] - start) for group in self.groups]
+            yield self.work(blocks, *(each[rows] for each in self.own))
+
+
+def added(total: Any, terms: Iterable[Any]) -> Any:
+    """None stands for the total of nothing."""
+    for term in terms:
+        if total is None:
+            total = term
+        elif term is not None:
+            total += term
+    return total
+
+
+OnePass: TypeAlias = Callable[[Sequence[Question]], Sequence[Any]]
+_Waiting: TypeAlias = tuple[Sequence[Question], Future[None]]
+
+
+class _Abandoned(BaseException):
+    """Ends a task whose pass failed, past whatever would report it as one configuration's failure."""
+
+
+class Stream:
+    """Each task that it serves has a thread, and a pass begins when all of them wait for one.
+
+    So a task must not hold a lock that another needs while it waits. `cached_property` takes one before Python 3.12.
+    """
+
+    def __init__(self, positions: Indices, one_pass: OnePass) -> None:
+        self.positions = positions
+        """Where each row of the matrices comes in a pass."""
+        self._one_pass = one_pass
+        self._arrivals: SimpleQueue[_Waiting | None] = SimpleQueue()
+        self._answers: WeakKeyDictionary[Question, Any] = WeakKeyDictionary()
+
+    def answers(self, *questions: Question) -> list[Any]:
+        """A question that several tasks share is answered once, so none of them may change its answer."""
+        if new := [each for each in questions if each not in self._answers]:
+            self._arrivals.put((new, passed := Future[None]()))
+            passed.result()
+        return [self._answers[each] for each in questions]
+
+    def serve(self, tasks: Sequence[Callable[[], _T]]) -> list[_T]:
+        """The tasks' results. The passes are made by this thread, where Ctrl-C can stop them."""
+        waiting: list[_Waiting] = []
+        with ThreadPoolExecutor(len(tasks)) as threads:
+            futures = [threads.submit(task) for task in tasks]
+            for future in futures:
+                future.add_done_callback(lambda _: self._arrivals.put(None))
+            try:
+                live = len(tasks)
+                while live:
+                    if arrival := self._arrivals.get():
+                        waiting.append(arrival)
+                    else:
+                        live -= 1
+                    if len(waiting) == live > 0:
+                        self._answer(waiting)
+            finally:
+                self._abandon(waiting, futures)
+        return [future.result() for future in futures]
+
+    def _answer(self, waiting: list[_Waiting]) -> None:
+        questions = list(dict.fromkeys(question for own, _ in waiting for question in own))
+        self._answers.update(zip(questions, self._one_pass(questions), strict=True))
+        while waiting:
+            waiting.pop()[1].set_result(None)
+
+    def _abandon(self, waiting: list[_Waiting], futures: Sequence[Future[Any]]) -> None:
+        for _, passed in waiting:
+            passed.set_exception(_Abandoned())
+        while not all(future.done() for future in futures):
+            if arrival := self._arrivals.get():
+                arrival[1].set_exception(_Abandoned())
