@@ -9,7 +9,7 @@ from featurestore.errors import TooLargeError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut
 from featurestore.learning.learner import BATCH_CELLS, Classifier, Learner, Shape
-from featurestore.learning.statistics import MANY_ROWS, is_tall
+from featurestore.learning.statistics import is_tall
 
 STRETCH_BYTES = 64 * 2**20
 """The most that one thread reads of the store at a time, in a pass."""
@@ -49,7 +49,7 @@ class Load:
     def is_tall(self, configuration: Configuration, memory: int) -> bool:
         """Whether passes serve it better than whole matrices would, or those would not fit."""
         own = self.for_only([configuration])
-        is_possible = self.train >= max(MANY_ROWS, 2 * own._p)
+        is_possible = is_tall(self.train, own._p, times=2)
         whole = 4 * self.rows * own._p + own._fold([configuration], streamed=False)
         return is_tall(self.train, own._p) or (is_possible and whole > _MEMORY_SHARE * memory)
 

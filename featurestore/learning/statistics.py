@@ -23,9 +23,9 @@ MANY_ROWS = 20_000
 _BAND = 8192
 
 
-def is_tall(n: int, p: int) -> bool:
+def is_tall(n: int, p: int, times: int = 8) -> bool:
     """Whether a (p, p) matrix is small beside the rows, and those are many."""
-    return n >= max(MANY_ROWS, 8 * p)
+    return n >= max(MANY_ROWS, times * p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,7 +226,7 @@ class Design:
 
     def squares(self) -> Matrix:
         """The upper triangle of Xᵀ X (p, p), as a new array."""
-        return self._upper(Part.squares)
+        return self._upper(lambda a, b: a.squares(b))
 
     def scatter(self, balanced: bool) -> Matrix:
         """The upper triangle of the pooled covariance (p, p), as a new array."""

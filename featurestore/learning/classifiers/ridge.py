@@ -61,24 +61,29 @@ class _Problem:
     """
 
     def __init__(self, design: Design, balanced: bool, guard: Guard) -> None:
-        self.design, self.guard, self.is_dual = design, guard, 2 * design.p > design.n
-        weights = design.target.weights(balanced)
-        self.roots, self.centre, self.weighted = np.sqrt(weights)[:, None], np.zeros(design.p), design
-        if isinstance(design.target, Classes):
-            masses, means = np.bincount(design.labels, weights), design.class_moments()[0]
-            self.means, self.centre = 2 * masses / design.n - 1, balanced * masses @ means / design.n
-            gaps = means - masses @ means / design.n
-            sums = 2 * gaps.T * masses
-        else:
-            self.means = design.target.matrix().mean(axis=0)
+        self.design, self.guard, self.balanced = design, guard, balanced
+        self.is_dual, self.weighted = 2 * design.p > design.n, design
+        target, weights = design.target, design.target.weights(balanced)
+        self.roots, self.centre = np.sqrt(weights)[:, None], np.zeros(design.p)
+        if balanced:
+            self.centre = design.class_moments()[0].mean(axis=0)
+        is_classes = isinstance(target, Classes)
+        self.means = 2 * np.bincount(design.labels, weights) / design.n - 1 if is_classes else target.matrix().mean(0)
         if self.is_dual:
-            self.weighted = Design([Block(self._rows(slice(None)))], design.target, "none") if balanced else design
+            self.weighted = Design([Block(self._rows(slice(None)))], target, "none") if balanced else design
             system, self.aims = self.weighted.gram(design.dtype), self._targets(slice(None))
+        elif is_classes:
+            system, self.aims = self._of_class_means(np.bincount(design.labels, weights))
         else:
-            system = design.n * design.scatter(True) + np.triu(sums @ gaps / 2) if balanced else design.squares()
-            is_classes = isinstance(design.target, Classes)
-            self.aims = sums if is_classes else design.transposed_times(self._targets(slice(None)))
+            system, self.aims = design.squares(), design.transposed_times(self._targets(slice(None)))
         self.system = system.astype(np.float64 if len(system) <= _SMALL else design.dtype, copy=False)
+
+    def _of_class_means(self, masses: Vector) -> tuple[Matrix, Matrix]:
+        """XᵀX and XᵀT, with no look at the rows. The classes' weights sum to their `masses`."""
+        design, means = self.design, self.design.class_moments()[0]
+        gaps = means - masses @ means / design.n
+        sums = gaps.T * masses
+        return design.n * design.scatter(True) + sums @ gaps if self.balanced else design.squares(), 2 * sums
 
     def solved(self, penalty: float) -> Matrix:
         return solve_ridged(self.system.astype(np.float64), np.full(self.aims.shape[1], penalty), self.aims)
@@ -142,7 +147,7 @@ class _Problem:
 
     def _rows(self, chosen: Indices | slice) -> Matrix:
         rows = self.design.rows(chosen)
-        return ((rows - self.centre) * self.roots[chosen]).astype(rows.dtype) if np.ptp(self.roots) else rows
+        return ((rows - self.centre) * self.roots[chosen]).astype(rows.dtype) if self.balanced else rows
 
     def _targets(self, chosen: Indices | slice) -> Matrix:
         return (self.design.target.matrix(chosen) - self.means) * self.roots[chosen]
