@@ -13,7 +13,7 @@ from featurestore.tables import as_text
 
 MODULES = (
     *("adding", "sources", "decoding", "extraction", "networks", "store", "evaluation", "commands", "importing"),
-    *("honesty", "copies", "intervals", "tasks", "comparisons", "unfamiliar", "studies"),
+    *("honesty", "copies", "intervals", "tasks", "comparisons", "unfamiliar", "scale", "studies"),
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

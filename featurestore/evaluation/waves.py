@@ -34,7 +34,7 @@ def in_waves(
     ):
         crew, size, room = team
         for wave in _waves(cuts, room, load.rows):
-            stream = Stream(shelf.positions, partial(shelf.one_pass, crew, size))
+            stream = Stream(shelf.positions, partial(shelf.one_pass, crew, size), machine.cores())
             cells = Cells(stream, [cut.train for cut in wave], [cut.classes for cut in wave])
             tasks = [partial(_fold, cut, cells, load.widths, configurations, bar.update) for cut in wave]
             with blas.limit(limits=max(machine.cores() // len(wave), 1)):

@@ -258,10 +258,10 @@ def squared_lengths(pieces: Sequence[Matrix]) -> Vector:
     return _total([np.vecdot(piece, piece) for piece in pieces], pieces[0].dtype)
 
 
-def times(pieces: Sequence[Matrix], weights: Matrix) -> Matrix:
+def times(pieces: Sequence[Matrix], weights: Matrix, dtype: Any = np.float64) -> Matrix:
     """Pieces that lie side by side (n, p), times W (p, k)."""
     bands = np.split(weights.astype(pieces[0].dtype), np.cumsum([piece.shape[1] for piece in pieces[:-1]]))
-    return _total([piece @ band for piece, band in zip(pieces, bands, strict=True)], np.float64)
+    return _total([piece @ band for piece, band in zip(pieces, bands, strict=True)], dtype)
 
 
 def transposed_times(pieces: Sequence[Matrix], weights: Matrix) -> Matrix:

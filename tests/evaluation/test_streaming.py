@@ -155,7 +155,7 @@ def test_a_damaged_chunk_is_never_used(tall, tmp_path):
     chunk = sorted(tmp_path.glob("store/features/x-*/*/[!h]*/c.3.0"))[0]
     chunk.write_bytes(bytes(len(chunk.read_bytes())))
     threads = threading.active_count()
-    with pytest.raises(fs.MissingFeaturesError, match="x has not been imported .* of 1500 images"):
+    with pytest.raises(fs.MissingFeaturesError, match=r"x has not been imported .* of 1500 images"):
         fs.evaluate(tall, "x", "lda,nb")
     assert threading.active_count() <= threads + 1  # tqdm may start one
 
@@ -188,5 +188,5 @@ def test_a_clusters_workers_read_their_own_rows_and_predict_the_same(tall, tmp_p
     with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **options) as cluster:
         assert_alike(fs.evaluate(tall, **ask, scheduler=cluster.scheduler_address), here, tolerance=1e-6)
         monkeypatch.setattr(budget, "_MEMORY_SHARE", 0.002)
-        with pytest.raises(fs.TooLargeError, match="x kelm would need .* a worker can spare"):
+        with pytest.raises(fs.TooLargeError, match=r"x kelm would need .* a worker can spare"):
             fs.evaluate(tall, "x", "kelm", scheduler=cluster.scheduler_address)

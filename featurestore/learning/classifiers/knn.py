@@ -6,8 +6,9 @@ import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
 from featurestore.errors import DataError
+from featurestore.learning.classifiers.sieve import Sieve
 from featurestore.learning.learner import BATCH_CELLS, Classifier, Count, Rows, Shape, Solution, Training
-from featurestore.learning.statistics import Exemplars, products
+from featurestore.learning.statistics import Exemplars, is_tall, products, scaled
 from featurestore.learning.targets import Classes, Numbers, Prediction, Ticks, class_weights, highest
 
 
@@ -21,13 +22,17 @@ class Knn(Classifier):
     targets = Classes, Ticks, Numbers
 
     def memory(self, shape: Shape) -> int:
-        return (4 * shape.groups + 4) * min(BATCH_CELLS, shape.n**2)
+        sieve = shape.held * (shape.groups + 2) // 3 * is_tall(shape.n, shape.p)
+        return sieve + (4 * shape.groups + 4) * min(max(BATCH_CELLS, 256 * shape.n), shape.n**2)
 
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())
         if design.n < self.k:
             raise DataError(f"knn(k={self.k}) needs {self.k} training rows, but n_samples = {design.n}. Lower k.")
-        neighbours, target = Neighbours(design.exemplars, design.norms(), self.k), training.target
+        neighbours, target = (
+            Neighbours(design.exemplars, design.norms(), self.k, Sieve.of(design, self.k)),
+            training.target,
+        )
         if isinstance(target, Classes):
             return Plurality(neighbours, target.labels, class_weights(target.labels, self.balanced))
         return Average(neighbours, target.matrix() + target.offset)
@@ -38,9 +43,13 @@ class Neighbours:
     exemplars: tuple[Exemplars, ...]
     norms: Vector
     k: int
+    sieve: Sieve | None = None
 
     def __call__(self, test: Rows) -> Indices:
         """The nearest training rows (m, k)."""
+        if self.sieve:
+            queries = scaled(test, [each.scaler for each in self.exemplars])
+            return self.sieve.search(queries, [each.rows for each in self.exemplars], self.k)[0]
         remoteness = products(test, self.exemplars)
         np.subtract(self.norms / 2, remoteness, out=remoteness)  # half of |q - x|², less a constant per query
         return np.array([row.argpartition(self.k - 1)[: self.k].copy() for row in remoteness])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
+from threading import Semaphore
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -65,10 +66,10 @@ class Stream:
     So a task must not hold a lock that another needs while it waits. `cached_property` takes one before Python 3.12.
     """
 
-    def __init__(self, positions: Indices, one_pass: OnePass) -> None:
+    def __init__(self, positions: Indices, one_pass: OnePass, cores: int) -> None:
         self.positions = positions
         """Where each row of the matrices comes in a pass."""
-        self._one_pass = one_pass
+        self._one_pass, self._turns = one_pass, Semaphore(cores)
         self._arrivals: SimpleQueue[_Waiting | None] = SimpleQueue()
         self._answers: WeakKeyDictionary[Question, Any] = WeakKeyDictionary()
 
@@ -76,14 +77,18 @@ class Stream:
         """A question that several tasks share is answered once, so none of them may change its answer."""
         if new := [each for each in questions if each not in self._answers]:
             self._arrivals.put((new, passed := Future[None]()))
-            passed.result()
+            self._turns.release()
+            try:
+                passed.result()
+            finally:
+                self._turns.acquire()
         return [self._answers[each] for each in questions]
 
     def serve(self, tasks: Sequence[Callable[[], _T]]) -> list[_T]:
         """The tasks' results. The passes are made by this thread, where Ctrl-C can stop them."""
         waiting: list[_Waiting] = []
         with ThreadPoolExecutor(len(tasks)) as threads:
-            futures = [threads.submit(task) for task in tasks]
+            futures = [threads.submit(self._in_turn, task) for task in tasks]
             for future in futures:
                 future.add_done_callback(lambda _: self._arrivals.put(None))
             try:
@@ -98,6 +103,11 @@ class Stream:
             finally:
                 self._abandon(waiting, futures)
         return [future.result() for future in futures]
+
+    def _in_turn(self, task: Callable[[], _T]) -> _T:
+        """More tasks at work than cores would only take more memory."""
+        with self._turns:
+            return task()
 
     def _answer(self, waiting: list[_Waiting]) -> None:
         questions = list(dict.fromkeys(question for own, _ in waiting for question in own))

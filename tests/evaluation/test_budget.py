@@ -1,0 +1,115 @@
+"""The memory budget, held to measured peaks. tracemalloc sees every NumPy array."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import featurestore as fs
+from featurestore import machine
+from featurestore.evaluation import budget, sweep, waves
+from featurestore.evaluation.configurations import configurations
+from featurestore.evaluation.fold_graph import FoldGraph
+from featurestore.learning import statistics
+from featurestore.requests import EvaluateRequest
+
+
+def stocked_with(folder, rows, widths, classes):
+    random = np.random.default_rng(0)
+    labels, store = np.arange(rows) % classes, fs.Store(folder)
+    table = pd.DataFrame({"path": [f"{row}.png" for row in range(rows)], "label": [f"c{each}" for each in labels]})
+    for finding in "ABCD":
+        table[finding] = random.choice(["0", "1", ""], rows, p=[0.6, 0.35, 0.05])
+    for name, width in zip("xyz", widths, strict=False):
+        X = random.normal(size=(rows, width)) + 0.3 * random.normal(size=(classes, width))[labels]
+        fs.import_features(store, X, table, name=name, dataset="rows")
+    return store
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    shapes = {"wide": (600, (900, 700, 500), 3), "tall": (6000, (200, 100), 4), "classes": (1200, (64,), 120)}
+    return {name: stocked_with(tmp_path_factory.mktemp(name), *shape) for name, shape in shapes.items()}
+
+
+@pytest.fixture
+def planned_and_used(monkeypatch):
+    """On one core, for the first sweep of an evaluation."""
+    monkeypatch.setattr(machine, "cores", lambda: 1)
+    plans, peaks = [], []
+    graph_run, in_waves, sweep_run = FoldGraph.run, waves.in_waves, sweep.Sweep.run
+
+    def whole(graph, scheduler):
+        plans.append(graph.load.whole_peak(graph.configurations, folds=1))
+        return graph_run(graph, scheduler)
+
+    def streamed(shelf, load, cuts, configurations, scheduler):
+        plans.append(load.wave_peak(configurations, len(cuts), legs=1))
+        return in_waves(shelf, load, cuts, configurations, scheduler)
+
+    def traced(*arguments):
+        sweep_run(*arguments)  # imports and compiles
+        tracemalloc.start()
+        try:
+            return sweep_run(*arguments)
+        finally:
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+
+    monkeypatch.setattr(FoldGraph, "run", whole)
+    monkeypatch.setattr(waves, "in_waves", streamed)
+    monkeypatch.setattr(sweep.Sweep, "run", traced)
+
+    def measure(store, **ask):
+        assert not fs.evaluate(store, cv=3, **ask).findings.failures
+        return plans[0], peaks[0]
+
+    return measure
+
+
+LEARNERS = ["lda", "nb", "ridge", "logreg", "knn", "dt", "kelm", "svm", "elm", "lda(shrinkage=0)", "kelm(c=1|10)"]
+
+
+@pytest.mark.parametrize(
+    ("name", "ask"),
+    [
+        *(("wide", {"features": "x+y", "clf": clf}) for clf in LEARNERS),
+        *(("tall", {"features": "x+y", "clf": clf}) for clf in ("lda", "nb", "ridge", "logreg", "knn")),
+        *(("classes", {"features": "x", "clf": clf}) for clf in ("lda", "nb", "logreg", "ridge", "knn", "svm")),
+        ("classes", {"features": "x", "clf": "lda,nb", "repeats": 4}),
+        ("wide", {"features": "x+y+z", "clf": "lda,knn,kelm", "combine": True}),
+        ("wide", {"features": "x+y+z", "clf": "lda,knn", "combine": True, "select": "anova(top=800),relieff,pca"}),
+        ("wide", {"features": "x+y", "clf": "lda,knn", "target": "A,B,C,D"}),
+    ],
+    ids=str,
+)
+def test_the_plan_for_whole_matrices_covers_the_peak(stores, planned_and_used, name, ask):
+    planned, used = planned_and_used(stores[name], **ask)
+    assert used <= planned <= 4 * used
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        *({"clf": clf} for clf in ("lda", "nb", "ridge", "logreg")),
+        {"clf": "lda,nb,ridge", "combine": True},
+        {"clf": "lda,knn", "select": "anova,pca"},
+        {"clf": "lda,nb", "target": "A,B,C,D"},
+    ],
+    ids=str,
+)
+def test_the_plan_for_passes_covers_the_peak(stores, planned_and_used, monkeypatch, ask):
+    monkeypatch.setattr(statistics, "MANY_ROWS", 1000)
+    monkeypatch.setattr(budget, "_HELD_BYTES", 0)
+    planned, used = planned_and_used(stores["tall"], features="x+y", **ask)
+    assert used <= planned <= 5 * used
+
+
+def test_a_wave_shrinks_to_fit_a_small_machine_and_a_million_rows_fit_a_laptop():
+    chosen = configurations(EvaluateRequest(features="x", clf="lda,nb,ridge,logreg"))[1]
+    load = budget.Load({0: 1280}, 10**6, 800_000, 200_000, 10**6, 10, 0)
+    assert load.wave(chosen, 8 * 2**30, cores=4)[0] >= 5
+    assert load.wave(chosen, 2 * 2**30, cores=4)[0] < 5
+    with pytest.raises(fs.TooLargeError, match="would need"):
+        load.wave(chosen, 2**29, cores=4)
