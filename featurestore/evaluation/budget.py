@@ -118,8 +118,8 @@ class Load:
 
     def _needs(self, configuration: Configuration, streamed: bool) -> tuple[dict[Hashable, int], int]:
         """Each thing that it leaves in the fold, under a key that others who share it have too; and its peak beyond."""
-        both, columns = self.train + self.test, {frozenset([g]): (g, self.widths[g]) for g in configuration.groups}
-        inputs: dict[frozenset[int], tuple[Hashable, int]] = dict(columns)
+        inputs: dict[frozenset[int], tuple[Hashable, int]]
+        inputs, both = {frozenset([g]): (g, self.widths[g]) for g in configuration.groups}, self.train + self.test
         kept: dict[Hashable, int] = {}
         passing = 0
         for selector, on in configuration.stages:
@@ -131,8 +131,8 @@ class Load:
                 kept[key], streamed = (8 if streamed else 4) * both * p, False
         classifier, p = configuration.classifier.classifier, sum(width for _, width in inputs.values())
         for member in _members(classifier):
-            for key, width in inputs.values():
-                kept[key, member.scaling()] = 0 if streamed else 4 * both * width
+            for name, width in inputs.values():
+                kept[name, member.scaling()] = 0 if streamed else 4 * both * width
             alone = member.memory(self._shape(p, 0, streamed))
             shared = member.memory(self._shape(p, len(inputs), streamed)) - alone
             kept |= {(key, type(member)): shared // len(inputs) for key, _ in inputs.values()}

@@ -15,7 +15,16 @@ from featurestore.storage.addresses import Addresses
 from featurestore.storage.documents import MARKER, group
 from featurestore.storage.hashes import Hashes, Held, Packed, Wanted, count_distinct, packed, unpacked
 from featurestore.storage.root import Root, checked_name
-from featurestore.storage.segments import CURRENT, Decoding, Layout, Segment, is_committed, open_segment, write_segment
+from featurestore.storage.segments import (
+    CURRENT,
+    Decoding,
+    Layout,
+    Manifest,
+    Segment,
+    is_committed,
+    open_segment,
+    write_segment,
+)
 
 _MOST_LISTINGS = 10
 
@@ -89,7 +98,7 @@ class FeatureSet:
 
     def addresses(self, hashes: Hashes, layer: str, check: bool = False) -> Addresses:
         """Of the rows that `read` would give. Without `check`, a damaged chunk is not yet passed over."""
-        wanted, chunks = Wanted(hashes), []
+        wanted, chunks = Wanted(hashes), list[tuple[str, Manifest, int]]()
         places, rows = np.zeros((2, len(hashes)), np.int32)
 
         def record(piece: _Copies) -> Indices:

@@ -48,7 +48,8 @@ class _Search:
     """For the table (p + 1, k) of weights over a bias. It ends where scikit-learn's would on standardised columns."""
 
     def __init__(self, design: Design, shares: Vector, penalty: float) -> None:
-        self._design, self._shares, self._penalty = design, shares, penalty
+        self._design, self._shares = design, shares
+        self._penalties = np.append(np.full(design.p, penalty), 0)[:, None]
         self._tolerances = _TOLERANCE * np.sqrt(np.append(design.variances() + penalty, 1))[:, None]
         self._is_flat = False
         self.table = np.zeros((design.p + 1, 1 if design.classes == 2 else design.classes))
@@ -59,7 +60,7 @@ class _Search:
         """L-BFGS, in units where the loss curves alike every way, from its `stiffness` along the axes or columns."""
         from scipy.optimize import minimize
 
-        start, units = self.table, (stiffness + self._penalty) ** -0.5
+        start, units = self.table, (stiffness + self._penalties) ** -0.5
 
         def table_at(flat: Vector) -> Matrix:
             return start + _turned(axes, flat.reshape(start.shape) * units)
@@ -73,16 +74,21 @@ class _Search:
                 raise StopIteration
 
         if not self._is_flat:
-            options = {"gtol": 0, "maxiter": steps, "maxcor": _HISTORY}
-            found = minimize(objective, 0 * start.ravel(), (), "L-BFGS-B", True, callback=stop_if_flat, options=options)
+            found = minimize(
+                objective,
+                np.zeros(start.size),
+                jac=True,
+                method="L-BFGS-B",
+                callback=stop_if_flat,
+                options={"gtol": 0, "maxiter": steps, "maxcor": _HISTORY},
+            )
             self.table = table_at(found.x)
 
     def _loss(self, table: Matrix) -> tuple[float, Matrix]:
         sums = self._design.summed(partial(_terms, table), self._design.labels, self._shares)
-        losses, self.curvatures, gradient = sums[0], sums[1], sums[2:]
-        gradient[:-1] += self._penalty * table[:-1]
+        losses, self.curvatures, gradient = sums[0], sums[1] + 1e-9, sums[2:] + self._penalties * table
         self._is_flat = bool((np.abs(gradient) <= self._tolerances).all())
-        return float(losses[0] + self._penalty * np.square(table[:-1]).sum() / 2), gradient
+        return float(losses[0] + (self._penalties * table**2).sum() / 2), gradient
 
 
 def _terms(table: Matrix, pieces: Sequence[Matrix], labels: Indices, shares: Vector) -> Matrix:

@@ -78,7 +78,7 @@ class _Problem:
             system, self.aims = design.squares(), design.transposed_times(self._targets(slice(None)))
         self.system = system.astype(np.float64 if len(system) <= _SMALL else design.dtype, copy=False)
 
-    def _of_class_means(self, masses: Vector) -> tuple[Matrix, Matrix]:
+    def _of_class_means(self, masses: Array) -> tuple[Matrix, Matrix]:
         """XᵀX and XᵀT, with no look at the rows. The classes' weights sum to their `masses`."""
         design, means = self.design, self.design.class_moments()[0]
         gaps = means - masses @ means / design.n
