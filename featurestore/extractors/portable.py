@@ -69,7 +69,7 @@ class Portable:
             graph = Graph(self.graph, self.card, wide_sums=True)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise WeightsError(f"{Graph.name} cannot run {kit.spec.short_name}: {error}\nUpgrade it.") from error
-        return Engine(graph.name, self.preparation, graph, batch=4)
+        return Engine(graph.name, self.preparation, graph, graph.batch)
 
     def _probed(self, engine: Engine) -> tuple[Array, ...]:
         return tuple(map(np.asarray, engine.compute([probe_image(self.card, self.specs[0].size)])))

@@ -8,6 +8,7 @@ from PIL import Image
 from featurestore.arrays import Array, Bytes, Vector
 from featurestore.extractors.extractor import Engine
 from featurestore.images.picture import Picture
+from featurestore.images.resizing import resized
 from featurestore.sketches import DRAWN_FROM, draw_sketches
 from featurestore.specs import SKETCH, SURVEY
 
@@ -27,7 +28,7 @@ def fingerprints(squares: Bytes) -> Bytes:
 
 def _glance(picture: Picture, view: str) -> _Glance:
     grey = picture.image if picture.image.mode == "L" else picture.image.convert("L")
-    square = grey.resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    square = resized(grey, _SIDE, Image.Resampling.BOX)
     larger = grey.resize((DRAWN_FROM, DRAWN_FROM), Image.Resampling.BILINEAR, reducing_gap=1.5)
     return np.asarray(square.reduce(2)).ravel(), np.asarray(square), picture.facts(), np.asarray(larger)
 

@@ -24,7 +24,7 @@ def decode(data: bytes) -> Picture:
     try:
         with quietly():
             found, mode = _read(data, kind)
-            image, samples = (found.image(), found) if isinstance(found, Samples) else (found, None)
+            image, samples = _finished(found)
     except UnreadableImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -46,7 +46,7 @@ def picture_of(pixels: Image.Image | Array) -> Picture:
         raise
     except (OSError, ValueError) as error:  # A PIL image reads its file only now.
         raise UnreadableImageError(f"its pixels cannot be loaded: {error}") from error
-    image, samples = (found.image(), found) if isinstance(found, Samples) else (found, None)
+    image, samples = _finished(found)
     return Picture(image, "", image.mode, image.width, image.height, 0, samples)
 
 
@@ -61,3 +61,19 @@ def _read(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:
 
         return read_tiff(data)
     return read_with_pillow(data, kind)
+
+
+def _finished(found: Image.Image | Samples) -> tuple[Image.Image, Samples | None]:
+    if not isinstance(found, Samples):
+        return _in_fewest_channels(found), None
+    return found.image() if found.is_deep else _in_fewest_channels(found.image()), found
+
+
+def _in_fewest_channels(image: Image.Image) -> Image.Image:
+    """Most radiographs are grey pictures saved as RGB. Every later step treats equal channels alike."""
+    x, y = image.width // 2, image.height // 2
+    if image.mode != "RGB" or len(set(image.crop((x, y, x + 1, y + 1)).tobytes())) > 1:
+        return image
+    red = image.tobytes("raw", "R")
+    is_grey = red == image.tobytes("raw", "G") == image.tobytes("raw", "B")
+    return Image.frombytes("L", image.size, red) if is_grey else image

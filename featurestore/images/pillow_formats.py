@@ -13,6 +13,7 @@ from featurestore.arrays import Array
 from featurestore.images.depth import Span, full_scale, stretch
 from featurestore.images.formats import check_extent
 from featurestore.images.hushing import quietly
+from featurestore.images.png import restated
 from featurestore.images.samples import Samples, on_ground, samples_of, upright
 
 # By default Pillow refuses a whole picture for a colour profile or a comment of over 1 MB.
@@ -28,6 +29,8 @@ def read_with_pillow(data: bytes, kind: str) -> tuple[Image.Image | Samples, str
     mode = _mode_of(image)
     if deep := _deep_values(image, data):
         return replace(_with_alpha_last(*deep), orientation=_orientation_of(image)), mode
+    if kind == "PNG" and mode == "RGB":
+        image = Image.open(BytesIO(restated(data)), formats=[kind])
     return _shown(image), mode
 
 

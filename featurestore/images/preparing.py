@@ -9,6 +9,7 @@ from featurestore.arrays import Bytes
 from featurestore.errors import UsageError, unknown
 from featurestore.images.depth import Span, stretch
 from featurestore.images.picture import Picture
+from featurestore.images.resizing import Box, resized
 
 _BICUBIC = Image.Resampling.BICUBIC
 _Step = Callable[[Image.Image], Image.Image]
@@ -57,12 +58,10 @@ def prepare(
     The result is read-only: (size, size) if `grey` or if the picture is grey, else (size, size, 3).
     """
     image = _VIEWS[view](normalised(picture, grey=grey, normalise=normalise, fixed=fixed))
-    if crop:
-        return np.asarray(image.resize((size, size), _BICUBIC, _centre(image.size, size, crop)))
-    return np.asarray(image if image.size == (size, size) else image.resize((size, size), _BICUBIC))
+    return np.asarray(resized(image, size, _BICUBIC, _centre(image.size, size, crop) if crop else None))
 
 
-def _centre(extent: tuple[int, int], size: int, crop: float) -> tuple[float, float, float, float]:
+def _centre(extent: tuple[int, int], size: int, crop: float) -> Box:
     """The box that is left of resizing the shorter side to size / crop, in whole pixels, and cutting the centre."""
     scaled = [int(int(size / crop) * side / min(extent)) for side in extent]
     (left, right), (top, bottom) = (

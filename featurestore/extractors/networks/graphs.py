@@ -1,10 +1,14 @@
 """A network as an ONNX graph: exported once per user, and checked against eager torch at every start."""
 
+import platform
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
+from zlib import crc32
 
 import numpy as np
 
@@ -16,7 +20,7 @@ from featurestore.extractors.networks.agreement import agrees, probe_image
 from featurestore.extractors.networks.cards import Card
 from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.onnx_files import graph_in
-from featurestore.extractors.networks.runtime import Graph
+from featurestore.extractors.networks.runtime import Graph, TunedGraph
 from featurestore.extractors.networks.weights import weights_of
 from featurestore.feedback import note
 from featurestore.machine import cache_folder
@@ -24,6 +28,9 @@ from featurestore.machine import cache_folder
 _BREAK_EVEN = 200 * 224
 """Images times their size, at which the time that a graph saves equals the time of its export."""
 _GRAPH, _REFERENCE = "graph.onnx", "reference.npz"
+_TUNING = 1
+"""Raised whenever `tuning.py` changes what it writes."""
+_Engine = TypeVar("_Engine", Graph, TunedGraph)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,15 @@ class Exporter:
     card: Card
     key: str
     """Of the network and its outputs."""
+
+    def fastest(self, images: int) -> Graph | TunedGraph | None:
+        """As `graph`, but tuned to this machine where that is possible."""
+        if self.card.library == "onnx" or self.kit.spec.settings["precision"] == "int8":
+            return self.graph(images)
+        if tuned := self._tuned():
+            return tuned
+        graph = self.graph(images)
+        return (graph and self._tune(graph) and self._tuned()) or graph
 
     def graph(self, images: int | None) -> Graph | None:
         """The network's graph, or None where eager torch must do the job or, for so few `images`, had better."""
@@ -55,6 +71,12 @@ class Exporter:
         return cache_folder("graphs") / self.key
 
     @property
+    def _tuned_folder(self) -> Path:
+        """Machines of several kinds may share a cache."""
+        machine = Graph.name, platform.machine(), np.show_config("dicts").get("SIMD Extensions")
+        return self._folder / f"tuned-{_TUNING}-{crc32(repr(machine).encode()):08x}"
+
+    @property
     def _probe(self) -> list[Array]:
         return [probe_image(self.card, self.kit.spec.size)]
 
@@ -68,11 +90,37 @@ class Exporter:
         return used or images * self.kit.spec.size >= _BREAK_EVEN
 
     def _cached(self) -> Graph | None:
+        return self._checked(Graph, self._folder / _GRAPH)
+
+    def _tuned(self) -> TunedGraph | None:
+        return self._checked(TunedGraph, self._tuned_folder)
+
+    def _checked(self, engine: Callable[[Path, Card], _Engine], path: Path) -> _Engine | None:
         with suppress(Exception):  # ONNX Runtime's errors share no other base.
-            graph = Graph(self._folder / _GRAPH, self.card)
+            graph = engine(path, self.card)
             if agrees(graph(self._probe), self._reference()):
                 return graph
         return None
+
+    def _tune(self, graph: Graph) -> bool:
+        """Whether a tuned graph was written. One that cannot be had is tried once."""
+        if (failed := self._tuned_folder.with_suffix(".failed")).exists():
+            return False
+        from featurestore.extractors.networks.tuning import tune
+
+        (probe,) = self._probe
+        images = [probe, 255 - probe, probe[::-1] // 2]
+        with suppress(Exception):
+            shutil.rmtree(self._tuned_folder, ignore_errors=True)
+            with replacing(self._tuned_folder) as draft:
+                draft.mkdir()
+                tune(self._folder / _GRAPH, draft)
+                if not agrees(TunedGraph(draft, self.card)(images), graph(images)):
+                    raise ValueError("the tuned graph gives other vectors")
+            return True
+        with suppress(OSError):  # a cache may be read-only
+            failed.touch()
+        return False
 
     def _reference(self) -> list[Array]:
         if self.kit.code is None:

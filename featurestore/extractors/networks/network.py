@@ -132,8 +132,8 @@ class Network(TimmOptions, Extractor):
         device = "cpu" if card.library == "onnx" or self.precision == "int8" else choose_device(device)
         if device == "cpu" and self.precision == "float16":
             raise UsageError("float16 needs a CUDA device. Leave out the precision.")
-        if device == "cpu" and (graph := self.exporter(kit).graph(images)):
-            return Engine(graph.name, prepare, graph, batch=4)
+        if device == "cpu" and (graph := self.exporter(kit).fastest(images)):
+            return Engine(graph.name, prepare, graph, graph.batch)
         from featurestore.extractors.networks.modules import Eager
 
         eager = Eager.checked(kit, card, device)

@@ -15,18 +15,33 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 
+EARLY, LATE = "early.onnx", "late.onnx"
+"""The files of a tuned graph."""
+
+
+def session_of(
+    model: Path | bytes, *, wide_sums: bool = False, as_it_is: bool = False, keep: Path | None = None
+) -> onnxruntime.InferenceSession:
+    """On one core. The graph is optimised unless it is to run `as_it_is`, and the result written to `keep`."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    options.optimized_model_filepath = str(keep or "")
+    if as_it_is:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
+    if isinstance(model, bytes):  # Else it could take any file beneath the working folder for a tensor.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
 class Graph:
     name = f"onnxruntime {onnxruntime.__version__}"
+    batch = 4
 
-    def __init__(self, model: Path | bytes, card: Card, wide_sums: bool = False) -> None:
+    def __init__(self, model: Path | bytes, card: Card, *, wide_sums: bool = False, as_it_is: bool = False) -> None:
         self.model = model
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        options.add_session_config_entry("session.x64quantprecision", str(int(wide_sums)))
-        if isinstance(model, bytes):  # Else it could take any file beneath the working folder for a tensor.
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+        self._session = session_of(model, wide_sums=wide_sums, as_it_is=as_it_is)
         (taken,) = self._session.get_inputs()
         self.input: str = taken.name
         self.scale, self.shift = card.scaling()
@@ -58,3 +73,18 @@ class Graph:
         if output.ndim == 4:
             return np.ravel(output.mean(axis=self.positions(output.shape)))
         return np.ravel(output[:, 0] if output.ndim == 3 else output)
+
+
+class TunedGraph:
+    """The layers on large maps take one image at a time, and the rest, which have most of the weights, take all."""
+
+    name = Graph.name
+    batch = 8
+
+    def __init__(self, folder: Path, card: Card) -> None:
+        self._early, self._late = Graph(folder / EARLY, card, as_it_is=True), session_of(folder / LATE, as_it_is=True)
+        self._handed = [each.name for each in self._late.get_inputs()]
+
+    def __call__(self, images: Sequence[Bytes]) -> list[Array]:
+        tensors = map(np.concatenate, zip(*map(self._early.outputs, images), strict=True))
+        return list(self._late.run(None, dict(zip(self._handed, tensors, strict=True))))
