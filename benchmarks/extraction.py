@@ -153,6 +153,14 @@ def cases(bench):
             ours = {"extract": runs.extract(folder, "efficientnet_b0")}
             runs.compare(f"efficientnet_b0, {inputs.COUNT} {work}", ours, runs.scripts(folder, "efficientnet_b0"))
 
+    def radiographs():
+        runs.warm("efficientnet_b0")
+        jpegs, pngs = inputs.repeated(inputs.made(bench, inputs.rgb_jpegs), 5), inputs.made(bench, inputs.rgb_pngs)
+        for kind, folder in {"JPEGs": jpegs, "PNGs": pngs}.items():
+            work = f"efficientnet_b0, {len(list(folder.glob('*/*'))):,} grey RGB {kind} of 2,000 pixels"
+            ours = {"extract": runs.extract(folder, "efficientnet_b0")}
+            runs.compare(work, ours, {"tuned": runs.scripts(folder, "efficientnet_b0")["tuned"]})
+
     def first_runs():
         def forget():
             runs.reset()
@@ -178,4 +186,4 @@ def cases(bench):
         peers = {"torch loop": peer("train_loop.py", folder, folds, epochs, runs.out)}
         bench.compare(f"rescnn@32, {folds} folds of 1,168 images", ours, peers, added, env=runs.env)
 
-    return [efficientnet, resnet50, dinov2, precision, descriptors, formats, first_runs, training]
+    return [efficientnet, resnet50, dinov2, precision, descriptors, formats, radiographs, first_runs, training]

@@ -31,6 +31,17 @@ def made(bench, write):
     return folder
 
 
+def repeated(folder, times):
+    """Each file so many times. Bytes after a picture's end give each copy a hash of its own."""
+    copies = folder.with_name(f"{folder.name}-{times}-times")
+    for file in folder.glob("*/*"):
+        (copies / file.parent.name).mkdir(parents=True, exist_ok=True)
+        for number in range(times):
+            if not (copy := copies / file.parent.name / f"{number}-{file.name}").exists():
+                copy.write_bytes(file.read_bytes() + bytes(number))
+    return copies
+
+
 def _enlarged(source, size, top, random):
     """An X-ray with a little noise, as enlarging alone would make it too easy to compress."""
     pixels = np.asarray(Image.open(source).convert("L").resize((size, size))) * np.float32(top / 262)
@@ -39,6 +50,18 @@ def _enlarged(source, size, top, random):
 
 def large_jpegs(source, stem, random):
     Image.fromarray(_enlarged(source, 2000, 255, random).astype(np.uint8)).save(f"{stem}.jpg", quality=90)
+
+
+def rgb_jpegs(source, stem, random):
+    _grey_as_rgb(source, random).save(f"{stem}.jpg", quality=90)
+
+
+def rgb_pngs(source, stem, random):
+    _grey_as_rgb(source, random).save(f"{stem}.png", compress_level=3)
+
+
+def _grey_as_rgb(source, random):
+    return Image.fromarray(_enlarged(source, 2000, 255, random).astype(np.uint8)).convert("RGB")
 
 
 def deep_pngs(source, stem, random):

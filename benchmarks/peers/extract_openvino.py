@@ -12,6 +12,8 @@ import openvino  # noqa: E402
 folder, graph, precision, out = sys.argv[1:]
 settings = {"INFERENCE_PRECISION_HINT": precision, "NUM_STREAMS": CORES, "INFERENCE_NUM_THREADS": CORES}
 model, thread = openvino.Core().compile_model(graph, "CPU", settings), local()
+# Two threads that each take their first array of a tensor at once can deadlock, so this one goes first.
+model.create_infer_request().get_input_tensor().data.fill(0)
 
 
 def features(path):

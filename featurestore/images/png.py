@@ -39,9 +39,9 @@ def restated(data: bytes) -> bytes:
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """The kind of each, and all its bytes."""
-    start = _SIGNATURE
-    while start < len(data):
+    """The kind of each, and all its bytes. Like Pillow, it ignores what follows the last."""
+    start, kind = _SIGNATURE, b""
+    while kind != b"IEND":
         length, kind = struct.unpack_from(">I4s", data, start)
         yield kind, memoryview(data)[start : (start := start + length + 12)]
 

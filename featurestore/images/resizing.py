@@ -8,8 +8,8 @@ from PIL import Image
 
 Box = tuple[float, float, float, float]
 
-_SIDES = range(400, 20_000)
-"""Smaller pictures gain nothing, and Pillow swaps the passes for one that is 100 times as tall as it is wide."""
+_LEAST_SIDE = 400
+"""Smaller pictures gain nothing."""
 _FOUR_CHANNELS = "CMYK"
 """Of which none is an alpha, that Pillow would weigh the others by."""
 
@@ -17,7 +17,8 @@ _FOUR_CHANNELS = "CMYK"
 def resized(image: Image.Image, size: int, kernel: Image.Resampling, box: Box | None = None) -> Image.Image:
     """A square of `size` from the whole image, or from its `box` (left, top, right, bottom)."""
     width, height = image.size
-    if image.mode != "L" or width not in _SIDES or height not in _SIDES:
+    is_tall = height - size > 2 * (width - size)  # Pillow 13 then takes the columns first, which rounds otherwise.
+    if image.mode != "L" or is_tall or min(width, height) < max(size, _LEAST_SIDE):
         return image.resize((size, size), kernel, box)
     left, top, right, bottom = box or (0, 0, width, height)
     rows, columns = -(-height // 4), -(-size // 4)

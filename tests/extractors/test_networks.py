@@ -1,3 +1,5 @@
+import platform
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,16 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from featurestore.errors import UsageError
-from featurestore.extractors.networks import modules
+from featurestore.expressions import parse_terms
+from featurestore.extractors import backbones
+from featurestore.extractors.networks import modules, tuning
 from featurestore.extractors.networks.catalogue import Catalogue
 from featurestore.extractors.networks.weights import landing_place
+from featurestore.extractors.portable import packed_networks
+from featurestore.images.decoding import picture_of
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
+blocked = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs the blocked layout")
 
 LARGE_JOB = 10**6
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -136,15 +143,69 @@ def test_a_second_small_job_gets_a_graph(run, photos):
     assert engines == ["torch", "onnxruntime", "onnxruntime"]
 
 
-def test_a_damaged_graph_is_exported_again(run, photos, empty_cache):
-    before, _ = run("test_resnet@32", photos, LARGE_JOB, weights="random")
-    (path,) = empty_cache.glob("graphs/*/graph.onnx")
+def damage(path):
     model = onnx.load(path)
-    model.graph.initializer[0].raw_data = bytes(len(model.graph.initializer[0].raw_data))
+    for tensor in model.graph.initializer:
+        tensor.raw_data = bytes(len(tensor.raw_data))
     onnx.save(model, path)
+
+
+@pytest.mark.parametrize("files", ["**/*.onnx", "*/late.onnx"])
+def test_a_damaged_graph_is_made_again(run, photos, empty_cache, files):
+    before, _ = run("test_resnet@32", photos, LARGE_JOB, weights="random")
+    for path in (paths := list(empty_cache.glob(f"graphs/*/{files}"))):
+        damage(path)
     after, used = run("test_resnet@32", photos, weights="random")
     assert used.startswith("onnxruntime")
     assert_close(after, before)
+    assert all(any(any(each.raw_data) for each in onnx.load(path).graph.initializer) for path in paths)
+
+
+def test_a_model_file_gets_a_sound_and_portable_graph_though_a_tuned_one_is_in_use(run, photos, empty_cache):
+    expected, _ = run("test_efficientnet", photos[:1], LARGE_JOB, weights="random")
+    (path,) = empty_cache.glob("graphs/*/graph.onnx")
+    damage(path)
+    kit = backbones.plan(parse_terms("test_efficientnet")[0], backbones.Choices({}, "random"))
+    (portable,) = packed_networks([kit])
+    assert {node.domain for node in onnx.load_model_from_string(portable.graph).graph.node} == {""}
+    (engine,) = portable.engines().values()
+    layers = engine.compute([engine.prepare(picture_of(photos[0]), "")])
+    assert_close(dict(zip(expected, layers, strict=True)), expected)
+
+
+@blocked
+@pytest.mark.parametrize("group", ["test_efficientnet", "test_efficientnet:stages", "legacy_seresnet18@96"])
+def test_a_tuned_graph_keeps_its_maps_in_blocks_and_its_images_apart(run, photos, empty_cache, group):
+    name = re.split("[:@]", group)[0]
+    publish(name, lambda: timm.create_model(name))
+    exact, used = run(group, photos)
+    assert used.startswith("torch")
+    together, _ = run(group, photos, LARGE_JOB)
+    assert_close(together, exact)
+    parts = [onnx.load(path) for path in empty_cache.glob("graphs/*/tuned-*/*.onnx")]
+    assert len(parts) == 2
+    if "efficientnet" in name:
+        assert not any(node.op_type in ("ReduceMean", "ReorderInput") for part in parts for node in part.graph.node)
+    alone, _ = run(group, photos[2:3])
+    assert all(np.array_equal(alone[layer][0], together[layer][2]) for layer in alone)
+
+
+@blocked
+def test_a_graph_that_is_tuned_badly_runs_as_it_was_exported(run, photos, empty_cache, monkeypatch):
+    sound = tuning.tune
+
+    def tune(source, folder):
+        sound(source, folder)
+        damage(folder / "late.onnx")
+
+    expected, _ = run("test_resnet@32", photos, weights="random")
+    monkeypatch.setattr(tuning, "tune", tune)
+    ours, used = run("test_resnet@32", photos, LARGE_JOB, weights="random")
+    assert used.startswith("onnxruntime")
+    assert_close(ours, expected)
+    monkeypatch.setattr(tuning, "tune", sound)
+    run("test_resnet@32", photos, weights="random")
+    assert not list(empty_cache.glob("graphs/*/*/late.onnx"))  # it is not tried again
 
 
 @pytest.mark.parametrize("fault", ["fails", "differs"])

@@ -221,7 +221,7 @@ def test_an_infrared_band_that_is_tagged_as_alpha_is_left_out(depth, tag):
 
 
 def test_soft_ink_of_one_colour_keeps_its_alpha():
-    assert np.array_equal(pixels_of(as_tiff(np.dstack([0 * COLOUR, GREY]))), np.dstack([255 - GREY] * 3))
+    assert np.array_equal(pixels_of(as_tiff(np.dstack([0 * COLOUR, GREY]))), 255 - GREY)
 
 
 def test_two_channels_are_magenta_and_green():
@@ -245,7 +245,7 @@ def test_a_tiff_is_read_as_libtiff_reads_it(mode, compression):
 
 
 def test_avif_is_read_and_heic_is_named_with_its_cure():
-    assert np.abs(pixels_of(saved(GREY, "AVIF", "RGB", quality=100)) - GREY[..., None].astype(int)).max() <= 2
+    assert np.abs(pixels_of(saved(GREY, "AVIF", "RGB", quality=100)) - GREY.astype(int)).max() <= 2
     with pytest.raises(UnreadableImageError, match="HEIC is not read; convert it to PNG"):
         decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(100))
 
@@ -375,5 +375,5 @@ def test_premultiplied_twins_are_equal_though_their_alpha_is_nowhere_clear():
     for kind in np.uint8, np.uint16:
         values = np.rint(shares * np.iinfo(kind).max).astype(kind)
         tifffile.imwrite(file := BytesIO(), values, photometric="rgb", extrasamples=["assocalpha"])
-        pictures.append(np.asarray(decode(file.getvalue()).image, int))
+        pictures.append(np.asarray(decode(file.getvalue()).image.convert("RGB"), int))
     assert np.abs(pictures[0] - pictures[1]).max() <= 1
