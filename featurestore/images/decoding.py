@@ -10,6 +10,9 @@ from featurestore.images.picture import Picture
 from featurestore.images.pillow_formats import read_loose, read_with_pillow
 from featurestore.images.samples import Samples
 
+_CACHED_PIXELS = 2**16
+"""A band of so many stays in a core's cache, and takes no fresh memory."""
+
 
 def decode(data: bytes) -> Picture:
     """The picture in a file of any supported format, or an UnreadableImageError with the reason."""
@@ -71,9 +74,12 @@ def _finished(found: Image.Image | Samples) -> tuple[Image.Image, Samples | None
 
 def _in_fewest_channels(image: Image.Image) -> Image.Image:
     """Most radiographs are grey pictures saved as RGB. Every later step treats equal channels alike."""
-    x, y = image.width // 2, image.height // 2
-    if image.mode != "RGB" or len(set(image.crop((x, y, x + 1, y + 1)).tobytes())) > 1:
+    if image.mode != "RGB":
         return image
-    red = image.tobytes("raw", "R")
-    is_grey = red == image.tobytes("raw", "G") == image.tobytes("raw", "B")
-    return Image.frombytes("L", image.size, red) if is_grey else image
+    grey, rows = Image.new("L", image.size, None), max(_CACHED_PIXELS // image.width, 1)
+    for top in range(0, image.height, rows):
+        band = image.crop((0, top, image.width, min(top + rows, image.height)))
+        if not (red := band.tobytes("raw", "R")) == band.tobytes("raw", "G") == band.tobytes("raw", "B"):
+            return image
+        grey.paste(Image.frombuffer("L", band.size, red), (0, top))
+    return grey

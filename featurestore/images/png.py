@@ -11,6 +11,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from featurestore.arrays import Bytes
+
 _SIGNATURE, _HEADER = 8, struct.Struct(">II5s")
 _RGB, _GREY = bytes([8, 2, 0, 0, 0]), bytes([8, 0, 0, 0, 0])
 """The end of a header: 8 bits, the colour type, and no interlacing."""
@@ -19,6 +21,7 @@ _STILL_AND_OPAQUE = re.compile(rb"IHDR%b(?:IDAT)+%b" % (_REMARKS, _REMARKS))
 """The kinds of such a file's chunks."""
 _MOST_PIXELS = 2**25
 """The rows are held in memory twice over."""
+_CACHED_BYTES = 2**18
 
 
 def restated(data: bytes) -> bytes:
@@ -52,9 +55,15 @@ def _uncompressed(stream: bytes, width: int, height: int) -> tuple[bytes, bytes]
 
     # A row is the number of its filter, and then its pixels.
     rows = np.frombuffer(deflate_decode(stream, out=height * (1 + 3 * width)), np.uint8).reshape(height, 1 + 3 * width)
-    blue = rows[:, ::3].copy()
-    is_grey = all(np.array_equal(rows[:, first::3].copy(), blue[:, 1:]) for first in (1, 2))
-    return _GREY if is_grey else _RGB, bytes(deflate_encode(blue if is_grey else rows, level=0))
+    layout = _GREY if all(map(_is_grey, np.array_split(rows, rows.size // _CACHED_BYTES + 1))) else _RGB
+    rows = rows[:, ::3].copy() if layout == _GREY else rows
+    return layout, bytes(deflate_encode(rows, level=0))
+
+
+def _is_grey(rows: Bytes) -> bool:
+    """Whether no byte differs from the next but at the end of a pixel. NumPy is far slower over every third byte."""
+    differs = (rows[:, 1:-1] != rows[:, 2:]).any(axis=0)
+    return not (differs[0::3].any() or differs[1::3].any())
 
 
 def _chunk(kind: bytes, body: bytes) -> list[bytes]:
