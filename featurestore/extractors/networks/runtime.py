@@ -14,7 +14,6 @@ from featurestore.extractors.networks.cards import Card
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
-
 EARLY, LATE = "early.onnx", "late.onnx"
 """The files of a tuned graph."""
 
