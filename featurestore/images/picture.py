@@ -22,7 +22,7 @@ PIXEL_RULE = (
 @dataclass(frozen=True)
 class Picture:
     image: Image.Image
-    """Loaded and upright: mode L if the file is grey or has equal 8-bit channels, else RGB. The rest tells of the file."""
+    """Loaded and upright: L for a grey file or equal 8-bit channels, else RGB. The other fields tell of the file."""
     format: str
     mode: str
     width: int

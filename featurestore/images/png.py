@@ -53,11 +53,12 @@ def _uncompressed(stream: bytes, width: int, height: int) -> tuple[bytes, bytes]
     """The layout of the rows, and a zlib stream that merely stores them."""
     from imagecodecs import deflate_decode, deflate_encode
 
-    # A row is the number of its filter, and then its pixels.
-    rows = np.frombuffer(deflate_decode(stream, out=height * (1 + 3 * width)), np.uint8).reshape(height, 1 + 3 * width)
-    layout = _GREY if all(map(_is_grey, np.array_split(rows, rows.size // _CACHED_BYTES + 1))) else _RGB
-    rows = rows[:, ::3].copy() if layout == _GREY else rows
-    return layout, bytes(deflate_encode(rows, level=0))
+    length = 1 + 3 * width  # A row is the number of its filter, and then its pixels.
+    filtered = deflate_decode(stream, out=height * length)
+    rows = np.frombuffer(filtered, np.uint8).reshape(height, length)
+    if not all(map(_is_grey, np.array_split(rows, rows.size // _CACHED_BYTES + 1))):
+        return _RGB, bytes(deflate_encode(filtered, level=0))
+    return _GREY, bytes(deflate_encode(rows[:, ::3].copy().tobytes(), level=0))  # `tobytes` alone gathers slowly
 
 
 def _is_grey(rows: Bytes) -> bool:
