@@ -58,7 +58,7 @@ def _uncompressed(stream: bytes, width: int, height: int) -> tuple[bytes, bytes]
     rows = np.frombuffer(filtered, np.uint8).reshape(height, length)
     if not all(map(_is_grey, np.array_split(rows, rows.size // _CACHED_BYTES + 1))):
         return _RGB, bytes(deflate_encode(filtered, level=0))
-    return _GREY, bytes(deflate_encode(rows[:, ::3].copy().tobytes(), level=0))  # `tobytes` alone gathers slowly
+    return _GREY, bytes(deflate_encode(rows[:, ::3].tobytes(), level=0))
 
 
 def _is_grey(rows: Bytes) -> bool:
