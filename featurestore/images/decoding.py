@@ -10,6 +10,9 @@ from featurestore.images.picture import Picture
 from featurestore.images.pillow_formats import read_loose, read_with_pillow
 from featurestore.images.samples import Samples
 
+_CACHED_PIXELS = 2**16
+"""A band of so many stays in a core's cache, and takes no fresh memory."""
+
 
 def decode(data: bytes) -> Picture:
     """The picture in a file of any supported format, or an UnreadableImageError with the reason."""
@@ -24,7 +27,7 @@ def decode(data: bytes) -> Picture:
     try:
         with quietly():
             found, mode = _read(data, kind)
-            image, samples = (found.image(), found) if isinstance(found, Samples) else (found, None)
+            image, samples = _finished(found)
     except UnreadableImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -46,7 +49,7 @@ def picture_of(pixels: Image.Image | Array) -> Picture:
         raise
     except (OSError, ValueError) as error:  # A PIL image reads its file only now.
         raise UnreadableImageError(f"its pixels cannot be loaded: {error}") from error
-    image, samples = (found.image(), found) if isinstance(found, Samples) else (found, None)
+    image, samples = _finished(found)
     return Picture(image, "", image.mode, image.width, image.height, 0, samples)
 
 
@@ -61,3 +64,22 @@ def _read(data: bytes, kind: str) -> tuple[Image.Image | Samples, str]:
 
         return read_tiff(data)
     return read_with_pillow(data, kind)
+
+
+def _finished(found: Image.Image | Samples) -> tuple[Image.Image, Samples | None]:
+    if not isinstance(found, Samples):
+        return _in_fewest_channels(found), None
+    return found.image() if found.is_deep else _in_fewest_channels(found.image()), found
+
+
+def _in_fewest_channels(image: Image.Image) -> Image.Image:
+    """Most radiographs are grey pictures saved as RGB. Every later step treats equal channels alike."""
+    if image.mode != "RGB":
+        return image
+    grey, rows = Image.new("L", image.size, None), max(_CACHED_PIXELS // image.width, 1)
+    for top in range(0, image.height, rows):
+        band = image.crop((0, top, image.width, min(top + rows, image.height)))
+        if not (red := band.tobytes("raw", "R")) == band.tobytes("raw", "G") == band.tobytes("raw", "B"):
+            return image
+        grey.paste(Image.frombuffer("L", band.size, red), (0, top))
+    return grey
