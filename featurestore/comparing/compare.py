@@ -97,9 +97,11 @@ def compare(store: StoreLike, first: Choice, second: Choice, *, metric: str | No
     tallies, notes = _on_common_images(*entries)
     measures = paired(task, tallies, findings.request.seed or 0, findings.request.positive)
     sides = []
-    for (run, config), measure in zip(entries, measures, strict=True):
+    for (run, config), tally, measure in zip(entries, tallies, measures, strict=True):
         if (score := measure.score(metric)) is None:
-            raise DataError(f"Run {run.id} has no {title(metric)} on these images. Give another --metric.")
+            lost = tally.columns is not None and tally.standings is None
+            cause = ": it keeps too few probabilities to measure that on only some of its own" * lost
+            raise DataError(f"Run {run.id} has no {title(metric)} on these images{cause}. Give another --metric.")
         sides.append(Side(run.id, config, run.result(config).name, score, measure.interval(metric)))
     difference: dict[str, Any] = vars(Difference.of(measures[0], measures[1], metric))
     groups = len(np.unique(tallies[0].groups))
@@ -142,11 +144,11 @@ def _on_common_images(*entries: _Entry) -> tuple[list[Tally], list[str]]:
     links = _linked([run for run, _ in entries])
     tallies, truths = [], []
     for (run, config), hashes, groups in zip(entries, tested, links, strict=True):
-        own = run.findings.task.by_unit(run.tally.take(np.isin(hashes, common)), run.findings.request.positive)
-        chosen = slice(config - 1, config)
-        tallies.append(
-            replace(own, groups=groups[own.rows], predicted=own.predicted[chosen], scores=own.scores[chosen])
-        )
+        shared = np.isin(hashes, common)
+        own = run.scored
+        if not shared.all():
+            own = run.findings.task.by_unit(run.tally.take(shared), run.findings.request.positive)
+        tallies.append(replace(own.only(slice(config - 1, config)), groups=groups[own.rows]))
         truths.append(set(zip(run.arrays["hash"][own.rows], run.findings.task.spelt(own.truth), strict=True)))
     if differing := len({image for image, _ in truths[0] ^ truths[1]}):
         raise DataError(

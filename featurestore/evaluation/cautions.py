@@ -26,6 +26,11 @@ def notes_on(trial: Trial) -> list[str]:
     notes += _unit_notes(trial) + far_off(trial.cohort.covariates, trial.cohort.covariate_values)
     if starved := _starved_fold(trial):
         notes.append(starved)
+    if trial.is_abridged:
+        notes.append(
+            f"With {len(trial.cohort.classes):,} classes, the run keeps only {trial.kept_scores} probabilities of each "
+            "prediction, and no confusion matrix. Every metric is measured before the others are dropped."
+        )
     untrained = [trial.names[group] for group, source in trial.sources.items() if source.spec.weights == "random"]
     notes += _class_notes(trial) if trial.cohort.classes else _finding_notes(trial)
     return [*notes, *(f"{name} has random, untrained weights." for name in untrained)]

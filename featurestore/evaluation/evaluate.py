@@ -12,25 +12,23 @@ from typing import Any
 import numpy as np
 
 from featurestore import __version__
-from featurestore.arrays import Array
+from featurestore.arrays import Array, Texts
 from featurestore.auditing.shortcuts import probe
-from featurestore.cohorts.cohort import columns_in
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.units import GROUP, IMAGE, patients_or_copies
-from featurestore.datasets.numbers import without_edges
 from featurestore.errors import DataError
+from featurestore.evaluation.answers import Answers
 from featurestore.evaluation.cautions import doubts_of, notes_on
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
-from featurestore.evaluation.outcomes import Outcomes, outcomes_of
+from featurestore.evaluation.outcomes import outcomes_of
 from featurestore.evaluation.results import Failure, Findings, Gain, Winner
-from featurestore.evaluation.run import Run, tally_of
-from featurestore.evaluation.scoring import REVISION, Scoring, subgroups
+from featurestore.evaluation.run import Run
+from featurestore.evaluation.scoring import REVISION, Scoring
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
 from featurestore.learning.registry import recipes_of
-from featurestore.learning.tally import Tally
 from featurestore.learning.targets import Classes
 from featurestore.requests import EvaluateRequest
 from featurestore.storage.store import Store
@@ -45,7 +43,7 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     for text in (notes := notes_on(trial) + trial.outdated(store)):
         note(text)
     trial, development = _developed(store, trial, request.scheduler)
-    run = _assemble(trial, outcomes_of(store, trial, request.scheduler), notes, start)
+    run = _swept(store, trial, request.scheduler, notes, start)
     if development:
         failures = development.findings.failures + run.findings.failures
         run = replace(run, findings=replace(run.findings, development=development.results, failures=failures))
@@ -65,29 +63,27 @@ def _developed(store: Store, trial: Trial, scheduler: str | None) -> tuple[Trial
     rehearsal = replace(trial.rehearsal(0), request=replace(trial.request, at=None, by=None))
     if not rehearsal.folds:
         raise DataError("There are too few training rows to pick a configuration on. Name one.")
-    run = _assemble(rehearsal, outcomes_of(store, rehearsal, scheduler), [], 0)
+    run = _swept(store, rehearsal, scheduler, [], 0)
     best = next((str(tried[each.name]) for each in run.results if each.name in tried), None)
     kept = [each for each in trial.configurations if best and (not each.groups or str(each.of_images) == best)]
     return replace(trial, configurations=kept), run
 
 
-def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) -> Run:
-    request, cohort, failures = trial.request, trial.cohort, []
+def _swept(store: Store, trial: Trial, scheduler: str | None, notes: list[str], start: float) -> Run:
+    request, cohort, answers, failures = trial.request, trial.cohort, Answers(trial), []
+    outcomes = outcomes_of(store, trial, scheduler, answers)
     done: list[tuple[Configuration, list[Outcome]]] = []
     for configuration, own in zip(trial.configurations, outcomes, strict=True):
         if isinstance(own, str):
             failures.append(Failure(str(configuration), own))
         else:
             done.append((configuration, own))
-    arrays, results, winner, gain = _arrays(trial, [own for _, own in done]), list[Result](), None, None
+    answers.keep([place for place, own in enumerate(outcomes) if not isinstance(own, str)])
+    results, winner, gain = list[Result](), None, None
     if done:
-        images, task = tally_of(arrays), cohort.task
-        scored = task.by_unit(images, request.positive)
-        scoring = Scoring(task, scored, str(request.rank_by), request.seed or 0, request.positive)
-        order, results = scoring.ranked(), scoring.results([_facts(*each) for each in done], _slices(trial, images))
-        winner, gain = scoring.winner(results[0]), _gain(scoring, [each for each, _ in done])
-        arrays |= {name: arrays[name][order] for name in arrays.keys() & {"predicted", "scores", "threshold"}}
-        arrays["kept"] = _kept([done[place] for place in order])
+        order, results, winner, gain = _scored(trial, answers, done)
+        answers.keep(order)
+        answers.arrays["kept"] = _kept([done[place] for place in order])
     now = datetime.now(UTC)
     findings = Findings(
         run=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
@@ -111,7 +107,17 @@ def _assemble(trial: Trial, outcomes: Outcomes, notes: list[str], start: float) 
         calibrated=trial.can_calibrate,
         recipes=recipes_of(each.classifier for each in trial.configurations),
     )
-    return Run(findings, arrays)
+    return Run(findings, _texts(trial) | answers.arrays)
+
+
+def _scored(
+    trial: Trial, answers: Answers, done: list[tuple[Configuration, list[Outcome]]]
+) -> tuple[list[int], list[Result], Winner, Gain | None]:
+    """The places of the configurations from best to worst, and what was found."""
+    request = trial.request
+    scoring = Scoring(trial.cohort.task, answers.scored(), str(request.rank_by), request.seed or 0, request.positive)
+    order, results = scoring.ranked(), scoring.results([_facts(*each) for each in done], answers.slices())
+    return order, results, scoring.winner(results[0]), _gain(scoring, [each for each, _ in done])
 
 
 def _gain(scoring: Scoring, done: list[Configuration]) -> Gain | None:
@@ -143,46 +149,19 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     return replace(findings, verdict=judge(findings, winner, doubts_of(trial)))
 
 
-def _slices(trial: Trial, images: Tally) -> dict[str, Tally]:
-    """The predictions for each value of `--by`, called `COLUMN=VALUE` if there are several columns.
-
-    A patient with several values is scored under each, on those images.
-    """
-    cohort, slices = trial.cohort, dict[str, Tally]()
-    for column in (columns := columns_in(trial.request.by, cohort.rows)):
-        prefix = f"{without_edges(column)}=" if len(columns) > 1 else ""
-        slices |= {
-            prefix + (kind or "(none)" * bool(prefix)): part
-            for kind, part in subgroups(cohort.task, images, cohort.rows, column, trial.request.positive).items()
-        }
-    return slices
-
-
-def _arrays(trial: Trial, outcomes: list[list[Outcome]]) -> dict[str, Array]:
-    """docs/store-format.md describes them."""
-    cohort, folds, request = trial.cohort, trial.folds, trial.request
-    shape = len(outcomes), sum(len(fold.test) for fold in folds), len(cohort.task.names)
-    predicted = np.array([np.hstack([each.prediction.labels for each in own]) for own in outcomes], np.int32)
-    scores = np.array([np.vstack([each.prediction.scores for each in own]) for own in outcomes])
+def _texts(trial: Trial) -> dict[str, Array]:
+    cohort, score_by = trial.cohort, trial.request.score_by
     texts = {name: cohort.rows[name] for name in ("hash", "path")}
     texts["patient"] = patients_or_copies(cohort.parts, cohort.groups)
-    texts |= {} if request.score_by in (IMAGE, GROUP) else {"unit_name": cohort.rows[request.score_by]}
-    guesses = [cohort.guess(fold.train) for fold in folds]
-    arrays = {name: np.array([text.encode() for text in own]) for name, own in texts.items()} | {
-        "label": cohort.labels,
-        "truth": None if cohort.classes else cohort.truth,
-        "group": cohort.groups,
-        "unit": cohort.units,
-        "role": np.array([fold.roles for fold in folds]),
-        "repeat": np.array([fold.repeat for fold in folds]),
-        "fold": np.array([fold.number for fold in folds]),
-        "guess": None if None in guesses else np.array(guesses),
-        "predicted": predicted.reshape(shape[:2]),
-        "scores": scores.reshape(shape),
-    }
-    if request.at:
-        arrays["threshold"] = np.array([[each.finish and each.finish.threshold for each in own] for own in outcomes])
-    return {name: values for name, values in arrays.items() if values is not None}
+    texts |= {} if score_by in (IMAGE, GROUP) else {"unit_name": cohort.rows[score_by]}
+    return {name: _encoded(own) for name, own in texts.items()}
+
+
+def _encoded(texts: Texts) -> Array:
+    try:
+        return texts.astype(bytes)  # many times faster, but for ASCII alone
+    except UnicodeEncodeError:
+        return np.array([text.encode() for text in texts])
 
 
 def _facts(configuration: Configuration, outcomes: list[Outcome]) -> dict[str, Any]:

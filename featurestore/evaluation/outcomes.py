@@ -15,6 +15,7 @@ from featurestore.arrays import Indices, Mask
 from featurestore.cohorts.cohort import Cohort
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.errors import DataError
+from featurestore.evaluation.answers import Answers
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut, Outcome
 from featurestore.evaluation.sweep import Sweep
@@ -42,26 +43,47 @@ class _Lesson(NamedTuple):
     cohort: Cohort
     rows: list[Indices]
     outcomes: Outcomes
+    picks: list[Mask] | None = None
+    """Which of each lot's predictions are for those rows, if not all."""
+
+    def prediction(self, outcome: Outcome, lot: int) -> Prediction:
+        if self.picks is None or self.picks[lot].all():
+            return outcome.prediction
+        return outcome.prediction.take(self.picks[lot])
 
 
-def outcomes_of(store: Store, trial: Trial, scheduler: str | None = None) -> Outcomes:
+def outcomes_of(store: Store, trial: Trial, scheduler: str | None = None, answers: Answers | None = None) -> Outcomes:
+    """Without their predictions, which go to `answers` fold by fold."""
+    finished: Outcomes = [[] for _ in trial.configurations]
+    for batch in trial.batches:
+        for place, number, outcome in _finishing(store, trial.of_folds(batch), scheduler, finished):
+            if answers:
+                answers.add(number, batch[place], outcome.prediction, outcome.finish and outcome.finish.threshold)
+    return finished
+
+
+def _finishing(
+    store: Store, trial: Trial, scheduler: str | None, finished: Outcomes
+) -> Iterator[tuple[int, int, Outcome]]:
+    """The places of a fold and of a configuration with its outcome, of which `finished` gets all but the prediction."""
     plain = {str(each.of_images): each.of_images for each in trial.configurations if each.groups}
     places = {name: place for place, name in enumerate(plain)}
-    finished: Outcomes = [[] for _ in trial.configurations]
     steps = _steps(store, replace(trial, configurations=list(plain.values())), scheduler)
-    for fold, (raw, lesson) in zip(trial.folds, steps, strict=True):
+    for at, (fold, (raw, lesson)) in enumerate(zip(trial.folds, steps, strict=True)):
         for number, (configuration, own) in enumerate(zip(trial.configurations, finished, strict=True)):
             if isinstance(own, str):
                 continue
             try:
                 if configuration.groups:
                     place = places[str(configuration.of_images)]
-                    own.append(_finished(trial, fold, configuration, _sound(raw[place])[0], lesson, place))
+                    outcome = _finished(trial, fold, configuration, _sound(raw[place])[0], lesson, place)
                 else:
-                    own.append(_of_covariates(trial, fold, configuration))
+                    outcome = _of_covariates(trial, fold, configuration)
             except DataError as error:
                 finished[number] = str(error)
-    return finished
+            else:
+                own.append(outcome._replace(prediction=outcome.prediction.take(np.arange(0))))
+                yield at, number, outcome
 
 
 def _steps(store: Store, trial: Trial, scheduler: str | None) -> Iterator[tuple[Outcomes, _Lesson]]:
@@ -101,14 +123,9 @@ def _of_other_folds(trial: Trial, every: Outcomes, place: int) -> _Lesson:
     folds, roles = trial.folds, trial.folds[place].roles
     others = [(place + step) % len(folds) for step in range(1, min(len(folds), _MOST_FOLDS))]
     tests = [folds[other].test for other in others]
-    trained_on = [np.isin(roles[test], (Role.TRAIN, Role.VALIDATION)) for test in tests]
-
-    def lots(own: list[Outcome]) -> list[Outcome]:
-        pairs = zip(map(own.__getitem__, others), trained_on, strict=True)
-        return [outcome._replace(prediction=outcome.prediction.take(rows)) for outcome, rows in pairs]
-
-    rows = [test[own] for test, own in zip(tests, trained_on, strict=True)]
-    return _Lesson(trial.cohort, rows, [own if isinstance(own, str) else lots(own) for own in every])
+    picks = [np.isin(roles[test], (Role.TRAIN, Role.VALIDATION)) for test in tests]
+    lots: Outcomes = [own if isinstance(own, str) else [own[other] for other in others] for own in every]
+    return _Lesson(trial.cohort, [test[own] for test, own in zip(tests, picks, strict=True)], lots, picks)
 
 
 def _favourite(outcomes: Sequence[Outcome]) -> Outcome:
@@ -149,7 +166,7 @@ def _finished(
     lots = [] if isinstance(lots, str) and not trial.decides else _sound(lots)
     alike = [lot for lot, other in enumerate(lots) if other.settled == outcome.settled] or range(len(lots))
     rows = np.concatenate([fold.train[:0], *(lesson.rows[lot] for lot in alike)])
-    held_out = [outcome.prediction.take(rows[:0]), *(lots[lot].prediction for lot in alike)]
+    held_out = [outcome.prediction.take(rows[:0]), *(lesson.prediction(lots[lot], lot) for lot in alike)]
     raw = Prediction(*map(np.concatenate, zip(*held_out, strict=True)))
     finish = _finish(trial, configuration, lesson.cohort, rows, raw)
     answered = finish(outcome.prediction, trial.cohort.covariate_values[fold.test])

@@ -13,13 +13,14 @@ from featurestore.arrays import Array, Indices, Texts
 from featurestore.cohorts.folds import Role
 from featurestore.errors import UsageError
 from featurestore.evaluation import summary
+from featurestore.evaluation.abridging import LIKELIEST
 from featurestore.evaluation.results import Findings, Verdict, Winner
 from featurestore.evaluation.scoring import Scoring
 from featurestore.learning.tally import Tally
 from featurestore.learning.targets import Prediction
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
-from featurestore.tasks.predictor import answer_columns
+from featurestore.tasks.predictor import answer_columns, call_columns
 from featurestore.tasks.scores import Result
 from featurestore.wording import and_more
 
@@ -65,7 +66,8 @@ class Run(Tabular):
     @cached_property
     def scored(self) -> Tally:
         """The predictions that the scores count: for images, or for the units of `score_by`."""
-        return self.findings.task.by_unit(self.tally, self.findings.request.positive)
+        scored = self.findings.task.by_unit(self.tally, self.findings.request.positive)
+        return replace(scored, standings=self.arrays.get("standings"))
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -87,14 +89,31 @@ class Run(Tabular):
         columns |= {name: self.arrays[name][tally.folds[entries]] for name in ("repeat", "fold")}
         for name in "features", "select", "clf":
             columns[name] = pa.array([getattr(each, name) for each in self.results], pa.string()).take(configurations)
-        answered = Prediction(tally.predicted.ravel(), tally.scores.reshape(len(entries), -1))
-        thresholds = None if tally.thresholds is None else tally.thresholds.ravel()
-        columns |= answer_columns(task, answered, request.positive, thresholds)
+        columns |= self._answers() if tally.columns is None else self._abridged_answers()
         columns["group"] = pa.array(self.texts("patient")).take(tally.rows[entries])
         if "unit_name" in self.arrays:
             name = request.score_by if request.score_by not in columns else f"{request.score_by} (unit)"
             columns[name] = pa.array(self.texts("unit_name")).take(tally.rows[entries])
         return pa.table(columns)
+
+    def _answers(self) -> dict[str, Array]:
+        tally = self.scored
+        answered = Prediction(tally.predicted.ravel(), tally.scores.reshape(tally.predicted.size, -1))
+        thresholds = None if tally.thresholds is None else tally.thresholds.ravel()
+        return answer_columns(self.findings.task, answered, self.findings.request.positive, thresholds)
+
+    def _abridged_answers(self) -> dict[str, Array]:
+        """The probabilities of the true class, the likeliest ones and any positive one."""
+        tally, task = self.scored, self.findings.task
+        columns = {"predicted": task.spelt(tally.predicted), "label_score": tally.scores_of(tally.truth)}
+        falling = np.argsort(-tally.scores, axis=2, kind="stable")
+        for rank in range(LIKELIEST):
+            classes = tally.classes_at(falling[..., rank])
+            columns |= {f"top{rank + 1}": task.spelt(classes), f"top{rank + 1}_score": tally.scores_of(classes)}
+        if positive := self.findings.request.positive:
+            columns[f"score_{positive}"] = probabilities = tally.scores_of(task.names.index(positive))
+            columns |= {} if tally.thresholds is None else call_columns(probabilities, tally.thresholds)
+        return {name: values.ravel() for name, values in columns.items()}
 
     def selected(self, rank: int = 1) -> Array:
         """(k, 3): the fold, feature group and column of each column that a configuration's selectors kept."""
@@ -167,4 +186,5 @@ def tally_of(arrays: Mapping[str, Array]) -> Tally:
 
     own = arrays.get("truth", arrays["label"])[rows], arrays["group"][rows], arrays["repeat"][folds]
     extras = taken("unit", rows), taken("threshold", folds), taken("guess", folds)
-    return Tally(rows, *own, folds, arrays["predicted"], arrays["scores"], *extras)
+    scores = arrays["scores" if "scores" in arrays else "abridged_scores"]
+    return Tally(rows, *own, folds, arrays["predicted"], scores, *extras, arrays.get("abridged_classes"))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from featurestore.arrays import Indices
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.numbers import categories
 from featurestore.errors import DataError
@@ -119,8 +120,9 @@ class Scoring:
         return [Slice(**counts, **each) for each in scoring._scores([self.metric, *self.task.brief])]
 
 
-def subgroups(task: Task, images: Tally, rows: Dataset, column: str, positive: str | None) -> dict[str, Tally]:
-    """What is scored for each value or bin of a column of the run's `rows`."""
+def subgroups(images: Tally, rows: Dataset, column: str) -> dict[str, Indices]:
+    """The entries of each value or bin of a column of the run's `rows`."""
     cells, kinds = categories(rows, column, quarters=True)
-    parts = {kind: cells[images.rows] == kind for kind in kinds}
-    return {kind: task.by_unit(images.take(own), positive) for kind, own in parts.items() if own.any()}
+    numbers = {kind: number for number, kind in enumerate(kinds)}
+    found = np.array([numbers[cell] for cell in cells])[images.rows]
+    return {kind: own for kind, number in numbers.items() if len(own := np.flatnonzero(found == number))}

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from featurestore.arrays import Indices
 from featurestore.cohorts.cohort import Cohort, gather
 from featurestore.cohorts.folds import Fold, Role, inner_folds, make_folds, with_defaults
 from featurestore.cohorts.models import ALL, Plan, load_plan
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.errors import UsageError
-from featurestore.evaluation import aims, trained_folds
+from featurestore.evaluation import abridging, aims, trained_folds
 from featurestore.evaluation.configurations import Configuration, configurations, with_covariates
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import Term, group_names
@@ -21,6 +22,8 @@ from featurestore.specs import stored_views
 from featurestore.storage.store import Store
 
 NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
+_FOLDS_OF_A_BATCH = 5
+"""At least, so that each has enough others to calibrate on."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,29 @@ class Trial:
         """Those that test several classes, and so hold pairs for AUC."""
         return [fold for fold in self.folds if np.ptp(self.cohort.labels[fold.test])]
 
+    @cached_property
+    def kept_scores(self) -> int:
+        """Of each prediction."""
+        cohort, predictions = self.cohort, sum(len(fold.test) for fold in self.folds)
+        if not cohort.classes:
+            return len(cohort.task.names)
+        largest_unit = 1 if cohort.units is None else int(np.bincount(cohort.units).max())
+        return abridging.kept_scores(predictions, len(cohort.classes), largest_unit)
+
+    @property
+    def is_abridged(self) -> bool:
+        return self.kept_scores < len(self.cohort.task.names)
+
+    @property
+    def batches(self) -> list[Indices]:
+        """The places of the folds that are swept together, and calibrate one another: all, or else whole repeats."""
+        places, repeats = np.arange(len(self.folds)), len({fold.repeat for fold in self.folds})
+        if not self.is_abridged or len(places) % repeats:
+            return [places]
+        by_repeat = places.reshape(repeats, -1)
+        count = max(repeats // -(-_FOLDS_OF_A_BATCH // by_repeat.shape[1]), 1)
+        return [batch.ravel() for batch in np.array_split(by_repeat, count)]
+
     @property
     def can_calibrate(self) -> bool:
         """False where one split's network has seen every row that is not tested."""
@@ -67,6 +93,10 @@ class Trial:
     @cached_property
     def _known_folds(self) -> tuple[Cohort, list[Fold]] | None:
         return trained_folds.rehearsed_folds(self.cohort, self.plans) if self.plans and self.networks == [ALL] else None
+
+    def of_folds(self, places: Iterable[int]) -> "Trial":
+        folds, networks = zip(*((self.folds[place], self.networks[place]) for place in places), strict=True)
+        return replace(self, folds=list(folds), networks=list(networks))
 
     def rehearsal(self, place: int, enough: float = np.inf) -> "Trial":
         """The trial on folds of one fold's training rows, and on no more of those than test `enough` rows."""

@@ -79,7 +79,7 @@ def _does_as_well(shortcut: Shortcut, best: Result) -> bool:
 def _shortcuts(shortcuts: list[Shortcut], rivals: list[Shortcut], best: Result) -> str:
     strongest = max(shortcuts, key=lambda each: each.skill)
     metric = strongest.metric
-    form, unlike = ".1%" if METRICS[metric].is_share else ".3f", "classes" if best.confusion else "images"
+    form, unlike = ".1%" if METRICS[metric].is_share else ".3f", "images" if best.accuracy is None else "classes"
     scores = f"{strongest.score:{form}} {title(metric)}, against the winner's {best.score(metric):{form}}"
     if rivals:
         return (

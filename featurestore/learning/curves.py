@@ -36,6 +36,13 @@ def roc(positive: Mask, scores: Vector, folds: Indices) -> tuple[Vector, Vector]
     return np.r_[0, _GRID], np.r_[0, heights[0]]
 
 
+def roc_of_wins(wins: Vector, rivals: Indices) -> tuple[Vector, Vector]:
+    """The same, from how many of its `rivals` each positive outscores. A tie makes a step halfway, not a slope."""
+    rates = 1 - wins[rivals > 0] / rivals[rivals > 0]
+    heights = np.r_[0, rivals[rivals > 0][rates.argsort()].cumsum() / rivals.sum()]
+    return np.r_[0, _GRID], np.r_[0, heights[np.sort(rates).searchsorted(_GRID + 1e-9)]]
+
+
 def roc_band(detection: Detection) -> Band:
     """Of sensitivity at each false positive rate, under the resamples that give AUC its interval.
 

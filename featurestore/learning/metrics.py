@@ -128,21 +128,47 @@ class Ranking(NamedTuple):
 
     @classmethod
     def of(cls, labels: Indices, scores: Matrix, folds: Indices) -> "Ranking":
-        sizes = _by_fold(labels, folds)
-        pairs = (sizes * (sizes.sum(axis=1, keepdims=True) - sizes)).sum(axis=0)
-        wins, shares = np.zeros(len(pairs)), np.zeros(len(labels))
-        for fold in np.flatnonzero(np.count_nonzero(sizes, axis=1) > 1):
-            rows = np.flatnonzero(folds == fold)
-            for label in np.flatnonzero(sizes[fold]):
-                positive = labels[rows] == label
-                ordered = in_order(positive, scores[rows, label])
-                wins[label] += ordered[positive].sum()
-                shares[rows] += ordered / pairs[label]
+        return cls.of_standings(labels, all_standings(labels, scores, folds), folds)
+
+    @classmethod
+    def of_standings(cls, labels: Indices, standings: Matrix, folds: Indices) -> "Ranking":
+        sizes, pairs = _by_fold(labels, folds), class_pairs(labels, folds)
+        wins, shares = np.bincount(labels, standings[:, 0]), standings[:, 1].copy()
         areas = _ratio(wins, pairs)
         # A pair counts once, for its positive row. The negative row keeps only its departure from the mean.
         means = sizes * _ratio(areas, pairs)
         shares -= means.sum(axis=1)[folds] - means[folds, labels]
         return cls({label: float(areas[label]) for label in np.flatnonzero(pairs).tolist()}, shares * pairs[labels])
+
+
+def standings(labels: Indices, scores: Matrix, pairs: Vector) -> Matrix:
+    """(n, 2): all that AUC takes from one fold's scores (n, classes), given the `class_pairs` of all folds.
+
+    First comes how many rows of other classes a row outscores in its own class. Then comes its part in each class's
+    AUC, summed over the classes.
+    """
+    wins, shares = np.zeros((2, len(labels)))
+    if np.ptp(labels):
+        for label in np.flatnonzero(np.bincount(labels)):
+            positive = labels == label
+            ordered = in_order(positive, np.ascontiguousarray(scores[:, label]))
+            np.copyto(wins, ordered, where=positive)
+            shares += ordered / pairs[label]
+    return np.column_stack([wins, shares])
+
+
+def all_standings(labels: Indices, scores: Matrix, folds: Indices) -> Matrix:
+    found, pairs = np.empty((len(labels), 2)), class_pairs(labels, folds)
+    for fold in np.flatnonzero(np.bincount(folds)):
+        rows = np.flatnonzero(folds == fold)
+        found[rows] = standings(labels[rows], scores[rows], pairs)
+    return found
+
+
+def class_pairs(labels: Indices, folds: Indices) -> Vector:
+    """For each class, how many pairs its rows form with those of other classes in their folds."""
+    sizes = _by_fold(labels, folds)
+    return np.asarray((sizes * (sizes.sum(axis=1, keepdims=True) - sizes)).sum(axis=0))
 
 
 def rivals(labels: Indices, folds: Indices) -> Indices:
@@ -225,7 +251,8 @@ FROM_SUMS: dict[str, Callable[[Sums], Array]] = {
 
 def _by_fold(labels: Indices, folds: Indices) -> Array:
     """The number of rows (folds, classes)."""
-    return Counts.of(labels, labels, labels.max() + 1, folds).actual
+    shape = folds.max() + 1, labels.max() + 1
+    return np.bincount(folds * shape[1] + labels, minlength=shape[0] * shape[1]).reshape(shape).astype(np.float64)
 
 
 def in_order(positive: Mask, scores: Vector) -> Vector:

@@ -88,12 +88,13 @@ def audited_rows(subject: Subject) -> Iterator[Item]:
 def mistakes(subject: Subject) -> Iterator[Item]:
     run, place, pooled = subject.run, subject.rank - 1, bool(subject.run.findings.request.pool)
     tally, paths, hashes = run.scored if pooled else run.tally, run.texts("path"), run.texts("hash")
-    sizes, truths, answers = subject.portrayal.faults(tally.truth, tally.predicted[place], tally.scores[place])
+    sizes, truths, answers = subject.portrayal.faults(tally.only(slice(place, place + 1)))
     worst: dict[int, tuple[str, Cell, Cell, float]] = {}
     for entry in np.argsort(-sizes, kind="stable")[: (sizes >= 0).sum()].tolist():
-        if len(worst) < _MOST_MISTAKES:
-            row = tally.rows[entry]
-            worst.setdefault(row, (paths[row], truths[entry], answers[entry], Quantity(sizes[entry])))
+        row = tally.rows[entry]
+        worst.setdefault(row, (paths[row], truths[entry], answers[entry], Quantity(sizes[entry])))
+        if len(worst) == _MOST_MISTAKES:
+            break
     if not worst:
         yield f"{subject.result.name} made no mistake."
         return

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from featurestore.arrays import Indices, Vector
 from featurestore.cohorts.cohort import columns_in
 from featurestore.datasets.numbers import without_edges
 from featurestore.evaluation import summary
+from featurestore.evaluation.abridging import MANY_CLASSES
 from featurestore.evaluation.scoring import subgroups
 from featurestore.learning import curves
 from featurestore.learning.measures.detection import Detection
-from featurestore.learning.tally import Tally
+from featurestore.learning.metrics import rivals
 from featurestore.reporting import curve_plots
 from featurestore.reporting.curve_plots import Trace
 from featurestore.reporting.document import Item
@@ -26,15 +28,29 @@ _NO_CURVE = "No fold tests both positives and negatives, so no curve is drawn."
 
 
 def roc_plot(subject: Subject) -> Iterator[Item]:
-    """Each class or finding against the rest."""
-    tally, result, findings = subject.run.scored, subject.result, subject.run.findings
-    folds, traces = tally.repeats if findings.scoring == 1 else tally.folds, []
-    columns = findings.task.ticks(tally.truth).T, tally.scores[subject.rank - 1].T
-    for name, ticks, scores in zip(findings.classes, *columns, strict=True):
-        if (area := result.per_class.get(name, {}).get("auc")) is not None and 0 in ticks:
-            known = ticks >= 0
-            traces.append(Trace(name, *curves.roc(ticks[known] == 1, scores[known], folds[known]), f"AUC {area:.3f}"))
+    """Each class or finding against the rest; of many, those with the lowest AUC."""
+    result, names = subject.result, subject.run.findings.classes
+    areas = {name: area for name in names if (area := result.per_class.get(name, {}).get("auc")) is not None}
+    shown = sorted(areas, key=areas.__getitem__)[:MAX_LEGEND] if len(names) > MANY_CLASSES else list(areas)
+    lines = {name: line for name in shown if (line := _against_the_rest(subject, name))}
+    traces = [Trace(name, *line, f"AUC {areas[name]:.3f}") for name, line in lines.items()]
     yield from _rocs(f"ROC: {result.name}", traces)
+    if len(shown) < len(areas):
+        yield f"Of the {len(areas):,} curves, these are the {len(shown)} with the lowest AUC."
+
+
+def _against_the_rest(subject: Subject, name: str) -> tuple[Vector, Vector] | None:
+    tally, findings = subject.run.scored, subject.run.findings
+    ticks = findings.task.ticks_for(name, tally.truth)
+    if 0 not in ticks:
+        return None
+    if tally.standings is not None:
+        own = ticks == 1
+        return curves.roc_of_wins(tally.standings[subject.rank - 1, own, 0], rivals(tally.truth, tally.folds)[own])
+    known, folds = ticks >= 0, tally.repeats if findings.scoring == 1 else tally.folds
+    return curves.roc(
+        ticks[known] == 1, tally.scores[subject.rank - 1, known, findings.classes.index(name)], folds[known]
+    )
 
 
 def diagnosed(subject: Subject) -> Iterator[Item]:
@@ -80,16 +96,16 @@ def agreement(subject: Subject) -> Iterator[Item]:
 def _compared(subject: Subject) -> list[int]:
     """Places in the results: the subject's first, then its rivals with and without covariates, or else the best."""
     results, own = subject.run.results, subject.of_images
-    rivals: Sequence[int] = range(len(results))
+    others: Sequence[int] = range(len(results))
     if subject.run.findings.request.covariates:
         images = "+".join(subject.groups)
         wanted = {(features, own.select, own.clf) for features in (images, f"{images}+{COVARIATES}")}
-        rivals = [
+        others = [
             place
             for place, each in enumerate(results)
             if each.features == COVARIATES or (each.features, each.select, each.clf) in wanted
         ]
-    return list(dict.fromkeys([subject.rank - 1, *rivals]))[:_MOST_MODELS]
+    return list(dict.fromkeys([subject.rank - 1, *others]))[:_MOST_MODELS]
 
 
 def _of_risks(subject: Subject, models: dict[str, Detection]) -> Iterator[Item]:
@@ -117,7 +133,8 @@ def _of_risks(subject: Subject, models: dict[str, Detection]) -> Iterator[Item]:
 def _subgroups(subject: Subject, positive: str) -> Iterator[Item]:
     run, task, request = subject.run, subject.run.findings.task, subject.run.findings.request
 
-    def trace(kind: str, part: Tally) -> Iterator[Trace]:
+    def trace(kind: str, entries: Indices) -> Iterator[Trace]:
+        part = task.by_unit(run.tally.take(entries), positive)
         resampling = task.resampling(request.seed or 0, part)
         own = detections(task, part, positive, resampling, bool(request.at))[subject.rank - 1]
         if own.cases.mixed_folds:
@@ -126,8 +143,8 @@ def _subgroups(subject: Subject, positive: str) -> Iterator[Item]:
             yield found._replace(remark=f"{found.remark}; {counts}")
 
     for column in columns_in(request.by, subject.rows) if request.by else ():
-        parts = subgroups(task, run.tally, subject.rows, column, positive)
-        traces = [each for kind, part in parts.items() for each in trace(kind, part)]
+        parts = subgroups(run.tally, subject.rows, column)
+        traces = [each for kind, entries in parts.items() for each in trace(kind, entries)]
         name = without_edges(column)
         yield from _rocs(f"ROC by {name}: {subject.result.name}", traces, _point_name(subject))
         if 0 < len(traces) < len(parts):

@@ -8,10 +8,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Matrix, Texts, Vector
+from featurestore.arrays import Array, Indices, Texts, Vector
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.numbers import categories, without_edges
 from featurestore.evaluation.results import Findings
+from featurestore.learning.tally import Tally
 from featurestore.reporting import prose
 from featurestore.reporting.characteristics import Characteristic, Kinds, Measurement, Presence
 from featurestore.tables import Cell, Quantity
@@ -60,7 +61,8 @@ class Portrayal(ABC):
         """A few kinds to colour the rows (n,) by, and their names."""
 
     @abstractmethod
-    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults: ...
+    def faults(self, tally: Tally) -> Faults:
+        """Of its first configuration."""
 
     @abstractmethod
     def target(self, truth: Array) -> Characteristic:
@@ -123,9 +125,9 @@ class OfClasses(Portrayal):
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
         return truth, self.findings.classes
 
-    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults:
-        entries, spelt = np.arange(len(truth)), self.findings.task.spelt
-        leads = np.where(predicted == truth, -1, np.abs(scores[entries, predicted] - scores[entries, truth]))
+    def faults(self, tally: Tally) -> Faults:
+        truth, predicted, spelt = tally.truth, tally.predicted[0], self.findings.task.spelt
+        leads = np.where(predicted == truth, -1, np.abs(tally.scores_of(predicted) - tally.scores_of(truth))[0])
         return Faults(leads, spelt(truth).tolist(), spelt(predicted).tolist())
 
     def target(self, truth: Array) -> Characteristic:
@@ -154,7 +156,8 @@ class OfFindings(Portrayal):
         places = _places(labels, names)
         return places, [*(name or "unknown" for name in names), "any other"][: places.max() + 1]
 
-    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults:
+    def faults(self, tally: Tally) -> Faults:
+        truth, scores = tally.truth, tally.scores[0]
         gaps, spelt = np.nan_to_num(np.abs(scores - truth)).max(axis=1), self.findings.task.spelt
         return Faults(np.where(gaps > 0.5, gaps, -1), spelt(truth).tolist(), spelt(scores >= 0.5).tolist())
 
@@ -180,7 +183,8 @@ class OfNumbers(Portrayal):
         cells, kinds = categories(Dataset("", {"x": np.array([f"{each:g}" for each in truth], object)}), "x", True)
         return _places(cells, kinds), [f"{self.findings.classes[0]} {kind}" for kind in kinds]
 
-    def faults(self, truth: Array, predicted: Indices, scores: Matrix) -> Faults:
+    def faults(self, tally: Tally) -> Faults:
+        truth, scores = tally.truth, tally.scores[0]
         errors = np.abs(scores[:, 0] - truth)
         return Faults(np.where(errors > 0, errors, -1), list(map(Quantity, truth)), list(map(Quantity, scores[:, 0])))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from featurestore.cohorts.models import ALL, load_history
 from featurestore.evaluation import summary
+from featurestore.evaluation.abridging import MANY_CLASSES
 from featurestore.evaluation.results import Gain
 from featurestore.learning.metrics import METRICS
 from featurestore.reporting import plots
@@ -17,7 +18,7 @@ from featurestore.reporting.subject import Subject
 from featurestore.tables import Cell, Share, Table, cell_text
 from featurestore.tasks.scores import Result, figure, span, title
 
-_MOST_FOLDS, _MOST_BOXES = 12, 15
+_MOST_FOLDS, _MOST_BOXES, _MOST_CONFUSIONS = 12, 15, 20
 
 
 def ranked_results(subject: Subject) -> Iterator[Item]:
@@ -68,6 +69,9 @@ def confusions(subject: Subject) -> Iterator[Item]:
         yield plots.grid(name, shares, np.char.mod("%g", counts), sides, sides, ("called", subject.portrayal.sought))
         return
     classes = subject.run.findings.classes
+    if len(classes) > MANY_CLASSES:
+        yield from _commonest_confusions(subject)
+        return
     with_runners_up = subject.rank == 1 and len(classes) <= 6
     for result in subject.run.results[:3] if with_runners_up else [subject.result]:
         counts = np.array(result.confusion)
@@ -80,6 +84,24 @@ def confusions(subject: Subject) -> Iterator[Item]:
     ]
     caption = "Rows are true classes and columns predicted ones, summed over folds and repeats."
     yield Table(f"Confusion: {subject.result.name}", ("true class", *classes), rows, caption)
+
+
+def _commonest_confusions(subject: Subject) -> Iterator[Item]:
+    """In place of a matrix that nobody could read."""
+    tally, names = subject.run.scored, subject.run.findings.classes
+    truth, predicted = tally.truth, tally.predicted[subject.rank - 1]
+    pairs, counts = np.unique((truth * len(names) + predicted)[truth != predicted], return_counts=True)
+    sizes, rows = np.bincount(truth), list[tuple[Cell, ...]]()
+    for place in np.argsort(-counts, kind="stable")[:_MOST_CONFUSIONS]:
+        true, taken_for = divmod(pairs[place], len(names))
+        rows.append((names[true], names[taken_for], int(counts[place]), Share(counts[place] / sizes[true])))
+    caption = (
+        f"Summed over folds and repeats. They are {len(rows)} of the {len(pairs):,} kinds of mistake that were made; "
+        "`--predictions` lists every one."
+    )
+    columns = "true class", "predicted", "times", "share of the true class"
+    if rows:
+        yield Table(f"Commonest confusions: {subject.result.name}", columns, rows, caption)
 
 
 def classes(subject: Subject) -> Iterator[Item]:

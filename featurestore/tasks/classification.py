@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Matrix
+from featurestore.arrays import Array, Indices, Matrix, Vector
 from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.errors import DataError, unknown
 from featurestore.learning import metrics
@@ -70,6 +70,9 @@ class Classification(Task):
     def ticks(self, truth: Array) -> Matrix:
         return np.asarray(truth[:, None] == np.arange(len(self.names)), np.float32)
 
+    def ticks_for(self, name: str, truth: Array) -> Vector:
+        return np.asarray(truth == self.names.index(name), np.float32)
+
     def rarest(self, truth: Array, groups: Indices) -> int | None:
         counts = np.bincount(np.unique(groups * len(self.names) + truth) % len(self.names))
         return int(counts[counts > 0].min())
@@ -97,29 +100,32 @@ class Classification(Task):
         """
         if tally.units is None:
             return tally
-        units = members(tally.folds, tally.units)[1]
+        leaders, units = members(tally.folds, tally.units)
         tally = replace(tally, truth=self.scored_truth(tally.truth, units, positive))
         scores = pool_rows(tally.scores.swapaxes(0, 1), units).swapaxes(0, 1)
         votes = np.zeros(scores.shape)
-        np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.predicted), 1)
-        predicted = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
+        np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.places_of(tally.predicted)), 1)
+        elected = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
+        predicted = tally.take(leaders).classes_at(elected)
         firsts = members(units, tally.truth.astype(int))[0]
         return replace(tally.take(firsts), predicted=predicted[:, units[firsts]], scores=scores[:, units[firsts]])
 
     def measures(self, tally: Tally, resampling: Resampling) -> list[ClassMeasure]:
-        true = TrueClasses(tally, resampling)
-        return [ClassMeasure(true, *own) for own in zip(tally.predicted, tally.scores, strict=True)]
+        true = TrueClasses(tally, resampling, len(self.names))
+        return [ClassMeasure(true, predicted, place) for place, predicted in enumerate(tally.predicted)]
 
     def details(self, measure: ClassMeasure) -> dict[str, Any]:
         tally, areas = measure.tally, measure.ranking.areas
-        tested = np.unique(tally.truth).tolist()
+        tested, count = np.flatnonzero(np.bincount(tally.truth)).tolist(), len(self.names)
         scores = {name: values.mean(axis=0) for name, values in metrics.per_class(measure.by_repeat).items()}
         return {
             "per_class": {
                 self.names[c]: {k: float(v[c]) for k, v in scores.items()} | {"auc": areas.get(c)} for c in tested
             },
             "class_means": {k: float(v[tested].mean()) for k, v in scores.items()} | {"auc": measure.score("auc")},
-            "confusion": metrics.confusion(tally.truth, measure.predicted, len(self.names)).tolist(),
+            "confusion": metrics.confusion(tally.truth, measure.predicted, count).tolist()
+            if tally.columns is None
+            else [],
             "folds": Spread.of(metrics.accuracy(measure.counts(tally.folds)).tolist()),
             "repeats": Spread.of(metrics.accuracy(measure.by_repeat).tolist()),
         }
@@ -133,7 +139,7 @@ class Classification(Task):
     def beats_baseline(self, metric: str, measure: ClassMeasure, optimism: float) -> bool:
         """Where one class is most of the rows, the winner mostly names it too, and pairing shows a smaller lead."""
         labels = measure.tally.truth
-        commonest = ClassMeasure(measure.true, np.full_like(labels, np.bincount(labels).argmax()), measure.tally.scores)
+        commonest = ClassMeasure(measure.true, np.full_like(labels, np.bincount(labels).argmax()), 0)
         return super().beats_baseline(metric, measure, optimism) or (
             metric == "accuracy" and Difference.of(measure, commonest, metric, optimism).favours_first
         )

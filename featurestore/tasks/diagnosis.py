@@ -52,7 +52,7 @@ class Demand:
 def detections(task: Task, tally: Tally, positive: str, resampling: Resampling, at: bool) -> list[Detection]:
     """For each configuration, with the calls made `at` its thresholds or else by its own predictions."""
     place = task.names.index(positive)
-    cases, probabilities = Cases(tally, task.ticks_for(positive, tally.truth), resampling), tally.scores[..., place]
+    cases, probabilities = Cases(tally, task.ticks_for(positive, tally.truth), resampling), tally.scores_of(place)
     calls: Mask = tally.predicted == place if task.classes else probabilities >= 0.5
     if at:
         calls = probabilities >= np.asarray(tally.thresholds)

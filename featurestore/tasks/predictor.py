@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Matrix, Texts
+from featurestore.arrays import Array, Indices, Matrix, Texts, Vector
 from featurestore.feedback import note
 from featurestore.learning.learner import Kept, Model, Projected, Rows
 from featurestore.learning.pooling import members, pool_rows
@@ -105,5 +105,8 @@ def answer_columns(
     columns = task.columns(answered)
     if positive is None or threshold is None:
         return columns
-    probabilities = answered.scores[:, task.names.index(positive)]
-    return columns | {"threshold": threshold + 0 * probabilities, "called_positive": probabilities >= threshold}
+    return columns | call_columns(answered.scores[:, task.names.index(positive)], threshold)
+
+
+def call_columns(probabilities: Vector, threshold: Array | float) -> dict[str, Array]:
+    return {"threshold": threshold + 0 * probabilities, "called_positive": probabilities >= threshold}

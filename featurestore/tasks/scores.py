@@ -105,6 +105,7 @@ class Result(Scores):
     """Of each finding's scores."""
     class_means: dict[str, float | None] = field(default_factory=dict)
     confusion: list[list[int]] = field(default_factory=list)
+    """Of classes, unless the run is abridged."""
     folds: Spread
     repeats: Spread
     by: dict[str, Slice]

@@ -17,9 +17,9 @@ from featurestore.learning.tally import Tally
 class TrueClasses(Sharing):
     """What the configurations of a tally have in common."""
 
-    def __init__(self, tally: Tally, resampling: Resampling) -> None:
+    def __init__(self, tally: Tally, resampling: Resampling, count: int) -> None:
         super().__init__()
-        self.tally, self.resampling, self.count = tally, resampling, int(tally.scores.shape[2])
+        self.tally, self.resampling, self.count = tally, resampling, count
 
     def strata(self, metric: str) -> Strata:
         return self._strata(metric == "accuracy", metric == "auc")
@@ -35,13 +35,20 @@ class TrueClasses(Sharing):
 class ClassMeasure(Measure):
     """Each score is taken over a repeat's pooled folds and averaged over the repeats, except AUC."""
 
-    def __init__(self, true: TrueClasses, predicted: Indices, scores: Matrix) -> None:
+    def __init__(self, true: TrueClasses, predicted: Indices, place: int) -> None:
+        """`place` is that of the configuration whose scores give AUC."""
         self.true, self.tally, self.resampling = true, true.tally, true.resampling
-        self.predicted, self._scores = predicted, scores
+        self.predicted, self._place = predicted, place
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking.of(self.tally.truth, self._scores, self.tally.folds)
+        """With no areas for a part of an abridged tally, whose AUC cannot be known."""
+        tally = self.tally
+        if tally.standings is not None:
+            return Ranking.of_standings(tally.truth, tally.standings[self._place], tally.folds)
+        if tally.columns is not None:
+            return Ranking({}, np.zeros(len(tally.rows)))
+        return Ranking.of(tally.truth, tally.scores[self._place], tally.folds)
 
     def counts(self, bins: Indices) -> Counts:
         return Counts.of(self.tally.truth, self.predicted, self.true.count, bins)
