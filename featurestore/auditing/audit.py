@@ -13,6 +13,7 @@ from featurestore.cohorts.copies.finding import find_copies
 from featurestore.cohorts.copies.found import Copies
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.grouping import with_patients
+from featurestore.cohorts.hash_order import in_hash_order
 from featurestore.cohorts.outdated import outdated_notes
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.datasets.dataset import Dataset
@@ -174,12 +175,15 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
     """Of some readable rows of a dataset, and of any other that it is held against."""
     rows, other = parts[0], parts[1] if len(parts) > 1 else None
     common = CommonIds.of(*map(with_folder_patients, wholes)) if other else None
-    rows = rows.take(np.argsort(rows["hash"], kind="stable"))
-    own = find_copies(store, [rows])
-    across = find_copies(store, [rows, other]) if other else own
+    rows = rows.take(in_hash_order(rows["hash"])[1].argsort(kind="stable"))
+    own = find_copies(store, [rows], wholes[:1])
+    across = find_copies(store, [rows, other], wholes) if other else own
     copies = own.groups
     groups = with_patients(copies, [rows])
-    labelled = rows["label"] != ""
+    labelled = np.flatnonzero(rows["label"] != "")
+    classes = dict(sorted(Counter(rows["label"][labelled]).items()))
+    places = {label: place for place, label in enumerate(classes)}
+    target = Classes(np.array([places[label] for label in rows["label"][labelled]], int))
 
     def paths(sets: list[list[int]], mixed: str | None = None) -> list[list[str]]:
         chosen = [each for each in sets if not mixed or len(set(rows[mixed][each]) - {""}) > 1]
@@ -189,14 +193,12 @@ def audit_rows(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset]
         dataset=rows.name,
         images=len(rows),
         patients=len(set(rows["group"]) - {""}),
-        classes=dict(sorted(Counter(rows["label"][labelled]).items())),
+        classes=classes,
         splits=sorted(set(rows["split"]) - {""}),
         duplicates=paths(_members(copies)),
         conflicts=paths(_members(copies), "label"),
         leaks=paths(_members(groups), "split"),
-        shortcuts=[]
-        if lack_images(rows) or not probed
-        else probe(store, rows.take(labelled), groups[labelled], Classes(rows["label"][labelled])),
+        shortcuts=[] if lack_images(rows) or not probed else probe(store, rows, groups, labelled, target),
         against=other.name if other else None,
         overlap=_overlap(across, rows, other) if other else [],
         common_patient_ids=len(common.ids) if common else None,
@@ -218,9 +220,9 @@ def _overlap(copies: Copies, rows: Dataset, other: Dataset) -> list[Overlap]:
 def _members(groups: Indices) -> list[list[int]]:
     """The rows of each group that has more than one."""
     members = defaultdict(list)
-    for row, group in enumerate(groups.tolist()):
-        members[group].append(row)
-    return [rows for rows in members.values() if len(rows) > 1]
+    for row in np.flatnonzero(np.bincount(groups)[groups] > 1).tolist():
+        members[groups[row]].append(row)
+    return list(members.values())
 
 
 def _sets(title: str, sets: list[list[str]], none: list[str], some: str) -> Iterator[Table | str]:

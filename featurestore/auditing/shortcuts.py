@@ -13,6 +13,7 @@ from featurestore.arrays import Bytes, Indices, Matrix
 from featurestore.cohorts.surveys import survey
 from featurestore.datasets.dataset import Dataset
 from featurestore.drafts import replacing
+from featurestore.learning.pooling import members
 from featurestore.learning.targets import Classes, Target, highest
 from featurestore.storage.documents import digest_of
 from featurestore.storage.store import Store
@@ -20,6 +21,8 @@ from featurestore.storage.store import Store
 WARNING_LEVEL = 0.3
 """Of a probe's `skill`."""
 MAX_ROWS, MIN_PER_CLASS = 4000, 5
+MAX_CLASSES = 100
+"""A seeded sample stands for any more, since a forest keeps every class's share in each of its nodes."""
 _USUAL = "balanced_accuracy"
 
 
@@ -49,17 +52,23 @@ class Shortcut:
         return (self.score - self.chance) / (1 - self.chance)
 
 
-def probe(store: Store, rows: Dataset, groups: Indices, target: Target, metric: str = _USUAL) -> list[Shortcut]:
-    """Both probes, or none where fewer than two classes or strata have MIN_PER_CLASS groups.
+def probe(
+    store: Store, dataset: Dataset, groups: Indices, rows: Indices, target: Target, metric: str = _USUAL
+) -> list[Shortcut]:
+    """Both probes of the `target` of some `rows`; none where under two classes or strata have MIN_PER_CLASS groups.
 
     With one image from each group, a forest's out-of-bag votes are a leak-free test that needs no folds.
     """
-    by_class = [own for own in _one_of_each(groups, target.labels) if len(own) >= MIN_PER_CLASS]
+    by_class = [own for own in _one_of_each(groups[rows], target.labels) if len(own) >= MIN_PER_CLASS]
     if len(by_class) < 2:
         return []
+    if len(by_class) > MAX_CLASSES:
+        by_class = [by_class[each] for each in np.random.RandomState(0).permutation(len(by_class))[:MAX_CLASSES]]
     chosen = np.concatenate([own[: max(MAX_ROWS // len(by_class), MIN_PER_CLASS)] for own in by_class])
     target = target.take(chosen)
-    facts, thumbnails = (survey(store, [rows.take(chosen)], layer) for layer in ("facts", "thumbnail"))
+    facts, thumbnails = (
+        survey(store, [dataset], layer, dataset["hash"][rows[chosen]]) for layer in ("facts", "thumbnail")
+    )
     border = thumbnails[:, np.pad(np.zeros((24, 24), bool), 4, constant_values=True).ravel()]
     # The forests take longer than most evaluations, and every evaluation of these rows asks the same.
     question = b"".join(each.tobytes() for each in (facts, border, target.values)) + metric.encode()
@@ -74,14 +83,17 @@ def probe(store: Store, rows: Dataset, groups: Indices, target: Target, metric: 
 
 def _one_of_each(groups: Indices, labels: Indices) -> list[Indices]:
     """By class, a row of each group. One that holds several classes serves the class that has fewest so far."""
-    held: dict[int, dict[int, int]] = defaultdict(dict)
-    for row, (group, label) in enumerate(zip(groups.tolist(), labels.tolist(), strict=True)):
-        held[group].setdefault(label, row)
-    chosen: dict[int, list[int]] = defaultdict(list)
+    firsts = np.sort(members(groups * (labels.max(initial=0) + 1) + labels)[0])
+    is_mixed = np.bincount(groups[firsts])[groups[firsts]] > 1
+    chosen, held = firsts[~is_mixed].tolist(), defaultdict[int, list[int]](list)
+    counts = np.bincount(labels[chosen], minlength=labels.max(initial=0) + 1)
+    for row in firsts[is_mixed].tolist():
+        held[groups[row]].append(row)
     for rows in sorted(held.values(), key=len):
-        label = min(rows, key=lambda label: len(chosen[label]))
-        chosen[label].append(rows[label])
-    return [np.sort(chosen[label]) for label in sorted(chosen)]
+        chosen.append(min(rows, key=lambda row: counts[labels[row]]))
+        counts[labels[chosen[-1]]] += 1
+    ordered = np.sort(np.array(chosen, int))
+    return np.split(ordered[labels[ordered].argsort(kind="stable")], counts.cumsum()[:-1])
 
 
 def _forest(name: str, rows: Matrix | Bytes, target: Target, metric: str) -> Shortcut:

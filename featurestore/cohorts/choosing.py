@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def choose(datasets: Sequence[Dataset], where: Several) -> list[Dataset]:
                     chosen &= _COMPARISONS[sign](numbers_of(dataset[column], column), bound)
             elif column in columns:
                 chosen &= np.array([(value in values) == (sign == "=") for value in dataset[column]], bool)
-        parts.append(dataset.take(chosen))
+        parts.append(dataset if chosen.all() else dataset.take(chosen))
     return parts
 
 
@@ -100,8 +99,9 @@ def renaming_clauses(relabel: Several, labels: Collection[str]) -> tuple[dict[st
 
 
 def rename(dataset: Dataset, names: dict[str, str]) -> Dataset:
-    labels = np.array([names.get(label, label) for label in dataset["label"]], object)
-    return replace(dataset, columns={**dataset.columns, "label": labels})
+    if not names:
+        return dataset
+    return dataset.labelled(np.array([names.get(label, label) for label in dataset["label"]], object))
 
 
 def _clauses(options: Several, sign: str, names: Collection[str], usage: str) -> Iterator[tuple[str, str, str]]:

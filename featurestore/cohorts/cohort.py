@@ -9,13 +9,14 @@ import numpy as np
 from featurestore.arrays import Array, Indices, Matrix, Texts
 from featurestore.cohorts import choosing
 from featurestore.cohorts.grouping import group_rows
+from featurestore.cohorts.hash_order import in_hash_order
 from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import with_folder_patients
 from featurestore.cohorts.units import GROUP, IMAGE, unit_keys, units_of
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.numbers import number_in
 from featurestore.errors import DataError
-from featurestore.learning.pooling import members
+from featurestore.learning.pooling import count_kinds, members
 from featurestore.requests import Aim, Several, Split, listed
 from featurestore.specs import SURVEY
 from featurestore.storage.store import Store
@@ -106,7 +107,7 @@ def gather(
     everything = [*map(with_folder_patients, wholes), *beside]
     gaps = has_gaps(everything, columns)
     chosen = [aimed_at(each, columns, gaps) for each in choosing.choose(everything, split.where)]
-    known = {label for each in (chosen if columns else everything) for label in each["label"]}
+    known = set[str]().union(*(each["label"] for each in (chosen if columns else everything)))
     names = choosing.renames(split.relabel, known)
     chosen = [choosing.rename(each, names) for each in chosen[: len(wholes)]]
     if (kind := posed_by(chosen[0], columns, aim.task)).key != CLASSES.task:  # a class may be called "unknown"
@@ -119,7 +120,7 @@ def gather(
     groups, account = grouping.groups, grouping.account
     if aim.score_by not in (IMAGE, GROUP):
         groups = merge_equal(groups, unit_keys(grouping.parts, aim.score_by))
-        account += f" The images of each {aim.score_by} stay together, which makes {len(np.unique(groups)):,} groups."
+        account += f" The images of each {aim.score_by} stay together, which makes {count_kinds(groups):,} groups."
     units = units_of(grouping.parts, groups, aim.score_by)
     return Cohort(
         stack(grouping.parts),
@@ -143,6 +144,8 @@ def columns_in(option: Several | None, dataset: Dataset) -> list[str]:
 
 def stack(parts: Sequence[Dataset]) -> Dataset:
     """The rows of several datasets under the first one's name; a column is empty where a dataset lacks it."""
+    if len(parts) == 1:
+        return parts[0]
     names = dict.fromkeys(name for part in parts for name in part.columns)
     columns = {
         name: np.concatenate([part.columns.get(name, np.full(len(part), "", object)) for part in parts])
@@ -153,7 +156,8 @@ def stack(parts: Sequence[Dataset]) -> Dataset:
 
 def readable(store: Store, dataset: Dataset, notes: list[str]) -> Dataset:
     """The dataset without the files that extraction could not read, which `notes` is told of."""
-    failures = store.failures.load()
+    if not (failures := store.failures.load()):
+        return dataset
     failed = np.array([each in failures for each in dataset["hash"]], bool)
     if failed.any():
         failed[failed] = ~store.features[SURVEY].holds(dataset["hash"][failed])
@@ -169,7 +173,7 @@ def _usable(store: Store, dataset: Dataset, aim: Aim, notes: list[str], flow: Fl
     for column, name in (needed | ({} if aim.score_by in (IMAGE, GROUP) else {aim.score_by: aim.score_by})).items():
         if (blank := dataset[column] == "").any():
             notes.append(f"Left out {_some(dataset['path'][blank])} with no {name}.")
-        dataset, left_out[f"no {name}"] = dataset.take(~blank), int(blank.sum())
+            dataset, left_out[f"no {name}"] = dataset.take(~blank), int(blank.sum())
     labelled, dataset = len(dataset), readable(store, dataset, notes)
     left_out["unreadable"] = labelled - len(dataset)
     flow.left_out.update({reason: count for reason, count in left_out.items() if count})
@@ -178,8 +182,17 @@ def _usable(store: Store, dataset: Dataset, aim: Aim, notes: list[str], flow: Fl
             f"{dataset.name!r} has no labelled, readable image among the chosen rows. "
             "Loosen --where, or add the images in class folders or with --labels TABLE."
         )
-    keys = list(zip(dataset["hash"], dataset["label"], dataset["group"], strict=True))
-    return dataset.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
+    return dataset.take(_in_order(dataset))
+
+
+def _in_order(dataset: Dataset) -> Indices:
+    """The rows by hash, and those of one image by label and patient."""
+    places = in_hash_order(dataset["hash"])[1]
+    order = places.argsort(kind="stable")
+    repeated = np.bincount(places)[places[order]] > 1
+    labels, patients = dataset["label"], dataset["group"]
+    order[repeated] = sorted(order[repeated], key=lambda row: (places[row], labels[row], patients[row]))
+    return order
 
 
 def _some(paths: Texts) -> str:

@@ -13,6 +13,7 @@ from featurestore.arrays import Bytes, Indices, Mask
 from featurestore.cohorts.cohort import Cohort
 from featurestore.errors import DataError, UsageError
 from featurestore.learning.partition import deal, hold_out, inner_tests, on_both_sides
+from featurestore.learning.pooling import count_kinds
 from featurestore.requests import Split
 
 MAX_REPEATS = 1000
@@ -36,11 +37,18 @@ class Fold:
     roles: Bytes
 
     def rows(self, *roles: Role) -> Indices:
-        return np.flatnonzero(np.isin(self.roles, roles))
+        return np.flatnonzero(self.plays(*roles))
+
+    def plays(self, *roles: Role) -> Mask:
+        return np.asarray(np.any([self.roles == role.value for role in roles], axis=0))
+
+    @property
+    def trains(self) -> Mask:
+        return self.plays(Role.TRAIN, Role.VALIDATION)
 
     @property
     def train(self) -> Indices:
-        return self.rows(Role.TRAIN, Role.VALIDATION)
+        return np.flatnonzero(self.trains)
 
     @property
     def test(self) -> Indices:
@@ -110,7 +118,7 @@ def fold_of(cohort: Cohort, train: Mask, test: Mask, repeat: int = 0, number: in
             f"All {test.sum():,} test images of fold {number + 1} have a copy or a patient in training, so none "
             "can be scored. Choose another split; `fstore audit` lists the links."
         )
-    if len(np.unique(cohort.labels[train])) < 2:
+    if count_kinds(cohort.labels[train]) < 2:
         cause = "have fewer than two classes" if cohort.classes else "are too alike in their target"
         raise DataError(f"The training rows of fold {number + 1} {cause}. Choose another --cv.")
     roles = np.select([leaked, test, train], [Role.LEAKED, Role.TEST, Role.TRAIN], Role.UNUSED)
@@ -184,11 +192,13 @@ def _tail(cohort: Cohort, share: float) -> Mask:
 def _require(cohort: Cohort, parts: int, what: str) -> None:
     """Refuse classes that cannot be both learnt and tested."""
     short = {}
-    for place, name in enumerate(cohort.classes):
-        own = cohort.groups[cohort.labels == place]
+    by_class = np.split(
+        cohort.groups[cohort.labels.argsort()], np.bincount(cohort.labels, None, len(cohort.classes)).cumsum()
+    )
+    for name, own in zip(cohort.classes, by_class, strict=False):
         if len(own) < parts:
             short[name] = f"{name!r} has {len(own)}"
-        elif len(np.unique(own)) < 2:
+        elif not np.ptp(own):
             short[name] = f"{name!r} has {len(own)}, all of one patient or copies of one image"
     if len(short) == len(cohort.classes) and any("all of one" in text for text in short.values()):
         raise DataError(
@@ -201,5 +211,5 @@ def _require(cohort: Cohort, parts: int, what: str) -> None:
             f"Too few images for {what}: {'; '.join(short.values())}.\n"
             f"Use fewer folds (--cv), merge classes (--relabel OLD=NEW) or drop them: {drop}"
         )
-    if (groups := len(np.unique(cohort.groups))) < parts:
+    if (groups := count_kinds(cohort.groups)) < parts:
         raise DataError(f"The images form {groups} groups of copies or patients, too few for {what}. Lower --cv.")

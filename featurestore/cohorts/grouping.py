@@ -13,6 +13,7 @@ from featurestore.cohorts.links import merge_equal
 from featurestore.cohorts.patients import CommonIds, with_folder_patients
 from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.datasets.selection import Selection
+from featurestore.learning.pooling import count_kinds
 from featurestore.requests import Split
 from featurestore.storage.store import Store
 from featurestore.wording import counted
@@ -38,9 +39,9 @@ def group_rows(
     if not split.groups:
         account = "Nothing was grouped: copies and patients may lie on both sides of a split, which inflates scores."
         return Grouping(parts, np.arange(sum(map(len, parts))), account, unchecked=["--no-groups lets it leak"])
-    notes, unchecked = list(filter(None, map(_folders_note, wholes))), []
+    notes, unchecked = list(filter(None, map(_folders_note, wholes, parts))), []
     if split.copies:
-        found = find_copies(store, parts)
+        found = find_copies(store, parts, wholes)
         copies, unchecked = found.groups, found.doubts()
         notes += (caveats := found.caveats())
         kept = ["the copies that were found" if caveats else "copies and near-copies"]
@@ -70,7 +71,7 @@ def group_rows(
         )
         unchecked.append("one patient may be in both datasets")
     groups = with_patients(copies, parts)
-    counts = f"{counted(len(groups), 'image')} form {counted(len(np.unique(groups)), 'group')}"
+    counts = f"{counted(len(groups), 'image')} form {counted(count_kinds(groups), 'group')}"
     account = f"{counts}; {', and '.join(kept)} stay on one side of a split. {remark}".strip()
     return Grouping(parts, groups, account, notes, unchecked)
 
@@ -86,9 +87,10 @@ def _patients(parts: Sequence[Dataset]) -> str:
     return f"the images of each of {counted(len(set(patients) - {''}), 'patient')}{unknown},"
 
 
-def _folders_note(dataset: Dataset) -> str:
-    if any(dataset["group"]) or not (patients := set(with_folder_patients(dataset)["group"]) - {""}):
+def _folders_note(dataset: Dataset, rows: Dataset) -> str:
+    if any(dataset["group"]) or not any(rows["group"]):
         return ""
+    patients = set(with_folder_patients(dataset)["group"]) - {""}
     images = Selection.of(dataset).argument
     return (
         f"The folders within the classes of {dataset.name!r} are taken for {counted(len(patients), 'patient')}. "

@@ -18,6 +18,9 @@ def merge(groups: Indices, first: Indices, second: Indices) -> Indices:
 
 def merge_equal(groups: Indices, keys: Array) -> Indices:
     """Groups (n,) after linking the rows that have the same key. An empty key links nothing."""
+    rows = np.flatnonzero(keys.astype(bool))
+    if keys.dtype.kind in "iu":
+        _, firsts, places = np.unique(keys[rows], return_index=True, return_inverse=True)
+        return merge(groups, rows, rows[firsts[places]])
     first_with: dict[object, int] = {}
-    firsts = [first_with.setdefault(key, row) if key else row for row, key in enumerate(keys.tolist())]
-    return merge(groups, np.arange(len(keys)), np.array(firsts, np.intp))
+    return merge(groups, rows, np.fromiter(map(first_with.setdefault, keys[rows].tolist(), rows.tolist()), np.intp))

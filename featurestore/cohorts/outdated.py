@@ -67,6 +67,8 @@ def outdated_notes(
 ) -> list[str]:
     """What the reader of a result from these rows and sets must be told, with the commands that mend it."""
     sets = [replace(spec, view=view) for spec in dict.fromkeys(specs) for view in (spec.view, *views)]
+    if not any(spec.model or _has_old_rows(store, spec) for spec in sets):
+        return []
     doubts = [Doubts.of(store, part["hash"]) for part in parts]
     if not any(own.suspect.any() for own in doubts):
         return []
@@ -100,6 +102,11 @@ def _note_on_model(spec: Spec, doubts: Sequence[Doubts]) -> str:
         f"An older fstore trained {group}, and may have seen other pixels in {changed:,} of these files than this one "
         f"does. With the images at hand, run its `fstore train` again after: fstore rm {quote(group)}"
     )
+
+
+def _has_old_rows(store: Store, spec: Spec) -> bool:
+    segments = FeatureSet(store.root, spec, quiet=True).segments()
+    return any(segment.manifest.decoding.revision < REVISION for segment, _ in segments)
 
 
 def _was_trained_before(store: Store, spec: Spec) -> bool:

@@ -6,21 +6,23 @@ from featurestore.arrays import Array
 from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.errors import MissingFeaturesError
 from featurestore.specs import SURVEY
+from featurestore.storage.hashes import Hashes
 from featurestore.storage.store import Store
 
 
-def survey(store: Store, parts: Sequence[Dataset], layer: str) -> Array:
-    """One layer of the survey for the stacked rows of `parts`."""
+def survey(store: Store, parts: Sequence[Dataset], layer: str, hashes: Hashes) -> Array:
+    """One layer of the survey for some images of `parts`."""
     try:
-        return store.features[SURVEY].read(stacked(parts, "hash"), layer)
+        return store.features[SURVEY].read(hashes, layer)
     except MissingFeaturesError as error:
-        require_survey(parts, set(error.missing))
+        every = stacked(parts, "hash")
+        require_survey(parts, {*error.missing, *every[~store.features[SURVEY].holds(every, check=False)]})
         raise
 
 
 def require_survey(parts: Sequence[Dataset], missing: set[str]) -> None:
     """Refuse rows whose images are among those that the survey is `missing`."""
-    for part in parts:
+    for part in parts if missing else ():
         if own := missing.intersection(part["hash"]):
             raise not_extracted("The survey", part, own, SURVEY.cure(part.name))
 

@@ -14,6 +14,7 @@ from featurestore.evaluation.scoring import Scoring
 from featurestore.evaluation.summary import objections, spelt
 from featurestore.learning.bootstrap import Difference, Interval, Measure
 from featurestore.learning.measures.detection import Focused
+from featurestore.learning.pooling import count_kinds
 from featurestore.learning.tally import Tally
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Table, Tabular
@@ -104,7 +105,7 @@ def compare(store: StoreLike, first: Choice, second: Choice, *, metric: str | No
             raise DataError(f"Run {run.id} has no {title(metric)} on these images{cause}. Give another --metric.")
         sides.append(Side(run.id, config, run.result(config).name, score, measure.interval(metric)))
     difference: dict[str, Any] = vars(Difference.of(measures[0], measures[1], metric))
-    groups = len(np.unique(tallies[0].groups))
+    groups = count_kinds(tallies[0].groups)
     return Comparison(**difference, first=sides[0], second=sides[1], groups=groups, notes=notes + _caveats(entries))
 
 
@@ -137,32 +138,34 @@ def _require_one_question(first: Run, second: Run, metric: str) -> None:
 
 def _on_common_images(*entries: _Entry) -> tuple[list[Tally], list[str]]:
     """What each one scores of the images that both tested, in the groups that either run knew."""
-    tested = [run.arrays["hash"][run.tally.rows] for run, _ in entries]
-    common, either = np.intersect1d(tested[0], tested[1]), np.union1d(tested[0], tested[1])
-    if not len(common):
+    images = np.unique(np.concatenate([run.arrays["hash"] for run, _ in entries]), return_inverse=True)[1]
+    images_of = np.split(images, [len(entries[0].run.arrays["hash"])])
+    tested = [numbers[run.tally.rows] for (run, _), numbers in zip(entries, images_of, strict=True)]
+    runs_testing = np.sum([np.bincount(own, minlength=len(images)) > 0 for own in tested], axis=0)
+    common, either = int((runs_testing == 2).sum()), int((runs_testing > 0).sum())
+    if not common:
         raise DataError("The runs tested no image in common. Evaluate both on one dataset, with one --cv and --where.")
-    links = _linked([run for run, _ in entries])
+    links = _linked([run for run, _ in entries], images)
     tallies, truths = [], []
-    for (run, config), hashes, groups in zip(entries, tested, links, strict=True):
-        shared = np.isin(hashes, common)
-        own = run.scored
+    for (run, config), numbers, groups in zip(entries, images_of, links, strict=True):
+        own, shared = run.scored, runs_testing[numbers[run.tally.rows]] == 2
         if not shared.all():
             own = run.findings.task.by_unit(run.tally.take(shared), run.findings.request.positive)
         tallies.append(replace(own.only(slice(config - 1, config)), groups=groups[own.rows]))
-        truths.append(set(zip(run.arrays["hash"][own.rows], run.findings.task.spelt(own.truth), strict=True)))
+        truths.append(set(zip(numbers[own.rows].tolist(), run.findings.task.spelt(own.truth), strict=True)))
     if differing := len({image for image, _ in truths[0] ^ truths[1]}):
         raise DataError(
             f"The runs label {counted(differing, 'image')} differently. "
             "Evaluate both with one --target and --positive, on one version of the dataset."
         )
-    remark = f"Only {len(common):,} of their {len(either):,} test images are common to both, and count here."
-    return tallies, [remark] * (len(common) < len(either))
+    remark = f"Only {common:,} of their {either:,} test images are common to both, and count here."
+    return tallies, [remark] * (common < either)
 
 
-def _linked(runs: list[Run]) -> list[Indices]:
+def _linked(runs: list[Run], images: Indices) -> list[Indices]:
     sizes = [len(run.arrays["group"]) for run in runs]
     groups: Array = np.concatenate([runs[0].arrays["group"], runs[1].arrays["group"] + sizes[0]])
-    return np.split(merge_equal(groups, np.concatenate([run.arrays["hash"] for run in runs])), sizes[:1])
+    return np.split(merge_equal(groups, images + 1), sizes[:1])
 
 
 def _caveats(entries: list[_Entry]) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 from featurestore.arrays import Mask
 from featurestore.cohorts.folds import Role, Scheme
 from featurestore.evaluation.trial import NO_PAIRS, Trial
-from featurestore.learning.pooling import members
+from featurestore.learning.pooling import count_kinds, members
 from featurestore.tasks.covariates import far_off
 from featurestore.tasks.diagnosis import Demand
 from featurestore.wording import counted
@@ -51,7 +51,7 @@ def _unit_notes(trial: Trial) -> list[str]:
     scored, notes = cohort.task.scored_truth(cohort.truth, units, positive), []
     if divided := int((np.bincount(units[members(units, scored)[0]]) > 1).sum()):
         notes.append(f"{divided:,} of the units have images of several classes, and count once for each.")
-    if partly := len(np.unique(units[scored != cohort.truth])):
+    if partly := count_kinds(units[scored != cohort.truth]):
         notes.append(f"{partly:,} of the units count as {positive} for only some of their images, but all answer.")
     return notes
 
@@ -63,7 +63,7 @@ def _threshold_doubts(trial: Trial) -> list[str]:
     demand, cohort = Demand.parse(trial.request.at), trial.cohort
     scored = cohort.task.scored_truth(cohort.truth, cohort.units, positive)
     ticks = cohort.task.ticks_for(positive, scored)
-    fewest = min(len(np.unique(cohort.groups[fold.train][ticks[fold.train] == demand.side])) for fold in trial.folds)
+    fewest = min(count_kinds(cohort.groups[fold.train][ticks[fold.train] == demand.side]) for fold in trial.folds)
     kind = f"{demand.side_name} group"
     return [f"its threshold was set on only {counted(fewest, kind)}"] * (fewest * (1 - demand.level) < 1.999)
 
@@ -104,8 +104,8 @@ def _class_notes(trial: Trial) -> list[str]:
     labels, names, notes = trial.cohort.labels, np.array(trial.cohort.classes, object), []
     tested, unlearnt = np.zeros((2, len(names)), bool)
     for fold in trial.folds:
-        tested[labels[fold.test]] = True
-        unlearnt[np.setdiff1d(labels[fold.test], labels[fold.train])] = True
+        own, learnt = (np.bincount(labels[rows], minlength=len(names)) > 0 for rows in (fold.test, fold.train))
+        tested, unlearnt = tested | own, unlearnt | (own & ~learnt)
     if unlearnt.any():
         notes.append(f"Tested in a fold that never trains on them, so missed there: {', '.join(names[unlearnt])}.")
     if not tested.all():

@@ -28,6 +28,7 @@ from featurestore.evaluation.scoring import REVISION, Scoring
 from featurestore.evaluation.trial import Trial, resolve
 from featurestore.evaluation.verdict import judge, tried_before
 from featurestore.feedback import note
+from featurestore.learning.pooling import count_kinds
 from featurestore.learning.registry import recipes_of
 from featurestore.learning.targets import Classes
 from featurestore.requests import EvaluateRequest
@@ -39,6 +40,15 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask")
 
 def evaluate(store: Store, request: EvaluateRequest) -> Run:
     """Score every configuration and save the run. One that fails is listed in `findings.failures`."""
+    run = _evaluated(store, request)  # the trial's memory is free by the time that the run is packed
+    if run.winner:
+        run.save(store)
+    for failure in run.findings.failures:
+        note(f"{failure.configuration} failed: {failure.reason}")
+    return run
+
+
+def _evaluated(store: Store, request: EvaluateRequest) -> Run:
     start, trial = time.perf_counter(), resolve(store, request)
     for text in (notes := notes_on(trial) + trial.outdated(store)):
         note(text)
@@ -47,12 +57,7 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     if development:
         failures = development.findings.failures + run.findings.failures
         run = replace(run, findings=replace(run.findings, development=development.results, failures=failures))
-    if run.winner:
-        run = replace(run, findings=_judged(store, trial, run, run.winner))
-        run.save(store)
-    for failure in run.findings.failures:
-        note(f"{failure.configuration} failed: {failure.reason}")
-    return run
+    return replace(run, findings=_judged(store, trial, run, run.winner)) if run.winner else run
 
 
 def _developed(store: Store, trial: Trial, scheduler: str | None) -> tuple[Trial, Run | None]:
@@ -132,7 +137,7 @@ def _gain(scoring: Scoring, done: list[Configuration]) -> Gain | None:
 def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
     """The findings with their verdict. An external test is probed for shortcuts without its training rows."""
     cohort = trial.cohort
-    rows = np.unique(run.tally.rows) if trial.request.test_dataset else np.arange(len(cohort))
+    rows = trial.folds[0].test if trial.request.test_dataset else np.arange(len(cohort))
     probed = winner.beats_baseline and trial.request.groups and not lack_images(*cohort.parts)
     task, positive = cohort.task, trial.request.positive
     target, metric = task.kind(cohort.truth[rows]), "auc" if winner.metric == "auc" else task.probe_metric
@@ -141,9 +146,9 @@ def _judged(store: Store, trial: Trial, run: Run, winner: Winner) -> Findings:
         rows, target = rows[ticks >= 0], Classes(ticks[ticks >= 0].astype(int))
     findings = replace(
         run.findings,
-        trained=len(np.unique(np.concatenate([fold.train for fold in trial.folds]))),
-        scored=len(np.unique(run.scored.rows)),
-        shortcuts=probe(store, cohort.rows.take(rows), cohort.groups[rows], target, metric) if probed else [],
+        trained=int(np.any([fold.trains for fold in trial.folds], axis=0).sum()),
+        scored=count_kinds(run.scored.rows),
+        shortcuts=probe(store, cohort.rows, cohort.groups, rows, target, metric) if probed else [],
         tried_before=tried_before(store, run.findings),
     )
     return replace(findings, verdict=judge(findings, winner, doubts_of(trial)))
@@ -158,10 +163,9 @@ def _texts(trial: Trial) -> dict[str, Array]:
 
 
 def _encoded(texts: Texts) -> Array:
-    try:
-        return texts.astype(bytes)  # many times faster, but for ASCII alone
-    except UnicodeEncodeError:
-        return np.array([text.encode() for text in texts])
+    """A part at a time, since a million Python objects take several times the memory of their bytes."""
+    parts = np.array_split(texts, len(texts) // 10_000 + 1)
+    return np.concatenate([np.array(list(map(str.encode, part))) for part in parts])
 
 
 def _facts(configuration: Configuration, outcomes: list[Outcome]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from featurestore.arrays import Indices, Mask
 from featurestore.cohorts.cohort import Cohort
-from featurestore.cohorts.folds import Fold, Role
+from featurestore.cohorts.folds import Fold
 from featurestore.errors import DataError
 from featurestore.evaluation.answers import Answers
 from featurestore.evaluation.configurations import Configuration
@@ -120,10 +120,10 @@ def _sweep(store: Store, trial: Trial, scheduler: str | None) -> Outcomes:
 
 
 def _of_other_folds(trial: Trial, every: Outcomes, place: int) -> _Lesson:
-    folds, roles = trial.folds, trial.folds[place].roles
+    folds, trains = trial.folds, trial.folds[place].trains
     others = [(place + step) % len(folds) for step in range(1, min(len(folds), _MOST_FOLDS))]
     tests = [folds[other].test for other in others]
-    picks = [np.isin(roles[test], (Role.TRAIN, Role.VALIDATION)) for test in tests]
+    picks = [trains[test] for test in tests]
     lots: Outcomes = [own if isinstance(own, str) else [own[other] for other in others] for own in every]
     return _Lesson(trial.cohort, [test[own] for test, own in zip(tests, picks, strict=True)], lots, picks)
 
@@ -192,7 +192,7 @@ def _finish(trial: Trial, configuration: Configuration, cohort: Cohort, rows: In
     truth, values = cohort.truth[rows], cohort.covariate_values[rows]
     for_risks = bool(request.positive or cohort.covariates)
     finish = Finish(task.calibrator(raw, truth, for_risks) if configuration.groups else None)
-    answers = finish.calibrator(raw) if finish.calibrator else None
+    answers = finish.calibrator(raw) if finish.calibrator and configuration.covariates else None
 
     def blend(own: Mask) -> Blend:
         return Blend.fit(task, cohort.covariates, values[own], None if answers is None else answers[own], truth[own])

@@ -13,6 +13,7 @@ from featurestore.evaluation.results import Gain, Winner
 from featurestore.learning.bootstrap import Contest, Difference, Interval
 from featurestore.learning.measures.detection import Focused
 from featurestore.learning.metrics import METRICS
+from featurestore.learning.pooling import count_kinds
 from featurestore.learning.tally import Tally
 from featurestore.tasks.diagnosis import detections, diagnoses
 from featurestore.tasks.scores import Result, Slice, measured, title
@@ -85,7 +86,7 @@ class Scoring:
             *(self.metric, expected, self.measures[place].interval(self.metric, optimism)),
             baseline=self.baseline(self.metric),
             beats_baseline=self.beats_baseline(place, optimism),
-            groups=len(np.unique(tally.groups)),
+            groups=count_kinds(tally.groups),
             rarest_class_groups=self.task.rarest(tally.truth, tally.groups),
         )
 
@@ -115,7 +116,7 @@ class Scoring:
         return found
 
     def _slices(self, part: Tally) -> list[Slice]:
-        counts: dict[str, Any] = {"images": len(np.unique(part.rows)), "groups": len(np.unique(part.groups))}
+        counts: dict[str, Any] = {"images": count_kinds(part.rows), "groups": count_kinds(part.groups)}
         scoring = Scoring(self.task, part, self.metric, self.resampling.seed, self.positive)
         return [Slice(**counts, **each) for each in scoring._scores([self.metric, *self.task.brief])]
 

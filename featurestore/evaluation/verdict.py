@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from featurestore.auditing.shortcuts import Shortcut
+from featurestore.auditing.shortcuts import MAX_CLASSES, Shortcut
 from featurestore.errors import DamageError
 from featurestore.evaluation.results import Findings, Verdict, Winner
 from featurestore.evaluation.summary import gain_sentence, headline
@@ -80,7 +80,8 @@ def _shortcuts(shortcuts: list[Shortcut], rivals: list[Shortcut], best: Result) 
     strongest = max(shortcuts, key=lambda each: each.skill)
     metric = strongest.metric
     form, unlike = ".1%" if METRICS[metric].is_share else ".3f", "images" if best.accuracy is None else "classes"
-    scores = f"{strongest.score:{form}} {title(metric)}, against the winner's {best.score(metric):{form}}"
+    among = f" among {MAX_CLASSES} classes at most" * (unlike == "classes" and len(best.per_class) > MAX_CLASSES)
+    scores = f"{strongest.score:{form}} {title(metric)}{among}, against the winner's {best.score(metric):{form}}"
     if rivals:
         return (
             f"A probe that sees only the {strongest.cue} gets {scores} "

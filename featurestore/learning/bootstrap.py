@@ -30,13 +30,14 @@ class Resampling:
 
     def __init__(self, strata: Indices, groups: Indices, widening: float, seed: int) -> None:
         self.seed, self._strata, self._groups, self._widening = seed, strata, groups, widening
-        self._names, firsts = np.unique(groups, return_index=True)
+        names, firsts = np.unique(groups, return_index=True)
         # Dealt class by class, so that the few groups of a rare one are not bundled together.
         order = np.lexsort((np.random.RandomState(seed).permutation(len(firsts)), strata[firsts]))
-        self._bundles, self.count = order.argsort() % MAX_BUNDLES, min(len(firsts), MAX_BUNDLES)
+        self._bundles, self.count = np.zeros(names[-1] + 1, np.intp), min(len(firsts), MAX_BUNDLES)
+        self._bundles[names[order]] = np.arange(len(order)) % MAX_BUNDLES
 
     def bundles(self, groups: Indices) -> Indices:
-        return self._bundles[self._names.searchsorted(groups)]
+        return self._bundles[groups]
 
     @cached_property
     def weights(self) -> Matrix:
@@ -90,7 +91,7 @@ class Resampling:
 
 def group_sizes(strata: Indices, k: int, groups: Indices, sizes: Array) -> tuple[Vector, Vector]:
     """For each of k strata, the size of a typical row's group and that of all. Their ratio counts its groups."""
-    members = np.unique(groups * k + strata, return_inverse=True)[1]
+    members = groups if k == 1 else np.unique(groups * k + strata, return_inverse=True)[1]
     totals = np.maximum(np.bincount(strata, sizes, k), 1)
     return np.bincount(strata, sizes * np.bincount(members, sizes)[members], k) / totals, totals
 

@@ -257,8 +257,12 @@ def _by_fold(labels: Indices, folds: Indices) -> Array:
 
 def in_order(positive: Mask, scores: Vector) -> Vector:
     """For each row (n,), how many of its pairs with the other side put the positive row higher. A tie is half."""
-    levels = np.sort(scores[positive])
-    steps = levels.searchsorted(scores) + levels.searchsorted(scores, "right")
+    order, steps = scores.argsort(), np.empty(len(scores), np.intp)
+    ordered = scores[order]
+    levels = ordered[positive[order]]
+    # Twice the positives below each row, and once those that tie with it.
+    rises = np.concatenate([ordered.searchsorted(levels), ordered.searchsorted(levels, "right")])
+    steps[order] = np.bincount(rises, minlength=len(scores)).cumsum()[: len(scores)]
     negatives = np.bincount(steps, ~positive)
     return np.where(positive, (negatives.cumsum() - negatives / 2)[steps], len(levels) - steps / 2)
 

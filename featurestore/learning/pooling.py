@@ -9,8 +9,17 @@ POOLS = {"mean": np.add, "max": np.maximum}
 
 def members(*keys: Indices) -> tuple[Indices, Indices]:
     """For the units that rows with equal keys (n,) form: each one's first row, and each row's unit 0, 1, ..."""
-    _, firsts, units = np.unique(np.column_stack(keys), return_index=True, return_inverse=True, axis=0)
-    return firsts, units
+    order = np.lexsort(keys[::-1])
+    starts = np.ones(len(order), bool)
+    starts[1:] = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
+    units = np.empty(len(order), np.intp)
+    units[order] = starts.cumsum() - 1
+    return order[starts], units
+
+
+def count_kinds(numbers: Indices) -> int:
+    """How many different rows, groups or units these are, in a fraction of the time of `np.unique`."""
+    return int(np.count_nonzero(np.bincount(numbers)))
 
 
 def pool_rows(values: Array, units: Indices, how: str = "mean") -> Array:

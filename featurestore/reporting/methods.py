@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-import numpy as np
-
 from featurestore.cohorts.choosing import choose, conditions, renaming_clauses
 from featurestore.cohorts.cohort import columns_in
 from featurestore.cohorts.copies.known import lack_images
@@ -14,6 +12,7 @@ from featurestore.datasets.numbers import without_edges
 from featurestore.errors import FstoreError
 from featurestore.expressions import parse_terms
 from featurestore.learning.bootstrap import RESAMPLES, WIDENING
+from featurestore.learning.pooling import count_kinds
 from featurestore.reporting import prose
 from featurestore.reporting.document import Item, Paragraph
 from featurestore.reporting.exclusions import passages
@@ -91,7 +90,7 @@ def _assessment(subject: Subject) -> Iterator[str]:
         kept += [f"the images of each {request.score_by}"] * ("unit_name" in subject.run.arrays)
         searched = request.copies and not lack_images(*subject.datasets)
         kept.append("any copies or near-copies that an automatic search found" if searched else "any identical files")
-        groups = len(np.unique(subject.run.arrays["group"][subject.trained | subject.tested]))
+        groups = count_kinds(subject.run.arrays["group"][subject.trained | subject.tested])
         yield f"Images formed {counted(groups, 'group')}, which kept together {prose.series(kept)}."
         yield "No image was scored by a model that had been trained on its group."
         if not any(subject.rows["group"]):

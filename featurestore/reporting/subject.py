@@ -14,6 +14,7 @@ from featurestore.datasets.dataset import Dataset
 from featurestore.evaluation.run import Run
 from featurestore.evaluation.sources import Source, find
 from featurestore.expressions import parse_chains, parse_terms
+from featurestore.learning.pooling import count_kinds
 from featurestore.reporting.portrayals import PORTRAYALS, Portrayal
 from featurestore.sources.image_source import ImageSource
 from featurestore.storage.store import Store
@@ -94,7 +95,7 @@ class Subject:
     @property
     def scored(self) -> str:
         """As in `12 images`, `12 patients` or `12 units (by slide)`."""
-        count = len(np.unique(self.run.scored.rows))
+        count = count_kinds(self.run.scored.rows)
         return (
             f"{counted(count, 'unit')} (by {self.unit})"
             if "unit_name" in self.run.arrays

@@ -38,14 +38,14 @@ class Classification(Task):
                 f"The chosen rows of {own!r} have one class, {classes[0]!r}, and it takes two. "
                 "Loosen --where or --relabel, or add the images in class folders or with --labels TABLE."
             )
-        if label := min(set(parts[-1]["label"]) - set(classes), default=""):
+        if label := min(set(parts[-1]["label"] if parts[1:] else ()) - set(classes), default=""):
             drop = f"{columns[0] if columns else 'label'}!={label}"
             raise DataError(
                 f"{parts[-1].name!r} has a class that {own!r} lacks. {unknown('class', label, classes)}\n"
                 f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote(drop)}."
             )
         places = {label: place for place, label in enumerate(classes)}
-        return cls(classes), np.array([places[label] for label in stacked(parts, "label")])
+        return cls(classes), np.fromiter(map(places.__getitem__, stacked(parts, "label")), int)
 
     @property
     def subject(self) -> str:
@@ -74,7 +74,7 @@ class Classification(Task):
         return np.asarray(truth == self.names.index(name), np.float32)
 
     def rarest(self, truth: Array, groups: Indices) -> int | None:
-        counts = np.bincount(np.unique(groups * len(self.names) + truth) % len(self.names))
+        counts = np.bincount(truth[members(groups * len(self.names) + truth)[0]])
         return int(counts[counts > 0].min())
 
     def calibrator(self, held_out: Prediction, truth: Array, for_risks: bool) -> Calibrator:

@@ -39,7 +39,7 @@ def has_gaps(datasets: Sequence[Dataset], columns: Sequence[str]) -> bool:
     Whole datasets decide this together, so that it means the same whichever rows are chosen.
     """
     names = [binned_column(datasets[0], column)[0] for column in columns] or ["label"]
-    cells = np.array(list({cell for each in datasets for name in names for cell in each[name]}), object)
+    cells = np.array(list(set[str]().union(*(each[name] for each in datasets for name in names))), object)
     return marks_gaps(cells) and any(number_in(cell) not in (-1, 1) for cell in cells[~are_unknown(cells)])
 
 
@@ -60,8 +60,10 @@ def posed_by(dataset: Dataset, columns: Sequence[str], asked: str | None) -> typ
         raise UsageError(f"--task {asked} takes one --target column. Evaluate each on its own.")
     if asked or columns[1:]:
         return task_named(asked or Multilabel.key)
-    labels = dataset["label"][~are_unknown(dataset["label"])]
-    counts = Counter(labels)
+    every = Counter(dataset["label"])
+    labels = np.array(list(every), object)
+    labels = labels[~are_unknown(labels)]
+    counts = Counter({label: every[label] for label in labels})
     if any(len(findings_in(label)) > 1 for label in counts):
         return Multilabel
     numbers = np.array(sorted(map(number_in, counts)))

@@ -10,7 +10,7 @@ import numpy as np
 from featurestore.arrays import Array, Indices, Matrix, Vector
 from featurestore.datasets.dataset import Dataset
 from featurestore.learning.bootstrap import WIDENING, Measure, Resampling
-from featurestore.learning.pooling import members, pool_rows
+from featurestore.learning.pooling import count_kinds, members, pool_rows
 from featurestore.learning.tally import Tally
 from featurestore.learning.targets import Prediction, Target
 from featurestore.tables import Table
@@ -79,7 +79,7 @@ class Task(ABC):
     def rarest(self, truth: Array, groups: Indices) -> int | None:
         """The fewest groups that hold, or lack, any one of those."""
         sides = (column == side for column in self.ticks(truth).T for side in (0, 1) if 1 in column)
-        return min(filter(None, (len(np.unique(groups[rows])) for rows in sides)), default=None)
+        return min(filter(None, (count_kinds(groups[rows]) for rows in sides)), default=None)
 
     # Answers
 

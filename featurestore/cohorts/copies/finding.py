@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from featurestore.cohorts.copies.found import Copies
 from featurestore.cohorts.copies.known import known_copies, lack_images
 from featurestore.cohorts.copies.pairs import accepted, as_pairs
 from featurestore.cohorts.copies.search import Pictures, compare_pictures, group_pictures
+from featurestore.cohorts.hash_order import in_hash_order
 from featurestore.cohorts.links import merge
 from featurestore.cohorts.surveys import require_survey
-from featurestore.datasets.dataset import Dataset
+from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.sketches import BYTES
 from featurestore.specs import SKETCH, SURVEY
 from featurestore.storage.hashes import Wanted, packed
@@ -21,22 +23,26 @@ from featurestore.storage.searches import Search
 from featurestore.storage.store import Store
 
 
-def find_copies(store: Store, parts: Sequence[Dataset]) -> Copies:
-    """The copies within and across the whole datasets that `parts` are rows of, so that no choice of rows matters."""
+def find_copies(store: Store, parts: Sequence[Dataset], loaded: Sequence[Dataset] = ()) -> Copies:
+    """The copies within and across the whole datasets that `parts` are rows of, so that no choice of rows matters.
+
+    Those are read from the store, unless the rows were taken from datasets that are already `loaded`.
+    """
     if lack_images(*parts):
         return Copies.of(known_copies(parts), parts)
-    wholes: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for part in parts:
-        wholes[part.name, part.version].update(part["hash"])
-    for (name, version), images in wholes.items():
-        images.update(store.datasets.read(name, version)["hash"] if version else ())
-    own = [_search(store, images, parts) for images in wholes.values()]
-    return Copies.of(own[0] if len(own) == 1 else _search(store, set().union(*wholes.values()), parts, own), parts)
+    rows: dict[tuple[str, str], list[Dataset]] = defaultdict(list)
+    for each in loaded or parts:
+        rows[each.name, each.version].append(each)
+    for (name, version), datasets in rows.items():
+        datasets += [store.datasets.read(name, version)] if version and not loaded else []
+    own = [_search(store, each, parts) for each in rows.values()]
+    return Copies.of(own[0] if len(own) == 1 else _search(store, list(chain(*rows.values())), parts, own), parts)
 
 
-def _search(store: Store, images: set[str], parts: Sequence[Dataset], own: Sequence[Search] = ()) -> Search:
+def _search(store: Store, wholes: Sequence[Dataset], parts: Sequence[Dataset], own: Sequence[Search] = ()) -> Search:
     """The search of those images that were surveyed, which keeps what each dataset's `own` search found."""
-    everything = np.array(sorted(images), object)
+    everything = stacked(wholes, "hash")
+    everything = everything[in_hash_order(everything)[0]]
     # The first look reads no picture. The second passes over those that are damaged.
     for check in False, True:
         surveyed = store.features[SURVEY].holds(everything, check)

@@ -11,9 +11,11 @@ from featurestore.arrays import Indices, Mask, Texts
 from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.copies.pairs import accepted
 from featurestore.cohorts.copies.thumbnails import are_flat
+from featurestore.cohorts.hash_order import in_hash_order
 from featurestore.cohorts.links import merge, merge_equal
 from featurestore.cohorts.surveys import survey
 from featurestore.datasets.dataset import Dataset, stacked
+from featurestore.learning.pooling import count_kinds, members
 from featurestore.specs import SKETCH
 from featurestore.storage.hashes import packed
 from featurestore.storage.searches import Search
@@ -31,6 +33,8 @@ class Copies:
 
     search: Search
     parts: Sequence[Dataset]
+    places: Indices
+    """Of each row's image in the search."""
     groups: Indices
     """Each named by its first row."""
     unsketched: Mask
@@ -46,7 +50,8 @@ class Copies:
         scene = _scenes(crowds, search.crowded[places], labels)
         keys = np.where(search.crowded[places] & ~scene, crowds, -1) + 1
         groups = merge_equal(merge_equal(np.arange(len(places)), keys), search.groups[places] + 1)
-        return cls(search, parts, _without_blanks(groups, search.blank[places], parts), ~search.sketched[places], scene)
+        groups = _without_blanks(groups, search.blank[places], parts)
+        return cls(search, parts, places, groups, ~search.sketched[places], scene)
 
     def caveats(self) -> list[str]:
         """Sentences on the copies that these rows may have all the same."""
@@ -94,19 +99,26 @@ class Copies:
 
     @cached_property
     def _partly_matched(self) -> list[bool]:
-        return [_is_partly_matched(part, self.groups[rows]) for part, rows in zip(self.parts, self._rows, strict=True)]
+        parts = zip(self.parts, self._rows, strict=True)
+        return [_is_partly_matched(part, self.places[rows], self.groups[rows]) for part, rows in parts]
 
 
 def identical_files(store: Store, parts: Sequence[Dataset]) -> Indices:
     """Groups of the stacked rows that have the same bytes."""
-    groups = merge_equal(np.arange(sum(map(len, parts))), stacked(parts, "hash"))
-    return (
-        groups if lack_images(*parts) else _without_blanks(groups, are_flat(survey(store, parts, "thumbnail")), parts)
-    )
+    firsts, places = in_hash_order(hashes := stacked(parts, "hash"))
+    groups = firsts[places]
+    if lack_images(*parts):
+        return groups
+    repeated, blank = np.bincount(places) > 1, np.zeros(len(firsts), bool)
+    if repeated.any():
+        blank[repeated] = are_flat(survey(store, parts, "thumbnail", hashes[firsts[repeated]]))
+    return _without_blanks(groups, blank[places], parts)
 
 
 def _without_blanks(groups: Indices, blank: Mask, parts: Sequence[Dataset]) -> Indices:
     """A blank image is evidence of nothing, so it joins no patients, even where they have the same file."""
+    if not blank.any():
+        return groups
     return merge_equal(np.arange(len(groups)), np.where(blank & (stacked(parts, "group") != ""), 0, groups + 1))
 
 
@@ -120,9 +132,11 @@ def _scenes(crowds: Indices, crowded: Mask, labels: Texts) -> Mask:
     return scene
 
 
-def _is_partly_matched(rows: Dataset, groups: Indices) -> bool:
+def _is_partly_matched(rows: Dataset, images: Indices, groups: Indices) -> bool:
     """Whether a class of no known patients was augmented, and yet many of its images stand alone."""
-    distinct = np.unique(packed(rows["hash"]), return_index=True)[1]
+    if count_kinds(groups) == len(groups):
+        return False
+    distinct = members(images)[0]
     distinct = distinct[rows["group"][distinct] == ""]
     _, labels, sizes = np.unique(rows["label"][distinct].astype(str), return_inverse=True, return_counts=True)
     alone = np.bincount(labels, np.bincount(groups[distinct])[groups[distinct]] == 1, len(sizes))

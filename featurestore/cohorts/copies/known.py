@@ -6,6 +6,7 @@ import numpy as np
 
 from featurestore.arrays import Indices, Texts
 from featurestore.cohorts.copies.pairs import as_pairs
+from featurestore.cohorts.hash_order import in_hash_order
 from featurestore.cohorts.links import merge
 from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.storage.hashes import packed, unpacked
@@ -26,13 +27,13 @@ def known_copies(parts: Sequence[Dataset]) -> Search:
     hashes = stacked(parts, "hash")
     told = np.concatenate([part.columns.get(COPY_OF, np.full(len(part), "", object)) for part in parts])
     linked = (told != "") & (told != BLANK)
-    images, places = np.unique(np.concatenate([hashes, told[linked]]), return_inverse=True)
+    named = np.concatenate([hashes, told[linked]])
+    firsts, places = in_hash_order(named)
+    images = packed(named[firsts])
     own, twins = places[: len(hashes)], places[len(hashes) :]
     nothing, blank = np.zeros((2, len(images)), bool)
     blank[own[told == BLANK]] = True
-    return Search(
-        packed(images), nothing, blank, nothing, merge(np.arange(len(images)), own[linked], twins), as_pairs()
-    )
+    return Search(images, nothing, blank, nothing, merge(np.arange(len(images)), own[linked], twins), as_pairs())
 
 
 def copy_column(search: Search, hashes: Texts, groups: Indices) -> dict[str, Texts]:

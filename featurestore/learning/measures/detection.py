@@ -12,6 +12,7 @@ from featurestore.learning import metrics
 from featurestore.learning.bootstrap import Measure, Resampling
 from featurestore.learning.calibration import log_odds, logistic
 from featurestore.learning.measures.strata import Strata, weighted
+from featurestore.learning.pooling import count_kinds
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.tally import Tally
 from featurestore.learning.targets import sigmoid
@@ -35,7 +36,7 @@ class Cases:
     def counts(self) -> dict[str, Any]:
         """Of images or units, however often each was tested."""
         sides = {"positives": self.positive, "negatives": ~self.positive}
-        return {name: len(np.unique(self.rows[side])) for name, side in sides.items()}
+        return {name: count_kinds(self.rows[side]) for name, side in sides.items()}
 
     @cached_property
     def mixed_folds(self) -> list[Indices]:
