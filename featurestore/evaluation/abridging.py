@@ -6,9 +6,10 @@ import numpy as np
 
 from featurestore.learning.pooling import members, pool_rows
 from featurestore.learning.tally import Tally
+from featurestore.tasks.classification import MANY_CLASSES
 
-MANY_CLASSES, MOST_SCORES = 50, 5_000_000
-"""A run is abridged where it has more classes than the first, and one configuration more scores than the second."""
+MOST_SCORES = 5_000_000
+"""Of one configuration. A run of many classes that has more is abridged."""
 LIKELIEST = 5
 """So many of the highest probabilities are always among those kept."""
 _BYTES_OF_A_PREDICTION = 160

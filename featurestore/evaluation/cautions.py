@@ -6,9 +6,10 @@ from featurestore.arrays import Mask
 from featurestore.cohorts.folds import Role, Scheme
 from featurestore.evaluation.trial import NO_PAIRS, Trial
 from featurestore.learning.pooling import count_kinds, members
+from featurestore.tasks.classification import MANY_CLASSES
 from featurestore.tasks.covariates import far_off
 from featurestore.tasks.diagnosis import Demand
-from featurestore.wording import counted
+from featurestore.wording import counted, examples
 
 
 def notes_on(trial: Trial) -> list[str]:
@@ -107,9 +108,11 @@ def _class_notes(trial: Trial) -> list[str]:
         own, learnt = (np.bincount(labels[rows], minlength=len(names)) > 0 for rows in (fold.test, fold.train))
         tested, unlearnt = tested | own, unlearnt | (own & ~learnt)
     if unlearnt.any():
-        notes.append(f"Tested in a fold that never trains on them, so missed there: {', '.join(names[unlearnt])}.")
+        notes.append(
+            f"Tested in a fold that never trains on them, so missed there: {examples(names[unlearnt], MANY_CLASSES)}."
+        )
     if not tested.all():
-        notes.append(f"Never tested, so left out of the means over classes: {', '.join(names[~tested])}.")
+        notes.append(f"Never tested, so left out of the means over classes: {examples(names[~tested], MANY_CLASSES)}.")
     return notes + _auc_notes(trial, tested)
 
 
@@ -120,5 +123,5 @@ def _auc_notes(trial: Trial, tested: Mask) -> list[str]:
     if len(mixed) < len(trial.folds):
         notes.append(f"AUC rests on {len(mixed):,} of {len(trial.folds):,} folds; the others test one class each.")
     if alone := [trial.cohort.classes[label] for label in np.setdiff1d(np.flatnonzero(tested), paired)]:
-        notes.append(f"Never tested in a fold with another class, so left out of AUC: {', '.join(alone)}.")
+        notes.append(f"Never tested in a fold with another class, so left out of AUC: {examples(alone, MANY_CLASSES)}.")
     return notes

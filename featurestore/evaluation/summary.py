@@ -10,10 +10,11 @@ from featurestore.learning.measures.detection import OF_CALLS, OF_SCORES
 from featurestore.learning.metrics import METRICS
 from featurestore.requests import listed
 from featurestore.tables import Cell, Table, cell_text
+from featurestore.tasks.classification import MANY_CLASSES
 from featurestore.tasks.scores import Diagnosis, Measured, Result, figure, span, title
 from featurestore.wording import counted
 
-_LONG = 60
+_LONG, _FEW_ROWS = 60, 11
 _PAIRS = "AUC counts only the pairs that share a fold, and a small subgroup has few."
 
 
@@ -24,6 +25,8 @@ def overview(findings: Findings) -> list[Table | str]:
     parts: list[Table | str] = [development(findings)] if findings.development else []
     # At a threshold, the scores of the classifier's own calls would only confuse.
     details = [] if best.operating_point and findings.task.classes else [findings.task.detail_table(best)]
+    if len(best.per_class) > MANY_CLASSES and findings.task.classes:
+        details = [each.shortened(_FEW_ROWS, "`fstore report`") for each in details]
     parts += [ranking(findings, brief=True), *details, *diagnosis(findings, best), *breakdowns(findings, best)]
     return [*parts, "\n".join([*verdict(findings), f"Saved as run {findings.run}."])]
 

@@ -1,6 +1,6 @@
 """From any classifier's scores to probabilities that are right as often as they claim to be."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -12,6 +12,8 @@ _POWERS = (1.0, 0.5, 0.25)
 _FAINTEST, _SHARPEST = 1e-3, 1e3
 """The least and the most that a typical gap may count, in log odds."""
 _MOST_ROWS, _MOST_CELLS = 2000, 200_000
+_CLASSES_AT_ONCE = 50
+"""Fitting takes a dozen copies of their scores."""
 _BORROWED = 5
 """Each class's precision counts so many rows more, at the confidence that all classes together would give it."""
 
@@ -110,8 +112,10 @@ class Risks:
 
     @classmethod
     def fit(cls, held_out: Prediction, truth: Indices) -> "Risks":
-        leads = _leads(held_out.scores)
-        return cls(Platt.fit(leads, np.asarray(truth[:, None] == np.arange(leads.shape[1]), float)))
+        leads, count = _leads(held_out.scores), held_out.scores.shape[1]
+        lots = np.array_split(np.arange(count), -(-count // _CLASSES_AT_ONCE))
+        fits = (astuple(Platt.fit(leads[:, lot], np.asarray(truth[:, None] == lot, float))) for lot in lots)
+        return cls(Platt(*map(np.concatenate, zip(*fits, strict=True))))
 
     def __call__(self, prediction: Prediction) -> Matrix:
         odds = self.platt(Prediction(prediction.labels, _leads(prediction.scores))) * np.isfinite(prediction.scores)
@@ -120,9 +124,13 @@ class Risks:
 
 def _leads(scores: Matrix) -> Matrix:
     """(m, classes). One that was not learnt counts as the row's last."""
-    scores = np.maximum(scores, np.where(np.isfinite(scores), scores, np.inf).min(axis=1, keepdims=True))
-    second, first = np.hsplit(np.sort(scores, axis=1)[:, -2:], 2)
-    return np.asarray(scores - np.where(scores == first, second, first))
+    leads = np.maximum(scores, scores.min(axis=1, keepdims=True, where=np.isfinite(scores), initial=np.inf))
+    rows, best = np.arange(len(leads)), leads.argmax(axis=1)
+    first, leads[rows, best] = leads[rows, best], -np.inf
+    second = leads.max(axis=1)
+    leads -= first[:, None]
+    leads[rows, best] = first - second
+    return np.asarray(leads)
 
 
 def logistic(x: Matrix, aims: Matrix) -> tuple[Vector, Vector]:

@@ -8,7 +8,6 @@ from featurestore.arrays import Indices, Vector
 from featurestore.cohorts.cohort import columns_in
 from featurestore.datasets.numbers import without_edges
 from featurestore.evaluation import summary
-from featurestore.evaluation.abridging import MANY_CLASSES
 from featurestore.evaluation.scoring import subgroups
 from featurestore.learning import curves
 from featurestore.learning.measures.detection import Detection
@@ -19,6 +18,7 @@ from featurestore.reporting.document import Item
 from featurestore.reporting.plots import MAX_LEGEND
 from featurestore.reporting.subject import Subject
 from featurestore.tables import Quantity, Span, Table, cell_text
+from featurestore.tasks.classification import MANY_CLASSES
 from featurestore.tasks.covariates import COVARIATES
 from featurestore.tasks.diagnosis import detections
 from featurestore.tasks.scores import span

@@ -16,7 +16,7 @@ from featurestore.learning.tally import Tally
 from featurestore.reporting import prose
 from featurestore.reporting.characteristics import Characteristic, Kinds, Measurement, Presence
 from featurestore.tables import Cell, Quantity
-from featurestore.tasks.classification import Classification
+from featurestore.tasks.classification import MANY_CLASSES, Classification
 from featurestore.tasks.diagnosis import Demand
 from featurestore.tasks.multilabel import Multilabel
 from featurestore.tasks.regression import Regression
@@ -123,7 +123,8 @@ class OfClasses(Portrayal):
         return not self.findings.request.positive and metric == "auc" and len(self.findings.classes) > 2
 
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
-        return truth, self.findings.classes
+        names = self.findings.classes
+        return _commonest(self.findings.task.spelt(truth)) if len(names) > MANY_CLASSES else (truth, names)
 
     def faults(self, tally: Tally) -> Faults:
         truth, predicted, spelt = tally.truth, tally.predicted[0], self.findings.task.spelt
@@ -151,10 +152,7 @@ class OfFindings(Portrayal):
         return not self.findings.request.positive and True
 
     def strata(self, truth: Array) -> tuple[Indices, Sequence[str]]:
-        labels = self.findings.task.spelt(truth)
-        names = [name for name, _ in Counter(labels).most_common(_MOST_STRATA)]
-        places = _places(labels, names)
-        return places, [*(name or "unknown" for name in names), "any other"][: places.max() + 1]
+        return _commonest(self.findings.task.spelt(truth))
 
     def faults(self, tally: Tally) -> Faults:
         truth, scores = tally.truth, tally.scores[0]
@@ -197,6 +195,13 @@ PORTRAYALS: dict[str, type[Portrayal]] = {
     Multilabel.key: OfFindings,
     Regression.key: OfNumbers,
 }
+
+
+def _commonest(labels: Texts) -> tuple[Indices, Sequence[str]]:
+    """Strata of the commonest labels, and one of all the rest."""
+    names = [name for name, _ in Counter(labels).most_common(_MOST_STRATA)]
+    places = _places(labels, names)
+    return places, [*(name or "unknown" for name in names), "any other"][: places.max() + 1]
 
 
 def _places(cells: Texts, names: Sequence[str]) -> Indices:

@@ -8,7 +8,6 @@ import numpy as np
 
 from featurestore.cohorts.models import ALL, load_history
 from featurestore.evaluation import summary
-from featurestore.evaluation.abridging import MANY_CLASSES
 from featurestore.evaluation.results import Gain
 from featurestore.learning.metrics import METRICS
 from featurestore.reporting import plots
@@ -16,6 +15,7 @@ from featurestore.reporting.document import Item
 from featurestore.reporting.prose import capitalised
 from featurestore.reporting.subject import Subject
 from featurestore.tables import Cell, Share, Table, cell_text
+from featurestore.tasks.classification import MANY_CLASSES
 from featurestore.tasks.scores import Result, figure, span, title
 
 _MOST_FOLDS, _MOST_BOXES, _MOST_CONFUSIONS = 12, 15, 20

@@ -21,6 +21,9 @@ from featurestore.tables import Cell, Table
 from featurestore.tasks.scores import Result, Spread, figure, title
 from featurestore.tasks.task import Calibrator, Task
 
+MANY_CLASSES = 50
+"""Past so many, tables and figures put the weakest classes first, and large runs are abridged."""
+
 
 @dataclass(frozen=True)
 class Classification(Task):
@@ -145,8 +148,11 @@ class Classification(Task):
         )
 
     def detail_table(self, result: Result) -> Table:
-        rows: list[tuple[Cell, ...]] = [
-            (name, *map(figure, scores, scores.values()))
-            for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
-        ]
-        return Table(f"By class: {result.name}", ("class", *map(title, result.class_means)), rows)
+        lines, name = [*result.per_class.items(), ("mean", result.class_means)], "By class"
+        if len(result.per_class) > MANY_CLASSES:
+            lines, name = (
+                [lines[-1], *sorted(lines[:-1], key=lambda line: line[1]["f1"] or 0)],
+                "By class, lowest F1 first",
+            )
+        rows: list[tuple[Cell, ...]] = [(label, *map(figure, scores, scores.values())) for label, scores in lines]
+        return Table(f"{name}: {result.name}", ("class", *map(title, result.class_means)), rows)
