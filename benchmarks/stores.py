@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 
 import featurestore as fs
+from featurestore.cohorts.copies.pairs import as_pairs
 from featurestore.datasets.dataset import CORE_COLUMNS, Dataset
 from featurestore.specs import SURVEY, Spec
+from featurestore.storage.hashes import packed
+from featurestore.storage.searches import Search
 
 SMALL = "mobilenetv3_small_100"
 NETWORKS = ["efficientnet_b0", "resnet50.tv_in1k", SMALL]
@@ -75,6 +78,15 @@ def made(bench, rows, width, classes):
     texts = {"path": [f"{row:06}.png" for row in range(rows)], "label": [f"class {each}" for each in labels]}
     columns = {name: np.array(texts.get(name, [""] * rows), object) for name in CORE_COLUMNS}
     store.datasets.save(Dataset("made", columns | {"hash": hashes}))
+    return store
+
+
+def searched(store):
+    """A `made` store as the search for copies leaves it. Its pictures are noise, so there are none to find."""
+    hashes = packed(sorted(store.datasets.load()["hash"]))
+    nothing = np.zeros(len(hashes), bool)
+    if not store.searches.load(hashes, nothing):
+        store.searches.save(Search(hashes, nothing, nothing, nothing, np.arange(len(hashes), dtype="<i4"), as_pairs()))
     return store
 
 

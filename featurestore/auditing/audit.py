@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Indices
-from featurestore.auditing.shortcuts import MIN_PER_CLASS, Shortcut, probe
+from featurestore.auditing.shortcuts import MAX_CLASSES, MIN_PER_CLASS, Shortcut, probe
 from featurestore.cohorts.cohort import readable
 from featurestore.cohorts.copies.finding import find_copies
 from featurestore.cohorts.copies.found import Copies
@@ -69,6 +69,8 @@ class Audit(Summarised):
         yield self._balance()
         yield from self.links()
         yield from map(shortcut_sentence, self.shortcuts)
+        if self.shortcuts and len(self.classes) > MAX_CLASSES:
+            yield f"The probes saw {MAX_CLASSES} of the classes at most, drawn at random."
         if not self.has_images:
             yield "The shortcut probes need the images, and did not run."
         elif not self.shortcuts:

@@ -22,8 +22,8 @@ from featurestore.specs import stored_views
 from featurestore.storage.store import Store
 
 NO_PAIRS = "No fold tests two classes, and the scores of different folds' models cannot be ranked together."
-_FOLDS_OF_A_BATCH = 5
-"""At least, so that each has enough others to calibrate on."""
+_SPLITS_OF_A_BATCH = 5
+"""Where a repeat is a single split, at least so many go together, so that each has others to calibrate on."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,11 @@ class Trial:
 
     @property
     def batches(self) -> list[Indices]:
-        """The places of the folds that are swept together, and calibrate one another: all, or else whole repeats."""
+        """The places of the folds that are swept together, and calibrate one another. Abridged, those of a repeat."""
         places, repeats = np.arange(len(self.folds)), len({fold.repeat for fold in self.folds})
-        if not self.is_abridged or len(places) % repeats:
+        if not self.is_abridged:
             return [places]
-        by_repeat = places.reshape(repeats, -1)
-        count = max(repeats // -(-_FOLDS_OF_A_BATCH // by_repeat.shape[1]), 1)
-        return [batch.ravel() for batch in np.array_split(by_repeat, count)]
+        return np.array_split(places, repeats if repeats < len(places) else max(repeats // _SPLITS_OF_A_BATCH, 1))
 
     @property
     def can_calibrate(self) -> bool:

@@ -19,8 +19,8 @@ from featurestore.machine import cores
 _TASK = 128
 _IMAGES_PER_PROCESS = 750
 """Fewer do not repay its start. Threads would wait for one another, as each step of the work is short."""
-_BLOCK = 8192
-"""Images whose neighbours are held in memory at once."""
+_BLOCK, _MOST_BLOCKS = 8192, 8
+"""Images whose neighbours are held in memory at once. Each block reads the whole index, so they must be few."""
 
 
 def match_sketches(sketches: Bytes, usable: Indices, new: Indices, groups: Indices) -> Array:
@@ -58,8 +58,8 @@ def _candidates(keypoints: Array, usable: Indices, new: Indices) -> Array:
     """Each pair once, the most votes first."""
     found = []
     with ThreadPoolExecutor(cores()) as pool, progress("Copies: searching", len(new), "images") as bar:
-        index = SpotIndex(keypoints, usable, pool.map)
-        for block in _cut(new, _BLOCK):
+        index = SpotIndex(keypoints, usable, new, pool.map)
+        for block in _cut(new, max(_BLOCK, len(usable) // _MOST_BLOCKS)):
             found.append(index.shortlist(block))
             bar.update(len(block))
     candidates = np.concatenate(found)

@@ -24,10 +24,14 @@ _UNITS = np.array([np.abs(MIRROR), MIRROR]) / np.float32(127)
 class SpotIndex:
     """An inverted file of keypoints (n, SPOTS). Each lies in its nearest cell, mirrored if that is nearer."""
 
-    def __init__(self, keypoints: Array, images: Indices, mapper: Mapper) -> None:
+    def __init__(self, keypoints: Array, images: Indices, new: Indices, mapper: Mapper) -> None:
+        """Of some `images`. Partners can be sought for those that are `new`."""
         self._keypoints, self._map = keypoints.ravel(), mapper
         spots = self._spots_of(images)
         self._centres = _centres(self._keypoints["look"], spots)
+        self._nearest = np.zeros((len(self._keypoints), _PROBES), np.min_scalar_type(2 * len(self._centres)))
+        self._find_cells(self._spots_of(np.setdiff1d(images, new)), 1)
+        self._find_cells(self._spots_of(new), _PROBES)
         cells, mirrored = self._nearest_cells(spots, 1)
         order = np.argsort(cells[:, 0], kind="stable")
         self._spots, self._mirrored = spots[order], mirrored[order, 0]
@@ -64,14 +68,17 @@ class SpotIndex:
         spots: Indices = (SPOTS * images[:, None] + np.arange(SPOTS)).ravel().astype(np.int32)
         return spots[np.flatnonzero(self._keypoints["arrow"][spots])]
 
-    def _nearest_cells(self, spots: Indices, count: int) -> tuple[Indices, Mask]:
-        """(n, count): the cells, and whether each spot is nearer to them mirrored."""
+    def _find_cells(self, spots: Indices, count: int) -> None:
         centres = np.vstack([self._centres, self._centres * MIRROR]).T.copy()
 
-        def nearest(part: Indices) -> Indices:
-            return _highest(self._keypoints["look"][part].astype(np.float32) @ centres, count)[0]
+        def find(part: Indices) -> None:
+            self._nearest[part, :count] = _highest(self._keypoints["look"][part].astype(np.float32) @ centres, count)[0]
 
-        found = np.concatenate(list(self._map(nearest, np.array_split(spots, len(spots) // _ROWS + 1))))
+        list(self._map(find, np.array_split(spots, len(spots) // _ROWS + 1)))
+
+    def _nearest_cells(self, spots: Indices, count: int) -> tuple[Indices, Mask]:
+        """(n, count): the cells, and whether each spot is nearer to them mirrored."""
+        found = self._nearest[spots, :count]
         return found % len(self._centres), found >= len(self._centres)
 
     def _looks(self, spots: Indices, mirrored: Mask) -> Matrix:
