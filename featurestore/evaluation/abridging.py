@@ -1,9 +1,8 @@
 """Which runs keep only a few probabilities of each prediction, which those are, and what scores take in memory."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from featurestore.arrays import Indices
 from featurestore.learning.pooling import members, pool_rows
 from featurestore.learning.tally import Tally
 from featurestore.tasks.classification import MANY_CLASSES
@@ -22,26 +21,23 @@ def kept_scores(predictions: int, classes: int, largest_unit: int = 1) -> int:
     return kept if classes > max(MANY_CLASSES, 2 * kept) and predictions * classes > MOST_SCORES else classes
 
 
-def abridged(tally: Tally, kept: int, positive: int | None) -> Tally:
-    """One fold's tally with the scores of its true, predicted and `positive` classes, and then of the likeliest.
+def kept_classes(tally: Tally, count: int, positive: int | None) -> Indices:
+    """(e, count), for one fold of one configuration: the true, predicted and `positive` classes, and the likeliest.
 
     The images of a unit all keep the same classes, so that any of them can still vote and be averaged exactly.
     """
     units = np.arange(len(tally.rows)) if tally.units is None else members(tally.units)[1]
-    columns = np.empty((*tally.predicted.shape, kept), np.int32)
-    for own, predicted, scores in zip(columns, tally.predicted, tally.scores, strict=True):
-        claims = scores.copy() if tally.units is None else pool_rows(scores, units)
-        claims[units, tally.truth] = claims[units, predicted] = np.inf
-        if positive is not None:
-            claims[:, positive] = np.inf
-        own[:] = np.sort(claims.argpartition(-kept, axis=1)[:, -kept:], axis=1)[units]
-    return replace(tally, scores=np.take_along_axis(tally.scores, columns, axis=2), columns=columns)
+    claims = tally.scores[0].copy() if tally.units is None else pool_rows(tally.scores[0], units)
+    claims[units, tally.truth] = claims[units, tally.predicted[0]] = np.inf
+    if positive is not None:
+        claims[:, positive] = np.inf
+    return np.sort(claims.argpartition(-count, axis=1)[:, -count:], axis=1)[units]
 
 
 def score_bytes(rows: int, classes: int, repeats: int, configurations: int, kept: int | None = None) -> int:
     """The most memory that a run's scores take at once, the sweep's raw ones included, if each repeat tests `rows`.
 
-    `kept` is by default that of a run which scores images by class.
+    `kept` is a trial's `kept_scores`; by default, that of a run which scores images by class.
     """
     kept = kept or kept_scores(rows * repeats, classes)
     swept = rows * classes * (repeats if kept == classes else 1)

@@ -8,7 +8,7 @@ import numpy as np
 from featurestore.arrays import Array, Indices, Matrix
 from featurestore.cohorts.cohort import columns_in
 from featurestore.datasets.numbers import without_edges
-from featurestore.evaluation.abridging import abridged
+from featurestore.evaluation.abridging import kept_classes
 from featurestore.evaluation.run import tally_of
 from featurestore.evaluation.scoring import subgroups
 from featurestore.evaluation.trial import Trial
@@ -31,8 +31,8 @@ class Answers:
         self._slices = _slices(trial, self._images)
         self._standings: dict[str | None, _Standings] = {}
         if trial.is_abridged:
-            parts = {None: np.arange(self._starts[-1]), **self._slices}
-            self._standings = {name: _Standings(trial, self._images, entries) for name, entries in parts.items()}
+            parts: list[tuple[str | None, Indices]] = [(None, np.arange(self._starts[-1])), *self._slices.items()]
+            self._standings = {name: _Standings(trial, self._images, entries) for name, entries in parts}
             self.arrays["standings"] = self._standings[None].values
 
     def add(self, configuration: int, fold: int, answered: Prediction, threshold: float | None) -> None:
@@ -51,8 +51,8 @@ class Answers:
         for each in self._standings.values():
             each.add(configuration, entries, whole)
         positive = self._task.names.index(self._positive) if self._positive else None
-        kept = abridged(whole, self._trial.kept_scores, positive)
-        images.scores[configuration, entries], images.columns[configuration, entries] = kept.scores, kept.columns
+        images.columns[configuration, entries] = kept = kept_classes(whole, self._trial.kept_scores, positive)
+        images.scores[configuration, entries] = np.take_along_axis(answered.scores, kept, axis=1)
 
     def keep(self, places: Sequence[int]) -> None:
         """Only these configurations, in this order."""

@@ -58,7 +58,8 @@ def outcomes_of(store: Store, trial: Trial, scheduler: str | None = None, answer
     for batch in trial.batches:
         for place, number, outcome in _finishing(store, trial.of_folds(batch), scheduler, finished):
             if answers:
-                answers.add(number, batch[place], outcome.prediction, outcome.finish and outcome.finish.threshold)
+                threshold = outcome.finish.threshold if outcome.finish else None
+                answers.add(number, batch[place], outcome.prediction, threshold)
     return finished
 
 
