@@ -5,10 +5,11 @@ import numpy as np
 from featurestore.arrays import Mask
 from featurestore.cohorts.folds import Role, Scheme
 from featurestore.evaluation.trial import NO_PAIRS, Trial
-from featurestore.learning.pooling import members
+from featurestore.learning.pooling import count_kinds, members
+from featurestore.tasks.classification import MANY_CLASSES
 from featurestore.tasks.covariates import far_off
 from featurestore.tasks.diagnosis import Demand
-from featurestore.wording import counted
+from featurestore.wording import counted, examples
 
 
 def notes_on(trial: Trial) -> list[str]:
@@ -26,6 +27,11 @@ def notes_on(trial: Trial) -> list[str]:
     notes += _unit_notes(trial) + far_off(trial.cohort.covariates, trial.cohort.covariate_values)
     if starved := _starved_fold(trial):
         notes.append(starved)
+    if trial.is_abridged:
+        notes.append(
+            f"With {len(trial.cohort.classes):,} classes, the run keeps only {trial.kept_scores} probabilities of each "
+            "prediction, and no confusion matrix. Every metric is measured before the others are dropped."
+        )
     untrained = [trial.names[group] for group, source in trial.sources.items() if source.spec.weights == "random"]
     notes += _class_notes(trial) if trial.cohort.classes else _finding_notes(trial)
     return [*notes, *(f"{name} has random, untrained weights." for name in untrained)]
@@ -46,7 +52,7 @@ def _unit_notes(trial: Trial) -> list[str]:
     scored, notes = cohort.task.scored_truth(cohort.truth, units, positive), []
     if divided := int((np.bincount(units[members(units, scored)[0]]) > 1).sum()):
         notes.append(f"{divided:,} of the units have images of several classes, and count once for each.")
-    if partly := len(np.unique(units[scored != cohort.truth])):
+    if partly := count_kinds(units[scored != cohort.truth]):
         notes.append(f"{partly:,} of the units count as {positive} for only some of their images, but all answer.")
     return notes
 
@@ -58,7 +64,7 @@ def _threshold_doubts(trial: Trial) -> list[str]:
     demand, cohort = Demand.parse(trial.request.at), trial.cohort
     scored = cohort.task.scored_truth(cohort.truth, cohort.units, positive)
     ticks = cohort.task.ticks_for(positive, scored)
-    fewest = min(len(np.unique(cohort.groups[fold.train][ticks[fold.train] == demand.side])) for fold in trial.folds)
+    fewest = min(count_kinds(cohort.groups[fold.train][ticks[fold.train] == demand.side]) for fold in trial.folds)
     kind = f"{demand.side_name} group"
     return [f"its threshold was set on only {counted(fewest, kind)}"] * (fewest * (1 - demand.level) < 1.999)
 
@@ -99,12 +105,14 @@ def _class_notes(trial: Trial) -> list[str]:
     labels, names, notes = trial.cohort.labels, np.array(trial.cohort.classes, object), []
     tested, unlearnt = np.zeros((2, len(names)), bool)
     for fold in trial.folds:
-        tested[labels[fold.test]] = True
-        unlearnt[np.setdiff1d(labels[fold.test], labels[fold.train])] = True
+        own, learnt = (np.bincount(labels[rows], minlength=len(names)) > 0 for rows in (fold.test, fold.train))
+        tested, unlearnt = tested | own, unlearnt | (own & ~learnt)
     if unlearnt.any():
-        notes.append(f"Tested in a fold that never trains on them, so missed there: {', '.join(names[unlearnt])}.")
+        notes.append(
+            f"Tested in a fold that never trains on them, so missed there: {examples(names[unlearnt], MANY_CLASSES)}."
+        )
     if not tested.all():
-        notes.append(f"Never tested, so left out of the means over classes: {', '.join(names[~tested])}.")
+        notes.append(f"Never tested, so left out of the means over classes: {examples(names[~tested], MANY_CLASSES)}.")
     return notes + _auc_notes(trial, tested)
 
 
@@ -115,5 +123,5 @@ def _auc_notes(trial: Trial, tested: Mask) -> list[str]:
     if len(mixed) < len(trial.folds):
         notes.append(f"AUC rests on {len(mixed):,} of {len(trial.folds):,} folds; the others test one class each.")
     if alone := [trial.cohort.classes[label] for label in np.setdiff1d(np.flatnonzero(tested), paired)]:
-        notes.append(f"Never tested in a fold with another class, so left out of AUC: {', '.join(alone)}.")
+        notes.append(f"Never tested in a fold with another class, so left out of AUC: {examples(alone, MANY_CLASSES)}.")
     return notes

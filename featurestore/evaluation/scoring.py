@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from featurestore.arrays import Indices
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.numbers import categories
 from featurestore.errors import DataError
@@ -12,6 +13,7 @@ from featurestore.evaluation.results import Gain, Winner
 from featurestore.learning.bootstrap import Contest, Difference, Interval
 from featurestore.learning.measures.detection import Focused
 from featurestore.learning.metrics import METRICS
+from featurestore.learning.pooling import count_kinds
 from featurestore.learning.tally import Tally
 from featurestore.tasks.diagnosis import detections, diagnoses
 from featurestore.tasks.scores import Result, Slice, measured, title
@@ -84,7 +86,7 @@ class Scoring:
             *(self.metric, expected, self.measures[place].interval(self.metric, optimism)),
             baseline=self.baseline(self.metric),
             beats_baseline=self.beats_baseline(place, optimism),
-            groups=len(np.unique(tally.groups)),
+            groups=count_kinds(tally.groups),
             rarest_class_groups=self.task.rarest(tally.truth, tally.groups),
         )
 
@@ -114,13 +116,14 @@ class Scoring:
         return found
 
     def _slices(self, part: Tally) -> list[Slice]:
-        counts: dict[str, Any] = {"images": len(np.unique(part.rows)), "groups": len(np.unique(part.groups))}
+        counts: dict[str, Any] = {"images": count_kinds(part.rows), "groups": count_kinds(part.groups)}
         scoring = Scoring(self.task, part, self.metric, self.resampling.seed, self.positive)
         return [Slice(**counts, **each) for each in scoring._scores([self.metric, *self.task.brief])]
 
 
-def subgroups(task: Task, images: Tally, rows: Dataset, column: str, positive: str | None) -> dict[str, Tally]:
-    """What is scored for each value or bin of a column of the run's `rows`."""
+def subgroups(images: Tally, rows: Dataset, column: str) -> dict[str, Indices]:
+    """The entries of each value or bin of a column of the run's `rows`."""
     cells, kinds = categories(rows, column, quarters=True)
-    parts = {kind: cells[images.rows] == kind for kind in kinds}
-    return {kind: task.by_unit(images.take(own), positive) for kind, own in parts.items() if own.any()}
+    numbers = {kind: number for number, kind in enumerate(kinds)}
+    found = np.array([numbers[cell] for cell in cells])[images.rows]
+    return {kind: own for kind, number in numbers.items() if len(own := np.flatnonzero(found == number))}

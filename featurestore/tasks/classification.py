@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Matrix
+from featurestore.arrays import Array, Indices, Matrix, Vector
 from featurestore.datasets.dataset import Dataset, stacked
 from featurestore.errors import DataError, unknown
 from featurestore.learning import metrics
@@ -20,6 +20,9 @@ from featurestore.learning.targets import Classes, Prediction, softmax
 from featurestore.tables import Cell, Table
 from featurestore.tasks.scores import Result, Spread, figure, title
 from featurestore.tasks.task import Calibrator, Task
+
+MANY_CLASSES = 50
+"""Past so many, tables and figures put the weakest classes first, and large runs are abridged."""
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,14 @@ class Classification(Task):
                 f"The chosen rows of {own!r} have one class, {classes[0]!r}, and it takes two. "
                 "Loosen --where or --relabel, or add the images in class folders or with --labels TABLE."
             )
-        if label := min(set(parts[-1]["label"]) - set(classes), default=""):
+        if label := min(set(parts[-1]["label"] if parts[1:] else ()) - set(classes), default=""):
             drop = f"{columns[0] if columns else 'label'}!={label}"
             raise DataError(
                 f"{parts[-1].name!r} has a class that {own!r} lacks. {unknown('class', label, classes)}\n"
                 f"Match it with --relabel {quote(label + '=CLASS')} or drop it with --where {quote(drop)}."
             )
         places = {label: place for place, label in enumerate(classes)}
-        return cls(classes), np.array([places[label] for label in stacked(parts, "label")])
+        return cls(classes), np.fromiter(map(places.__getitem__, stacked(parts, "label")), int)
 
     @property
     def subject(self) -> str:
@@ -70,8 +73,11 @@ class Classification(Task):
     def ticks(self, truth: Array) -> Matrix:
         return np.asarray(truth[:, None] == np.arange(len(self.names)), np.float32)
 
+    def ticks_for(self, name: str, truth: Array) -> Vector:
+        return np.asarray(truth == self.names.index(name), np.float32)
+
     def rarest(self, truth: Array, groups: Indices) -> int | None:
-        counts = np.bincount(np.unique(groups * len(self.names) + truth) % len(self.names))
+        counts = np.bincount(truth[members(groups * len(self.names) + truth)[0]])
         return int(counts[counts > 0].min())
 
     def calibrator(self, held_out: Prediction, truth: Array, for_risks: bool) -> Calibrator:
@@ -97,29 +103,32 @@ class Classification(Task):
         """
         if tally.units is None:
             return tally
-        units = members(tally.folds, tally.units)[1]
+        leaders, units = members(tally.folds, tally.units)
         tally = replace(tally, truth=self.scored_truth(tally.truth, units, positive))
         scores = pool_rows(tally.scores.swapaxes(0, 1), units).swapaxes(0, 1)
         votes = np.zeros(scores.shape)
-        np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.predicted), 1)
-        predicted = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
+        np.add.at(votes, (np.arange(len(votes))[:, None], units, tally.places_of(tally.predicted)), 1)
+        elected = np.where(votes == votes.max(axis=2, keepdims=True), scores, -np.inf).argmax(axis=2)
+        predicted = tally.take(leaders).classes_at(elected)
         firsts = members(units, tally.truth.astype(int))[0]
         return replace(tally.take(firsts), predicted=predicted[:, units[firsts]], scores=scores[:, units[firsts]])
 
     def measures(self, tally: Tally, resampling: Resampling) -> list[ClassMeasure]:
-        true = TrueClasses(tally, resampling)
-        return [ClassMeasure(true, *own) for own in zip(tally.predicted, tally.scores, strict=True)]
+        true = TrueClasses(tally, resampling, len(self.names))
+        return [ClassMeasure(true, predicted, place) for place, predicted in enumerate(tally.predicted)]
 
     def details(self, measure: ClassMeasure) -> dict[str, Any]:
         tally, areas = measure.tally, measure.ranking.areas
-        tested = np.unique(tally.truth).tolist()
+        tested, count = np.flatnonzero(np.bincount(tally.truth)).tolist(), len(self.names)
         scores = {name: values.mean(axis=0) for name, values in metrics.per_class(measure.by_repeat).items()}
         return {
             "per_class": {
                 self.names[c]: {k: float(v[c]) for k, v in scores.items()} | {"auc": areas.get(c)} for c in tested
             },
             "class_means": {k: float(v[tested].mean()) for k, v in scores.items()} | {"auc": measure.score("auc")},
-            "confusion": metrics.confusion(tally.truth, measure.predicted, len(self.names)).tolist(),
+            "confusion": metrics.confusion(tally.truth, measure.predicted, count).tolist()
+            if tally.columns is None
+            else [],
             "folds": Spread.of(metrics.accuracy(measure.counts(tally.folds)).tolist()),
             "repeats": Spread.of(metrics.accuracy(measure.by_repeat).tolist()),
         }
@@ -133,14 +142,17 @@ class Classification(Task):
     def beats_baseline(self, metric: str, measure: ClassMeasure, optimism: float) -> bool:
         """Where one class is most of the rows, the winner mostly names it too, and pairing shows a smaller lead."""
         labels = measure.tally.truth
-        commonest = ClassMeasure(measure.true, np.full_like(labels, np.bincount(labels).argmax()), measure.tally.scores)
+        commonest = ClassMeasure(measure.true, np.full_like(labels, np.bincount(labels).argmax()), 0)
         return super().beats_baseline(metric, measure, optimism) or (
             metric == "accuracy" and Difference.of(measure, commonest, metric, optimism).favours_first
         )
 
     def detail_table(self, result: Result) -> Table:
-        rows: list[tuple[Cell, ...]] = [
-            (name, *map(figure, scores, scores.values()))
-            for name, scores in [*result.per_class.items(), ("mean", result.class_means)]
-        ]
-        return Table(f"By class: {result.name}", ("class", *map(title, result.class_means)), rows)
+        lines, name = [*result.per_class.items(), ("mean", result.class_means)], "By class"
+        if len(result.per_class) > MANY_CLASSES:
+            lines, name = (
+                [lines[-1], *sorted(lines[:-1], key=lambda line: line[1]["f1"] or 0)],
+                "By class, lowest F1 first",
+            )
+        rows: list[tuple[Cell, ...]] = [(label, *map(figure, scores, scores.values())) for label, scores in lines]
+        return Table(f"{name}: {result.name}", ("class", *map(title, result.class_means)), rows)
