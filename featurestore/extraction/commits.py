@@ -1,15 +1,13 @@
-"""Computed rows on their way to the store, and the claims that last until they are there."""
+"""Computed rows on their way to the store."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from threading import Lock
 
 import numpy as np
 
-from featurestore.extraction.jobs import Job, Lot
 from featurestore.extraction.passes import Vectors
-from featurestore.images.revisions import REVISION
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
 
@@ -63,55 +61,3 @@ class Pending:
         self._hashes: set[str] = set()
         self._rows: dict[Spec, list[Vectors]] = defaultdict(list)
         self._bytes, self._since = 0, time.monotonic()
-
-
-class Portion:
-    """This process's part of some lots. A claim lasts until all of its lot is committed."""
-
-    def __init__(self, store: Store, lots: Sequence[Lot], on_done_by_others: Callable[[int], object]) -> None:
-        self.waiting = list(lots)
-        """The lots that are not known to be finished."""
-        self._on_done_by_others = on_done_by_others
-        specs = {spec for lot in lots for job in lot.jobs for spec in job.specs}
-        self._sets = {spec: store.features[spec] for spec in specs}
-        self._claims, self._lock = store.claims, Lock()
-        self._uncommitted: dict[str, set[str]] = {}
-
-    def jobs(self) -> Iterator[Job]:
-        """The jobs of each lot that is free when its turn comes. The others stay in `waiting`."""
-        lots, self.waiting = self.waiting, []
-        for lot in lots:
-            if not self._claims.take(lot.key):
-                self.waiting.append(lot)
-                continue
-            left = self._left_of(lot)
-            self._on_done_by_others(len(lot.jobs) - len(left.jobs))
-            with self._lock:
-                self._uncommitted[lot.key] = {job.hash for job in left.jobs}
-            yield from left.jobs
-
-    def settle(self, hashes: Collection[str]) -> None:
-        """Release the lots that these images finish, and renew the other claims."""
-        with self._lock:
-            for key, left in list(self._uncommitted.items()):
-                left.difference_update(hashes)
-                if left:
-                    self._claims.refresh(key)
-                else:
-                    self._claims.release(key)
-                    del self._uncommitted[key]
-
-    def release(self) -> None:
-        with self._lock:
-            while self._uncommitted:
-                self._claims.release(self._uncommitted.popitem()[0])
-
-    def _left_of(self, lot: Lot) -> Lot:
-        """Digests are checked only where rows are listed: someone has added them, or they are damaged."""
-        hashes = [job.hash for job in lot.jobs]
-        held = {spec: features.holds(hashes, check=False) for spec, features in self._sets.items()}
-        for spec in {spec for row, job in enumerate(lot.jobs) for spec in job.specs if held[spec][row]}:
-            held[spec] = self._sets[spec].holds(hashes)
-        for spec in {spec for job in lot.jobs for spec in job.outdated}:
-            held[spec] &= [each.revision >= REVISION for each in self._sets[spec].decodings(hashes)]
-        return lot.without(held)

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress, groupby
 
 import numpy as np
 
-from featurestore.arrays import Mask
 from featurestore.cohorts.outdated import Doubts
 from featurestore.datasets.dataset import Dataset
 from featurestore.datasets.pictures import read_picture
@@ -39,12 +38,6 @@ class Lot:
 
     key: str
     jobs: Sequence[Job]
-
-    def without(self, held: Mapping[Spec, Mask]) -> "Lot":
-        """What is left, given which of the jobs each set holds."""
-        lacks = ([spec for spec in job.specs if not held[spec][row]] for row, job in enumerate(self.jobs))
-        jobs = [replace(job, specs=specs) for job, specs in zip(self.jobs, lacks, strict=True) if specs]
-        return Lot(self.key, jobs)
 
 
 @dataclass

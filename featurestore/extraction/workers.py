@@ -10,9 +10,10 @@ from threading import Event, Lock
 
 from threadpoolctl import threadpool_limits
 
-from featurestore.extraction.commits import Pending, Portion
+from featurestore.extraction.commits import Pending
 from featurestore.extraction.jobs import Harvest, Job, Lot, count_images
 from featurestore.extraction.passes import vectors_of
+from featurestore.extraction.portion import Portion
 from featurestore.extractors import backbones
 from featurestore.extractors.extractor import Engine, Kit
 from featurestore.feedback import note

@@ -1,5 +1,6 @@
 """A store in an S3 bucket, with a per-user cache of what was downloaded."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,7 +58,9 @@ class Bucket:
             return {file["path"]: file["last_modified"].timestamp() for file in self._s3.list(folder).collect()}
 
     def delete(self, key: str) -> None:
-        keys = list(self.walk(key)) or [key]
+        self.discard(list(self.walk(key)) or [key])
+
+    def discard(self, keys: Sequence[str]) -> None:
         with translated():
             self._s3.delete(keys)
 

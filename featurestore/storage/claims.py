@@ -1,5 +1,6 @@
 """Advisory claims, by which people who start the same job share it. A wrong claim only ever costs time."""
 
+import os
 import socket
 import time
 from contextlib import suppress
@@ -22,7 +23,7 @@ class _Claim(msgspec.Struct):
 
     @classmethod
     def ours(cls) -> "_Claim":
-        return cls(digest_of(socket.gethostname().encode())[:16], psutil.Process().pid, time.time())
+        return cls(digest_of(socket.gethostname().encode())[:16], os.getpid(), time.time())
 
     def is_ours(self) -> bool:
         ours = self.ours()
@@ -43,11 +44,14 @@ class Claims:
 
     def __init__(self, root: Root) -> None:
         self._root = root
+        self._written: dict[str, float] = {}
 
     def take(self, key: str) -> bool:
         """False while another live process has the claim."""
-        if self._root.read(_file(key)) is None:
-            return self._root.create(_file(key), as_json(_Claim.ours()))
+        ours = _Claim.ours()
+        if self._root.create(_file(key), as_json(ours)):
+            self._written[key] = ours.time
+            return True
         claim = self._read(key)
         if claim and claim.is_live() and not claim.is_ours():
             return False
@@ -55,12 +59,16 @@ class Claims:
         return True
 
     def refresh(self, key: str) -> None:
+        ours = _Claim.ours()
         with suppress(AccessError):  # in a sticky folder, a lapsed claim of another user cannot be replaced
-            self._root.write(_file(key), as_json(_Claim.ours()))
+            self._root.write(_file(key), as_json(ours))
+            self._written[key] = ours.time
 
-    def release(self, key: str) -> None:
-        if (claim := self._read(key)) and claim.is_ours():
-            self._root.delete(_file(key))
+    def release(self, *keys: str) -> None:
+        """Only a claim that may have lapsed, and so passed to another, is read first."""
+        fresh = {key for key in keys if time.time() - self._written.pop(key, 0) < LEASE_SECONDS}
+        ours = [key for key in keys if key in fresh or ((claim := self._read(key)) and claim.is_ours())]
+        self._root.discard(list(map(_file, ours)))
 
     def _read(self, key: str) -> _Claim | None:
         try:

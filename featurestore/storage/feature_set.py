@@ -12,9 +12,18 @@ from featurestore.errors import DamageError, MissingFeaturesError, StoreError, U
 from featurestore.feedback import note
 from featurestore.specs import Spec
 from featurestore.storage.documents import MARKER, group
-from featurestore.storage.hashes import Hashes, Held, Packed, Wanted, count_distinct, packed, unpacked
+from featurestore.storage.hashes import Hashes, Held, Packed, Wanted, are_first, count_distinct, packed, unpacked
 from featurestore.storage.root import Root, checked_name
-from featurestore.storage.segments import CURRENT, Decoding, Layout, Segment, is_committed, open_segment, write_segment
+from featurestore.storage.segments import (
+    CURRENT,
+    Decoding,
+    Layout,
+    Segment,
+    copy_segment,
+    is_committed,
+    open_segment,
+    write_segment,
+)
 
 _MOST_LISTINGS = 10
 
@@ -121,10 +130,15 @@ class FeatureSet:
         if set(layers) != set(self.spec.layers) or any(len(rows) != len(hashes) for rows in layers.values()):
             needed = ", ".join(self.spec.layers)
             raise UsageError(f"{self.spec.short_name} needs one row per hash in each of: {needed}.")
-        if len(first := np.sort(np.unique(hashes, return_index=True)[1])) < len(hashes):
+        if not (first := are_first(hashes)).all():
             hashes, layers = hashes[first], {name: rows[first] for name, rows in layers.items()}
-        self.root.ensure(f"{self.key}/{MARKER}", group(self.spec.identity()))
+        self._declare()
         return write_segment(self.root, self.key, hashes, layers, engines, rank, decoding)
+
+    def adopt(self, segment: Segment) -> bool:
+        """Commit the files of another store's segment as they are. False where they will not do."""
+        self._declare()
+        return copy_segment(segment, self.root, self.key)
 
     def layout(self, layer: str) -> Layout | None:
         """A layer's width and dtype, or None while the set has no rows."""
@@ -145,6 +159,9 @@ class FeatureSet:
     def count(self) -> int:
         """How many images have a committed row."""
         return count_distinct(np.concatenate([packed([]), *(hashes for _, hashes in self.segments())]))
+
+    def _declare(self) -> None:
+        self.root.ensure(f"{self.key}/{MARKER}", group(self.spec.identity()))
 
     def _listings(self) -> Iterator[list[tuple[Segment, Held]]]:
         """The segments by rank, then those that each further listing adds, until nothing changes.

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,6 +57,10 @@ class Folder:
 
     def delete(self, key: str) -> None:
         _delete(self._path(key))
+
+    def discard(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            self.delete(key)
 
     def _path(self, key: str) -> Path:
         path = str(self.root)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from featurestore.arrays import Array, Indices, Texts
+from featurestore.arrays import Array, Indices, Mask, Texts
 from featurestore.errors import UsageError
 
 Hashes: TypeAlias = Sequence[str] | Texts
@@ -71,6 +71,15 @@ def _first_words(hashes: Packed) -> Array:
 
 
 def count_distinct(hashes: Packed) -> int:
-    """By 64 bits of each, which sort many times faster and are plenty for a count that people read."""
+    """By 64 bits of each, which sort many times faster and are plenty for a count that people read. Never too high."""
     words = np.sort(_first_words(hashes))
     return len(words) - int(np.count_nonzero(words[1:] == words[:-1]))
+
+
+def are_first(hashes: Packed) -> Mask:
+    """True where a hash has not come before."""
+    if count_distinct(hashes) == len(hashes):
+        return np.ones(len(hashes), bool)
+    firsts = np.zeros(len(hashes), bool)
+    firsts[np.unique(hashes, return_index=True)[1]] = True
+    return firsts

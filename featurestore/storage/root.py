@@ -47,6 +47,9 @@ class Files(Protocol):
     def delete(self, key: str) -> None:
         """Remove a file, or a folder with all below it, if there is one."""
 
+    def discard(self, keys: Sequence[str]) -> None:
+        """Remove those of some files that are there, in as few requests as can be."""
+
 
 class _Stamp(msgspec.Struct):
     fstore_format: int
@@ -134,6 +137,12 @@ class Root:
                 files.delete(f"{key}/{MARKER}")
             files.delete(key)
 
+    def discard(self, keys: Sequence[str]) -> None:
+        """Remove some files at once."""
+        if keys:
+            with self._access("write to", *keys) as files:
+                files.discard(keys)
+
     def map(self, function: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
         """Call a function that reads or writes on every item, several at a time."""
         if len(items) < 2:
@@ -157,9 +166,10 @@ class Root:
             yield files
 
     @contextmanager
-    def _access(self, action: str, key: str) -> Iterator[Files]:
-        if key and not all(map(_PART.fullmatch, key.split("/"))):
-            raise StoreError(f"{key!r} is not a place inside the store {self.location}.")
+    def _access(self, action: str, *keys: str) -> Iterator[Files]:
+        for key in filter(None, keys):
+            if not all(map(_PART.fullmatch, key.split("/"))):
+                raise StoreError(f"{key!r} is not a place inside the store {self.location}.")
         if action != "read" and not self._may_write:
             raise AccessError(f"The store {self.location} was opened only to be read.")
         try:

@@ -150,13 +150,42 @@ def write_segment(
         layouts[name], array_files = _encode(name, values)
         files |= array_files
     manifest = Manifest(len(hashes), layouts, engines, secrets.token_hex(8), decoding)
-    marker = group(manifest)
+    segment = _planned(root, folder, manifest, rank)
+    root.map(lambda name: root.write(f"{segment.key}/{name}", files[name]), list(files))
+    root.write(f"{segment.key}/{MARKER}", group(manifest))
+    return segment
+
+
+def copy_segment(original: Segment, root: Root, folder: str) -> bool:
+    """Commit a segment's arrays elsewhere, file by file and under a new name.
+
+    False, and nothing is left, where a file is damaged, or where the arrays lack the names of their dimensions.
+    """
+    copy = _planned(root, folder, msgspec.structs.replace(original.manifest, nonce=secrets.token_hex(8)))
+    arrays = original.manifest.arrays.items()
+    metadata = {f"{array}/{MARKER}": layout.metadata for array, layout in arrays}
+    chunks = {_chunk_key(array, n): digest for array, layout in arrays for n, digest in enumerate(layout.chunks)}
+    digests = chunks | metadata
+
+    def read(name: str) -> bytes:
+        return original.root.read_checked(f"{original.key}/{name}", digests[name])
+
+    try:
+        if b'"dimension_names"' not in read(f"{HASH}/{MARKER}"):
+            return False
+        root.map(lambda name: root.write(f"{copy.key}/{name}", read(name)), list(digests))
+    except DamageError:
+        root.delete(copy.key)
+        return False
+    root.write(f"{copy.key}/{MARKER}", group(copy.manifest))
+    return True
+
+
+def _planned(root: Root, folder: str, manifest: Manifest, rank: str = "") -> Segment:
+    """A segment that has its name, and as yet no files."""
     # The first release goes by ranks alone, so a zero for each later revision puts its rows first there too.
-    rank = rank or f"{'0' * (decoding.revision - 1)}{time.time_ns():016x}"
-    key = f"{folder}/{rank}{_seal(marker)}"
-    root.map(lambda name: root.write(f"{key}/{name}", files[name]), list(files))
-    root.write(f"{key}/{MARKER}", marker)
-    return Segment(root, key, manifest)
+    rank = rank or f"{'0' * (manifest.decoding.revision - 1)}{time.time_ns():016x}"
+    return Segment(root, f"{folder}/{rank}{_seal(group(manifest))}", manifest)
 
 
 def _seal(marker: bytes) -> str:

@@ -4,19 +4,33 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain, repeat
+from operator import gt
 
+import numpy as np
+
+from featurestore.arrays import Mask
 from featurestore.errors import DamageError, MissingFeaturesError, UsageError
 from featurestore.expressions import parse_chains
 from featurestore.feedback import note, progress
+from featurestore.machine import in_parallel
 from featurestore.requests import Several
 from featurestore.specs import SURVEYS, Spec
 from featurestore.storage.feature_set import FeatureSet
-from featurestore.storage.hashes import packed
+from featurestore.storage.hashes import Packed, Wanted, are_first, packed, unpacked
 from featurestore.storage.records import Record, Records
-from featurestore.storage.segments import SEGMENT_BYTES, Decoding
+from featurestore.storage.segments import SEGMENT_BYTES, Decoding, Segment
 from featurestore.storage.store import Store, StoreLike
 from featurestore.storage.versions import images_of
 from featurestore.tables import Summarised, Table
+
+_LEAST_WHOLE_BYTES = 2**21
+"""Smaller segments are merged on the way, which costs less than writing their many files."""
+_AT_ONCE = 2
+"""Segments, so that one is read while the other is on its way."""
+
+_Rows = dict[Segment, Packed]
 
 
 @dataclass(frozen=True)
@@ -93,7 +107,8 @@ def sync(
     models = {owner for origin, _ in sets for owner in (origin.spec.model, origin.spec.weights, origin.spec.digest)}
     model_ids = [id for id in source.models.ids() if not (dataset or features) or id.split("/")[0] in models]
     items = [_copy_records("model records", source.models, target.models, model_ids)]
-    items += [_copy_rows(origin, destination, images) for origin, destination in sets]
+    wanted = None if images is None else Wanted(list(images))
+    items += [_copy_rows(origin, destination, wanted) for origin, destination in sets]
     items += [Copied("features", key, damaged=1) for key in source.features.nameless() if not features]
     _copy_failures(source, target, images)
     items.append(_copy_records("links", source.searches.shared, target.searches.shared, source.searches.ids(images)))
@@ -110,7 +125,7 @@ def sync(
 def _chosen(store: Store, features: Several) -> list[Spec]:
     if not features:
         return store.features.specs()
-    terms = [term for chain in parse_chains(features, "+") for term in chain]
+    terms = [term for terms in parse_chains(features, "+") for term in terms]
     return list(dict.fromkeys([*SURVEYS, *(spec for term in terms for spec in store.features.family(term))]))
 
 
@@ -123,26 +138,62 @@ def _is_only_of(run: Record, dataset: str) -> bool:
     return run.dataset == dataset and (not tested or tested.rpartition("@")[0] == dataset)
 
 
-def _copy_rows(source: FeatureSet, target: FeatureSet, images: set[str] | None) -> Copied:
-    """Row by row, not file by file: rows of other datasets stay behind, and compaction causes no new copy."""
-    wanted = [image for image in source.hashes() if images is None or image in images]
-    lacking: dict[Decoding, list[str]] = defaultdict(list)
-    both = zip(source.decodings(wanted), target.decodings(wanted), strict=True)
-    for image, is_held, (ours, theirs) in zip(wanted, target.holds(wanted), both, strict=True):
-        if not is_held or ours > theirs:
-            lacking[ours].append(image)
+def _copy_rows(source: FeatureSet, target: FeatureSet, images: Wanted | None) -> Copied:
+    """Rows decide what is copied, not files: those of other datasets stay behind, and compaction causes no new copy."""
+    wanted = _wanted_rows(source, images)
+    lacking = _lacking_rows(target, wanted)
     missing = sum(map(len, lacking.values()))
-    copied = 0
-    engines = tuple(sorted({engine for each, _ in source.segments() for engine in each.manifest.engines}))
-    batches = [(batch, decoding) for decoding, own in lacking.items() for batch in _batches(source, own)]
+    whole = [
+        segment
+        for segment, rows in lacking.items()
+        if len(rows) == segment.manifest.rows and (segment.bytes >= _LEAST_WHOLE_BYTES or len(lacking) == 1)
+    ]
     with progress(source.spec.short_name, missing, "images") as bar:
-        # Two at a time, so that one is encoded while the other is on its way.
-        for pair in (batches[start : start + 2] for start in range(0, len(batches), 2)):
-            copied += sum(target.root.map(lambda each: _copy_batch(source, target, *each, engines), pair))
-            bar.update(sum(len(batch) for batch, _ in pair))
-    unlisted = source.damaged - {each.key for each, _ in source.segments()}
-    damaged = missing - copied + len(unlisted)
-    return Copied("features", source.name, copied, len(wanted) - missing, damaged)
+
+        def adopt(segment: Segment) -> None:
+            if target.adopt(segment):
+                bar.update(len(lacking.pop(segment)))
+
+        def rewrite(batch: list[str], decoding: Decoding) -> None:
+            spoilt.append(len(batch) - _copy_batch(source, target, batch, decoding, engines))
+            bar.update(len(batch))
+
+        in_parallel((partial(adopt, segment) for segment in whole), _AT_ONCE)
+        rest: dict[Decoding, list[str]] = defaultdict(list)
+        for segment, rows in lacking.items():
+            rest[segment.manifest.decoding] += unpacked(rows)
+        spoilt: list[int] = []
+        engines = tuple(sorted({engine for segment in wanted for engine in segment.manifest.engines}))
+        batches = [(batch, decoding) for decoding, own in rest.items() for batch in _batches(source, own)]
+        in_parallel((partial(rewrite, *each) for each in batches), _AT_ONCE)
+    unlisted = source.damaged and source.damaged - {each.key for each, _ in source.segments()}
+    present = sum(map(len, wanted.values())) - missing
+    return Copied("features", source.name, missing - sum(spoilt), present, sum(spoilt) + len(unlisted))
+
+
+def _wanted_rows(source: FeatureSet, images: Wanted | None) -> _Rows:
+    """Each image under the segment from which readers get it."""
+    rows = dict(sorted(source.segments(), key=lambda entry: entry[0].manifest.decoding, reverse=True))
+    hashes = _joined(rows)
+    return _only(rows, are_first(hashes) & (images.find(hashes) >= 0 if images else True))
+
+
+def _lacking_rows(target: FeatureSet, rows: _Rows) -> _Rows:
+    """Those of which the target has no sound copy, or one of an older decoding."""
+    if not target.segments():
+        return rows
+    images = unpacked(_joined(rows))
+    ours = chain.from_iterable(repeat(segment.manifest.decoding, len(own)) for segment, own in rows.items())
+    return _only(rows, ~target.holds(images) | np.fromiter(map(gt, ours, target.decodings(images)), bool))
+
+
+def _joined(rows: _Rows) -> Packed:
+    return np.concatenate([packed([]), *rows.values()])
+
+
+def _only(rows: _Rows, chosen: Mask) -> _Rows:
+    masks = np.split(chosen, list(accumulate(map(len, rows.values()))))
+    return {segment: own[mask] for (segment, own), mask in zip(rows.items(), masks, strict=False) if mask.any()}
 
 
 def _batches(features: FeatureSet, images: list[str]) -> Iterator[list[str]]:
