@@ -91,9 +91,6 @@ def cases(bench):
         store, copy = stores.made(bench, 100_000, 2048, 3), bench.scratch / "copy"
         shell = ["sh", "-c", 'find "$0" -type f -print0 | xargs -0 -P 0 -n 64 sha256sum', store.location]
         twins("verify, 100,000 x 2,048", store, ["verify"], "fs.verify(store)", {"sha256sum": shell})
-        shell = ["sh", "-c", 'cp -r "$0" "$1" && sync -f "$1" && diff -r "$0" "$1"', store.location, copy]
-        words, call = ["sync", store.location, copy], f"fs.sync(store, {str(copy)!r})"
-        twins("sync, 100,000 x 2,048", store, words, call, {"cp, sync, diff": shell}, lambda: bench.fresh("copy"))
 
         def scattered():
             shutil.copytree(stores.made(bench, 60_000, 512, 10).location, bench.fresh("copy"))

@@ -1,30 +1,20 @@
-import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import tempfile
-import time
-from contextlib import ExitStack
 from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
 
+from benchmarks.s3_server import seaweedfs
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime before fstore does
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
-
-ACCOUNTS = {"writer": ["Admin", "Read", "Write", "List"], "reader": ["Read", "List"]}
-SERVER = (
-    "server -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none"
-    " -master.volumeSizeLimitMB=64 -volume.max=50 -volume.preStopSeconds=0"
-    " -s3 -s3.port.iceberg=0 -s3.iam=false"
-)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -131,43 +121,10 @@ def dummy_account(monkeypatch):
         yield
 
 
-def free_ports(names):
-    with ExitStack() as held:
-        servers = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
-        return {name: server.getsockname()[1] for name, server in servers.items()}
-
-
-def wait_for(server, action):
-    for _ in range(600):
-        assert server.poll() is None, "SeaweedFS stopped"
-        try:
-            return action().close()
-        except OSError:
-            time.sleep(0.1)
-    pytest.fail("SeaweedFS did not start")
-
-
 @pytest.fixture(scope="session")
 def s3_endpoint():
     """A SeaweedFS server on loopback, with the bucket `team`."""
     if not shutil.which("weed"):
         pytest.skip("the tests of S3 need SeaweedFS (`weed`) on PATH")
-    services = ("master", "volume", "filer", "s3")
-    ports = free_ports([f"{service}.{port}" for service in services for port in ("port", "port.grpc")])
-    identities = [
-        {"name": name, "credentials": [{"accessKey": name, "secretKey": "dummy-secret"}], "actions": actions}
-        for name, actions in ACCOUNTS.items()
-    ]
-    with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are too deep for a socket's name
-        Path(folder, "s3.json").write_text(json.dumps({"identities": identities}))
-        paths = {"dir": "", "s3.config": "s3.json", "s3.localSocket": "s.sock", "filer.localSocket": "f.sock"}
-        options = ports | {name: Path(folder, file) for name, file in paths.items()}
-        command = ["weed", *SERVER.split(), *(f"-{name}={value}" for name, value in options.items())]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT) as server:
-            try:
-                bucket = Request(f"http://127.0.0.1:{ports['filer.port']}/buckets/team/", method="POST")
-                wait_for(server, lambda: build_opener(ProxyHandler({})).open(bucket))
-                wait_for(server, lambda: socket.create_connection(("127.0.0.1", ports["s3.port"])))
-                yield f"http://127.0.0.1:{ports['s3.port']}"
-            finally:
-                server.kill()
+    with seaweedfs() as port:
+        yield f"http://127.0.0.1:{port}"

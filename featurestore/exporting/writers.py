@@ -14,7 +14,7 @@ from featurestore.arrays import Matrix, Texts
 from featurestore.errors import UsageError
 from featurestore.exporting.lazy_matrix import LazyMatrix
 from featurestore.reporting.outputs import write_rows
-from featurestore.storage.versions import text_column
+from featurestore.storage.version_file import text_column
 
 _LARGEST_MAT, _TILE = 2**31 - 1024, 256
 

@@ -15,7 +15,8 @@ from featurestore.errors import AccessError, DamageError, StoreError, UsageError
 from featurestore.storage.documents import MARKER, attributes, digest_of, group
 from featurestore.storage.folder import Folder
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that this fstore knows. A store keeps format 1 until it needs more."""
 
 _BYSTANDERS = {"README.md", "lost+found", ".DS_Store"}
 _PART = re.compile(r"(?!\.\.?\Z)[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
@@ -130,6 +131,10 @@ class Root:
             self.write(key, data)
         return absent
 
+    def raise_format(self) -> None:
+        """Have older versions of fstore refuse the store, before it gains what they would take for damage."""
+        self.ensure(MARKER, group(_Stamp(FORMAT)))
+
     def delete(self, key: str) -> None:
         """Remove a file, or a folder with its marker first, so that nobody trusts what is half gone."""
         with self._access("write to", f"{key}/{MARKER}") as files:
@@ -156,7 +161,7 @@ class Root:
     def _writing(self, key: str) -> Iterator[Files]:
         with self._access("write to", key) as files:
             if not self._exists and not self._is_store(files):
-                files.create(MARKER, group(_Stamp(FORMAT)))
+                files.create(MARKER, group(_Stamp(1)))
             self._exists = True
             area, is_nested, _ = key.partition("/")
             if is_nested and area not in self._areas:

@@ -1,24 +1,21 @@
-"""A store's datasets: immutable Parquet versions that name their parents and carry their own digest."""
+"""A store's datasets: immutable versions that name their parents. A large one is kept as a patch to its parent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-import msgspec
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from featurestore.arrays import Texts
 from featurestore.datasets.dataset import Dataset
-from featurestore.errors import DamageError, DataError, UsageError, unknown
+from featurestore.errors import AccessError, DamageError, DataError, UsageError, unknown
 from featurestore.feedback import note
 from featurestore.storage.documents import as_json, digest_of
 from featurestore.storage.root import Root, checked_name
+from featurestore.storage.version_file import VersionFile, columns_of
 
 _SUFFIX = ".parquet"
-_KEY = b"fstore"
-_SEAL = b"fstore-digest:"
-_BLANK = b"0" * 32
+_LEAST_PATCHED_ROWS = 10_000
+"""Fewer take under 400 kB, which is not worth a format that the first release refuses."""
+_MOST_PATCHES = 16
+"""In a row. The next one starts again from the whole file, so that no history makes reading slow."""
 
 
 class Datasets:
@@ -32,11 +29,14 @@ class Datasets:
         files = self._root.names(f"datasets/{checked_name('dataset', name)}")
         return [file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)]
 
-    def heads(self, name: str) -> list[Dataset]:
+    def head_versions(self, name: str) -> list[str]:
         """The versions that no other has replaced: one, unless two people added at the same time."""
         versions = self.versions(name)
         parents = self._root.map(lambda version: self._parents(name, version), versions)
-        return [self.read(name, version) for version in sorted(set(versions).difference(*parents))]
+        return sorted(set(versions).difference(*parents))
+
+    def heads(self, name: str) -> list[Dataset]:
+        return [self.read(name, version) for version in self.head_versions(name)]
 
     def load(self, name: str | None = None) -> Dataset:
         """The dataset `NAME` or `NAME@VERSION`; by default the only one."""
@@ -86,31 +86,99 @@ class Datasets:
         """Store a version, and return the dataset with its `version` filled in."""
         parents = tuple(sorted(set(dataset.parents)))
         dataset = replace(dataset, parents=parents, version=_version(dataset, parents))
-        self._root.write(self.key(dataset.name, dataset.version), _encode(dataset))
+        base: list[VersionFile] = []
+        if parents and len(dataset) >= _LEAST_PATCHED_ROWS:
+            with suppress(DamageError):
+                base = self._chain(dataset.name, parents[0])
+        self._write(dataset, base if len(base) <= _MOST_PATCHES else base[:1])
         return dataset
 
     def read(self, name: str, version: str) -> Dataset:
-        data, origin = self._open(name, version)
-        if origin:
-            columns = _read_columns(data)
-            return Dataset(name, columns, origin.root, origin.options, origin.parents, version)
-        raise DamageError(
-            f"{self.key(name, version)} fails its digest",
-            f"Sync it from another store, or add the images again after: fstore rm '{name}@{version}'",
-        )
+        return _assembled(name, self._chain(name, version))
+
+    def is_sound(self, name: str, version: str) -> bool:
+        with suppress(DamageError):
+            return bool(self._chain(name, version))
+        return False
+
+    def copy_from(self, source: "Datasets", name: str, version: str) -> None:
+        """Take another store's version as it is, after those that it builds on."""
+        chain = source._chain(name, version)
+        for length, file in enumerate(chain, 1):
+            if not self.is_sound(name, file.version) and not self._put(name, file):
+                self._write(_assembled(name, chain[:length]))
+
+    def remove(self, name: str, version: str) -> None:
+        """The versions that build on it are first written again without it."""
+        chain: list[VersionFile] = []
+        with suppress(DamageError):
+            chain = self._chain(name, version)
+        self._detach(name, chain)
+        self._root.delete(self.key(name, version))
+        self._detach(name, chain)  # a patch that came meanwhile, whose writer still saw its base
+
+    def lost_with(self, name: str, version: str) -> list[str]:
+        """The versions that cannot be read because this one cannot."""
+        lost = [] if self.is_sound(name, version) else [version]
+        files = self._files(name) if lost else []
+        for base in lost:
+            lost += [file.version for file in files if file.origin.base == base]
+        return lost[1:]
 
     @staticmethod
     def key(name: str, version: str) -> str:
         return f"datasets/{checked_name('dataset', name)}/{version}{_SUFFIX}"
 
-    def _open(self, name: str, version: str) -> tuple[bytes, "_Origin | None"]:
-        data = self._root.read(self.key(name, version)) or b""
-        origin = _read_origin(data)
-        return data, origin if origin and origin.version == version else None
+    def _open(self, name: str, version: str) -> VersionFile | None:
+        file = VersionFile.parse(self._root.read(self.key(name, version)) or b"")
+        return file if file and file.version == version else None
+
+    def _files(self, name: str) -> list[VersionFile]:
+        return list(filter(None, self._root.map(lambda version: self._open(name, version), self.versions(name))))
 
     def _parents(self, name: str, version: str) -> tuple[str, ...]:
-        origin = self._open(name, version)[1]
-        return origin.parents if origin else ()  # if it is a head, reading it says that it is damaged
+        file = self._open(name, version)
+        return file.origin.parents if file else ()  # if it is a head, reading it says that it is damaged
+
+    def _chain(self, name: str, version: str, dependant: str = "") -> list[VersionFile]:
+        """A whole file, and the patches that lead from it to the version."""
+        if not (file := self._open(name, version)):
+            is_there = version in self.versions(name)
+            spoilt = version if is_there else dependant or version
+            raise DamageError(
+                f"{self.key(name, version)} {'fails its digest' if is_there else 'is missing'}",
+                f"Sync it from another store, or add the images again after: fstore rm '{name}@{spoilt}'",
+            )
+        try:
+            return [*self._chain(name, file.origin.base, version), file] if file.origin.base else [file]
+        except DamageError:
+            if self._open(name, version) == file:
+                raise
+            return self._chain(name, version, dependant)  # `remove` has just taken it off its base
+
+    def _write(self, dataset: Dataset, base: Sequence[VersionFile] = ()) -> None:
+        if not self._put(dataset.name, VersionFile.of(dataset, base)):
+            self._put(dataset.name, VersionFile.of(dataset))
+
+    def _put(self, name: str, file: VersionFile) -> bool:
+        """False for a patch that this store cannot take, or whose base was removed meanwhile."""
+        if file.origin.base:
+            try:
+                self._root.raise_format()
+            except AccessError:  # in a sticky folder, only its owner can
+                return False
+        self._root.write(self.key(name, file.version), file.data)
+        return not file.origin.base or file.origin.base in self.versions(name)
+
+    def _detach(self, name: str, chain: list[VersionFile]) -> None:
+        for file in self._files(name) if chain else ():
+            if file.origin.base == chain[-1].version:
+                self._write(_assembled(name, [*chain, file]), chain[:-1])
+
+
+def _assembled(name: str, chain: Sequence[VersionFile]) -> Dataset:
+    origin = chain[-1].origin
+    return Dataset(name, columns_of(chain), origin.root, origin.options, origin.parents, chain[-1].version)
 
 
 def images_of(datasets: Iterable[Dataset]) -> set[str]:
@@ -120,50 +188,3 @@ def images_of(datasets: Iterable[Dataset]) -> set[str]:
 def _version(dataset: Dataset, parents: tuple[str, ...]) -> str:
     columns = {name: values.tolist() for name, values in dataset.columns.items()}
     return digest_of(as_json({"columns": columns, "parents": parents}))[:16]
-
-
-class _Origin(msgspec.Struct):
-    """Kept in the file's metadata."""
-
-    version: str
-    parents: tuple[str, ...]
-    root: str
-    options: dict[str, str | list[str]]
-
-
-def _encode(dataset: Dataset) -> bytes:
-    table = pa.Table.from_arrays(list(map(text_column, dataset.columns.values())), list(dataset.columns))
-    origin = _Origin(dataset.version, dataset.parents, dataset.root, dict(dataset.options))
-    file = pa.BufferOutputStream()
-    with pq.ParquetWriter(file, table.schema, compression="zstd", store_schema=False) as writer:
-        writer.write_table(table)
-        writer.add_key_value_metadata({_KEY: as_json(origin) + b"\n" + _SEAL + _BLANK})
-    return _sealed(file.getvalue().to_pybytes())
-
-
-def _read_origin(data: bytes) -> _Origin | None:
-    """None where the file is damaged."""
-    if data != _sealed(data):
-        return None
-    metadata = pq.ParquetFile(pa.BufferReader(data)).metadata.metadata
-    return msgspec.json.decode(metadata[_KEY].partition(b"\n")[0], type=_Origin)
-
-
-def _read_columns(data: bytes) -> dict[str, Texts]:
-    table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-    return {name: np.array(table[name].to_pylist(), object) for name in table.column_names}
-
-
-def _sealed(data: bytes) -> bytes:
-    """The file with its digest in place, which is that of the file with zeros in that place."""
-    head, mark, rest = data.rpartition(_SEAL)
-    tail = rest[len(_BLANK) :]
-    return head + _SEAL + digest_of(head + mark + _BLANK + tail).encode() + tail
-
-
-def text_column(texts: Texts) -> pa.Array:
-    """What `pyarrow.array` gives, without its import of pandas."""
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)

@@ -1,5 +1,6 @@
 """`rm`: remove a feature set, dataset or run."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from featurestore.tables import Summarised, Table
 from featurestore.wording import size_text
 
 _AREAS = ("datasets", "features", "links", "models", "runs")
+_VERSION = "dataset version"
 
 
 @dataclass(frozen=True)
@@ -71,14 +73,18 @@ def rm(
     if not (yes(plan) if callable(yes) else yes):
         return plan
     for item in plan.items:
-        Root(item.store).delete(item.key)
+        if item.kind == _VERSION:
+            name, _, version = item.name.rpartition("@")
+            store.datasets.remove(name, version)
+        else:
+            Root(item.store).delete(item.key)
     return replace(plan, removed=True)
 
 
 def _items(store: Store, what: str, dataset: str | None) -> list[Removable]:
     if "/" in what:
-        return [_by_key(store, what.rstrip("/"))]
-    meanings = [[item] for item in (*_dataset(store, what), *_run(store, what))]
+        return _by_key(store, what.rstrip("/"))
+    meanings = [items for items in (list(_dataset(store, what)), list(_run(store, what))) if items]
     if family := _family(store, what):
         meanings.append(list(_features(store, family, dataset)))
     if len(meanings) > 1:
@@ -90,20 +96,26 @@ def _items(store: Store, what: str, dataset: str | None) -> list[Removable]:
     return meanings[0]
 
 
-def _by_key(store: Store, key: str) -> Removable:
+def _by_key(store: Store, key: str) -> list[Removable]:
     parent, _, name = key.rpartition("/")
     if parent.partition("/")[0] not in _AREAS or name not in store.root.names(parent):
         raise UsageError(f"The store has nothing to remove at {key!r}. `fstore ls` shows what it holds.")
-    return Removable("files", key, f"{len(store.root.walk(key)) or 1:,} in all", store.location, key)
+    if found := re.fullmatch(r"datasets/([^/]+)/([^/]+)\.parquet", key):
+        return list(_version(store, *found.groups()))
+    return [Removable("files", key, f"{len(store.root.walk(key)) or 1:,} in all", store.location, key)]
+
+
+def _version(store: Store, name: str, version: str) -> Iterator[Removable]:
+    for each in version, *store.datasets.lost_with(name, version):
+        detail = "" if each == version else f"holds changes to {version}, and cannot be read either"
+        yield Removable(_VERSION, f"{name}@{each}", detail, store.location, store.datasets.key(name, each))
 
 
 def _dataset(store: Store, what: str) -> Iterator[Removable]:
     with suppress(UsageError):
         name, version = store.datasets.resolve(what)
         if version and what.rpartition("@")[2]:
-            yield Removable(
-                "dataset version", f"{name}@{version}", "", store.location, store.datasets.key(name, version)
-            )
+            yield from _version(store, name, version)
         elif what == name:
             detail = f"all versions ({len(store.datasets.versions(name))}); its features and runs stay"
             yield Removable("dataset", name, detail, store.location, f"datasets/{name}")

@@ -221,18 +221,16 @@ def _copy_failures(source: Store, target: Store, images: set[str] | None) -> Non
 
 
 def _copy_dataset(source: Store, target: Store, name: str) -> Copied:
-    copied = present = damaged = 0
-    for version in source.datasets.versions(name):
+    versions = source.datasets.versions(name)
+    lacking = [version for version in versions if not target.datasets.is_sound(name, version)]
+    damaged = 0
+    for version in lacking:
         try:
-            target.datasets.read(name, version)
-            present += 1
+            target.datasets.copy_from(source.datasets, name, version)
         except DamageError:
-            try:
-                target.datasets.save(source.datasets.read(name, version))
-                copied += 1
-            except DamageError:
-                damaged += 1
-    if copied and not damaged and len(target.datasets.heads(name)) > 1:
+            damaged += 1
+    copied, present = len(lacking) - damaged, len(versions) - len(lacking)
+    if copied and not damaged and len(target.datasets.head_versions(name)) > 1:
         note(f"{name} was changed in both stores. `fstore ls` shows its versions; `fstore add` settles them.")
     return Copied("dataset versions", name, copied, present, damaged)
 

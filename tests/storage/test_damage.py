@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from featurestore.errors import MissingFeaturesError, StoreError
-from featurestore.storage.store import Store
 from featurestore.upkeep.compact import compact
 from featurestore.upkeep.rm import rm
 from featurestore.upkeep.sync import sync
@@ -102,7 +101,7 @@ def test_sync_copies_what_is_sound_and_heals_from_a_copy(filled, sample, tmp_pat
     partial = sync(filled, tmp_path / "partial")
     assert not partial.complete
     assert [(item.copied, item.damaged) for item in partial.items] == [(8, 4), (0, 1)]
-    assert verify(Store(tmp_path / "partial")).damage == []
+    assert (verify(tmp_path / "partial").damage, verify(tmp_path / "partial").leftovers) == ([], [])
     assert [item.copied for item in sync(tmp_path / "backup", filled).items] == [4, 1]
     assert verify(filled).sound
 

@@ -45,7 +45,7 @@ def test_a_pickled_store_sees_the_same_rows(store, sample):
 
 
 @pytest.mark.parametrize(
-    ("marker", "message"), [(group({"fstore_format": 2}), "Upgrade fstore"), (group({}), "not a store")]
+    ("marker", "message"), [(group({"fstore_format": 3}), "Upgrade fstore"), (group({}), "not a store")]
 )
 def test_a_newer_or_foreign_store_is_refused_and_unharmed(store, sample, marker, message):
     sample.append(store, range(3))

@@ -66,3 +66,14 @@ def test_a_garbled_claim_stalls_nobody(folder, holder):
     (name,) = folder.root.names("claims")
     folder.root.write(f"claims/{name}", b"\xff{")
     assert folder.claims.take("job")
+
+
+def test_a_claim_that_lapsed_and_passed_to_another_is_not_released(folder, monkeypatch):
+    assert folder.claims.take("job")
+    then = time.time() + LEASE_SECONDS + 5
+    monkeypatch.setattr(time, "time", lambda: then)
+    with monkeypatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "another host")
+        assert Store(folder.location).claims.take("job")
+    folder.claims.release("job")
+    assert not folder.claims.take("job")

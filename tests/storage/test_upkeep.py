@@ -123,7 +123,53 @@ def test_sync_copies_everything_once_even_after_compaction(team, sample, tmp_pat
     assert not any(item.copied for item in sync(team, copy).items)
 
 
-def test_sync_of_one_dataset_reveals_nothing_of_another(team, sample, tmp_path):
+@pytest.fixture
+def all_whole(monkeypatch):
+    monkeypatch.setattr("featurestore.upkeep.sync._LEAST_WHOLE_BYTES", 0)
+
+
+def contents(store):
+    """Of each file of each segment's arrays."""
+    return sorted(file.read_bytes() for file in Path(store.location).glob("features/*/*/*/*"))
+
+
+def test_sync_copies_whole_segments_file_by_file(folder, sample, tmp_path, monkeypatch, all_whole, small_chunks):
+    for numbers in range(9), range(9, 14):
+        sample.append(folder, numbers)
+    monkeypatch.delattr("featurestore.storage.segments._encode")
+    (item,) = sync(folder, copy := Store(tmp_path / "copy")).items
+    assert (item.copied, item.present) == (14, 0)
+    assert contents(copy) == contents(folder)
+    assert sample.is_stored(copy, range(14))
+    assert (verify(copy).damage, verify(copy).leftovers) == ([], [])
+
+
+def test_sync_takes_no_row_twice_and_changes_no_vector(folder, sample, tmp_path, all_whole):
+    copy = Store(tmp_path / "copy")
+    sample.append(copy, [8])
+    sample.append(folder, range(4))
+    sample.append(folder, range(2), shift=1)
+    sample.append(folder, [8], shift=1)
+    sample.append(folder, range(3, 8))
+    assert [(item.copied, item.present) for item in sync(folder, copy).items] == [(8, 1)]
+    assert sample.is_stored(copy, range(9))
+    assert [len(hashes) for _, hashes in copy.features[sample.spec].segments()] == [1, 4, 4]
+
+
+def test_sync_merges_small_segments(folder, sample, tmp_path):
+    for number in range(5):
+        sample.append(folder, [number])
+    sync(folder, copy := Store(tmp_path / "copy"))
+    assert len(copy.features[sample.spec].segments()) == 1
+
+
+def test_sync_gives_the_first_releases_arrays_names_for_their_dimensions(tmp_path, all_whole):
+    sync(Path(__file__).with_name("format-1"), tmp_path / "copy")
+    arrays = [json.loads(file.read_text()) for file in tmp_path.glob("copy/features/*/*/*/zarr.json")]
+    assert {array["dimension_names"][0] for array in arrays} == {"image"}
+
+
+def test_sync_of_one_dataset_reveals_nothing_of_another(team, sample, tmp_path, all_whole):
     sync(team, copy := Store(tmp_path / "copy"), dataset="chest")
     assert copy.features[sample.spec].hashes() == sample.hashes(range(6))
     assert (copy.datasets.names(), copy.runs.ids(), copy.failures.load()) == (["chest"], ["run-chest"], {})
@@ -161,7 +207,7 @@ def fail_from(patch, method, call):
 
 
 @pytest.mark.parametrize("call", range(0, 40, 7))
-def test_an_interrupted_sync_leaves_a_sound_store_and_resumes(team, sample, tmp_path, monkeypatch, call):
+def test_an_interrupted_sync_leaves_a_sound_store_and_resumes(team, sample, tmp_path, monkeypatch, call, all_whole):
     copy = Store(tmp_path / "copy")
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="interrupted"):
         fail_from(patch, "write", call)
