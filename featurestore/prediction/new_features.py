@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from featurestore.arrays import Array, Indices, Mask, Matrix
+from featurestore.arrays import Array, Indices, Mask, Matrix, Texts
 from featurestore.errors import DataError
 from featurestore.extraction.jobs import skipped_files
 from featurestore.extraction.kits import with_weights
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from featurestore.evaluation.sources import Source
 
 _ROWS_AT_ONCE = 2048
+_BYTES_AT_ONCE = 2**28
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,8 @@ class NewFeatures:
         lacks = self._lacks(list(dict.fromkeys(hashes)))
         self._start(Counter(spec for specs in lacks.values() for spec in specs))
         with progress("Extracting", len(hashes), "images") as bar:
-            for part in parts or in_parts(np.arange(len(hashes))):
-                wanted = {image: lacks[image] for image in hashes[part]}
-                vectors = self._read(wanted)
-                self._compute(wanted, newcomers, vectors, unreadable, bar)
+            for part, vectors in self._with_stored(parts or in_parts(np.arange(len(hashes))), hashes, lacks):
+                self._compute({image: lacks[image] for image in hashes[part]}, newcomers, vectors, unreadable, bar)
                 if len(rows := part[[image not in unreadable for image in hashes[part]]]):
                     yield rows, [_matrix(group, vectors, hashes[rows]) for group in self._groups]
         if len(skipped := skipped_files(newcomers.rows, unreadable)) == len(hashes):
@@ -109,6 +108,23 @@ class NewFeatures:
             carried = {spec for network in self._networks for spec in network.specs}
             others = {with_weights(self._store, Kit(spec)): needs[spec] for spec in needs if spec not in carried}
             self._engines |= backbones.start(others, "auto")
+
+    def _with_stored(
+        self, parts: Sequence[Indices], hashes: Texts, lacks: Mapping[str, Sequence[Spec]]
+    ) -> Iterator[tuple[Indices, dict[Layer, dict[str, Array]]]]:
+        """Each part with its stored vectors. Any part may touch every chunk, so one pass over them serves many."""
+        layouts = (self._sets[layer.spec].layout(layer.name) for layer in self._layers if layer.spec in self._sets)
+        part_bytes = sum(layout.row_bytes for layout in layouts if layout) * max(map(len, parts))
+        step = max(_BYTES_AT_ONCE // max(part_bytes, 1), 1)
+        for start in range(0, len(parts), step):
+            some = parts[start : start + step]
+            stored = self._read({image: lacks[image] for image in hashes[np.concatenate(some)]})
+            for part in some:
+                images = hashes[part]
+                yield (
+                    part,
+                    {layer: {each: own[each] for each in images if each in own} for layer, own in stored.items()},
+                )
 
     def _read(self, lacks: Mapping[str, Sequence[Spec]]) -> dict[Layer, dict[str, Array]]:
         vectors: dict[Layer, dict[str, Array]] = {layer: {} for layer in self._layers}

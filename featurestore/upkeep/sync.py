@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, repeat
@@ -26,7 +26,7 @@ from featurestore.storage.versions import images_of
 from featurestore.tables import Summarised, Table
 
 _LEAST_WHOLE_BYTES = 2**21
-"""Smaller segments are merged on the way, which costs less than writing their many files."""
+"""Several smaller segments are merged on the way, which costs less than writing their many files."""
 _AT_ONCE = 2
 """Segments, so that one is read while the other is on its way."""
 
@@ -142,33 +142,12 @@ def _copy_rows(source: FeatureSet, target: FeatureSet, images: Wanted | None) ->
     """Rows decide what is copied, not files: those of other datasets stay behind, and compaction causes no new copy."""
     wanted = _wanted_rows(source, images)
     lacking = _lacking_rows(target, wanted)
-    missing = sum(map(len, lacking.values()))
-    whole = [
-        segment
-        for segment, rows in lacking.items()
-        if len(rows) == segment.manifest.rows and (segment.bytes >= _LEAST_WHOLE_BYTES or len(lacking) == 1)
-    ]
+    missing = _count(lacking)
     with progress(source.spec.short_name, missing, "images") as bar:
-
-        def adopt(segment: Segment) -> None:
-            if target.adopt(segment):
-                bar.update(len(lacking.pop(segment)))
-
-        def rewrite(batch: list[str], decoding: Decoding) -> None:
-            spoilt.append(len(batch) - _copy_batch(source, target, batch, decoding, engines))
-            bar.update(len(batch))
-
-        in_parallel((partial(adopt, segment) for segment in whole), _AT_ONCE)
-        rest: dict[Decoding, list[str]] = defaultdict(list)
-        for segment, rows in lacking.items():
-            rest[segment.manifest.decoding] += unpacked(rows)
-        spoilt: list[int] = []
-        engines = tuple(sorted({engine for segment in wanted for engine in segment.manifest.engines}))
-        batches = [(batch, decoding) for decoding, own in rest.items() for batch in _batches(source, own)]
-        in_parallel((partial(rewrite, *each) for each in batches), _AT_ONCE)
-    unlisted = source.damaged and source.damaged - {each.key for each, _ in source.segments()}
-    present = sum(map(len, wanted.values())) - missing
-    return Copied("features", source.name, missing - sum(spoilt), present, sum(spoilt) + len(unlisted))
+        rest = _copy_whole_segments(lacking, target, bar.update)
+        spoilt = _copy_into_new_segments(source, rest, target, bar.update)
+    unlisted = source.damaged - {each.key for each, _ in source.segments()}
+    return Copied("features", source.name, missing - spoilt, _count(wanted) - missing, spoilt + len(unlisted))
 
 
 def _wanted_rows(source: FeatureSet, images: Wanted | None) -> _Rows:
@@ -187,6 +166,10 @@ def _lacking_rows(target: FeatureSet, rows: _Rows) -> _Rows:
     return _only(rows, ~target.holds(images) | np.fromiter(map(gt, ours, target.decodings(images)), bool))
 
 
+def _count(rows: _Rows) -> int:
+    return sum(map(len, rows.values()))
+
+
 def _joined(rows: _Rows) -> Packed:
     return np.concatenate([packed([]), *rows.values()])
 
@@ -194,6 +177,39 @@ def _joined(rows: _Rows) -> Packed:
 def _only(rows: _Rows, chosen: Mask) -> _Rows:
     masks = np.split(chosen, list(accumulate(map(len, rows.values()))))
     return {segment: own[mask] for (segment, own), mask in zip(rows.items(), masks, strict=False) if mask.any()}
+
+
+def _copy_whole_segments(rows: _Rows, target: FeatureSet, advance: Callable[[int], object]) -> _Rows:
+    """Copy the files of the sound segments whose rows are all among these, and return the other rows."""
+    rest = dict(rows)
+
+    def copy(segment: Segment) -> None:
+        if target.adopt(segment):
+            advance(len(rest.pop(segment)))
+
+    whole = [segment for segment, own in rows.items() if len(own) == segment.manifest.rows]
+    large = [segment for segment in whole if segment.bytes >= _LEAST_WHOLE_BYTES]
+    in_parallel((partial(copy, each) for each in (whole if len(rows) <= len(large) + 1 else large)), _AT_ONCE)
+    return rest
+
+
+def _copy_into_new_segments(
+    source: FeatureSet, rows: _Rows, target: FeatureSet, advance: Callable[[int], object]
+) -> int:
+    """Return how many of the rows have no sound copy."""
+    engines = tuple(sorted({engine for segment in rows for engine in segment.manifest.engines}))
+    images: dict[Decoding, list[str]] = defaultdict(list)
+    for segment, own in rows.items():
+        images[segment.manifest.decoding] += unpacked(own)
+    copied: list[int] = []
+
+    def copy(batch: list[str], decoding: Decoding) -> None:
+        copied.append(_copy_batch(source, target, batch, decoding, engines))
+        advance(len(batch))
+
+    batches = ((batch, decoding) for decoding, own in images.items() for batch in _batches(source, own))
+    in_parallel((partial(copy, *each) for each in batches), _AT_ONCE)
+    return _count(rows) - sum(copied)
 
 
 def _batches(features: FeatureSet, images: list[str]) -> Iterator[list[str]]:

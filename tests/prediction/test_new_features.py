@@ -18,6 +18,7 @@ from featurestore.extractors.networks.graphs import Exporter
 from featurestore.prediction import new_features
 from featurestore.prediction.new_features import Layer, NewFeatures, in_parts
 from featurestore.prediction.newcomers import Newcomers
+from featurestore.storage.feature_set import FeatureSet
 
 
 def layers_of(store, group):
@@ -40,6 +41,17 @@ def test_vectors_are_those_of_extract_in_parts_of_any_size(stocked, stock, monke
     assert [len(rows) for rows, _ in parts] == [32, 32, 26]
     found = np.vstack([np.hstack(matrices) for _, matrices in parts])
     np.testing.assert_array_equal(found, fs.export(stocked, "lbp+hog").X)
+
+
+@pytest.mark.parametrize(("most_bytes", "reads"), [(2**20, 1), (2 * 16 * 64 * 4, 3)])
+def test_one_read_of_stored_vectors_serves_many_parts(stocked, stock, monkeypatch, most_bytes, reads):
+    (layer,), expected = layers_of(stocked, "pixels"), fs.export(stocked, "pixels").X
+    monkeypatch.setattr(new_features, "_ROWS_AT_ONCE", 16)
+    monkeypatch.setattr(new_features, "_BYTES_AT_ONCE", most_bytes)
+    calls, read = [], FeatureSet.read
+    monkeypatch.setattr(FeatureSet, "read", lambda *arguments: calls.append(arguments) or read(*arguments))
+    np.testing.assert_array_equal(matrix(NewFeatures([[layer]], stocked, [layer.spec]), stock / "pictures"), expected)
+    assert len(calls) == reads
 
 
 def test_no_part_divides_a_unit(monkeypatch):

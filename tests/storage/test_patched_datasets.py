@@ -96,6 +96,14 @@ def test_no_older_reader_takes_a_patch_for_a_dataset(folder, sample):
     assert json.loads(origin)["version"] != second.version
 
 
+def test_the_documented_reader_of_patches_works(folder, line):
+    page = Path(__file__).parents[2] / "docs" / "store-format.md"
+    exec(page.read_text().split("### Patches")[1].split("```python")[1].split("```")[0], names := {})
+    for each in line:
+        rows = names["read_version"](f"{folder.location}/datasets/chest", each.version)
+        assert list(rows.to_dict("list").items()) == facts(each)["columns"]
+
+
 def test_small_datasets_and_large_changes_stay_whole(folder, sample, monkeypatch):
     save_line(folder, [sample.dataset(range(size), "doubled") for size in (10, 20)])
     monkeypatch.setattr(versions, "_LEAST_PATCHED_ROWS", 100)
