@@ -31,6 +31,8 @@ class Portion:
         self._claims, self._map = store.claims, store.root.map
         self._claimer, self._lock = ThreadPoolExecutor(1), Lock()
         self._uncommitted: dict[str, set[str]] = {}
+        self._taken: set[str] = set()
+        """The claims of the round under way, which are on record at once so that no error leaves them behind."""
 
     def jobs(self) -> Iterator[Job]:
         """The jobs of each lot that is free when its turn comes. The others stay in `waiting`."""
@@ -56,7 +58,7 @@ class Portion:
 
     def release(self) -> None:
         self._claimer.shutdown()
-        self._claims.release(*self._uncommitted)
+        self._claims.release(*self._taken.union(self._uncommitted))
 
     def _claim_round(self, lots: deque[Lot], images: int) -> list[Job]:
         """Jobs for about so many images, from the first lots that have any. None only once `lots` is empty.
@@ -74,24 +76,17 @@ class Portion:
             self._on_done_by_others(count_images(ours) - count_images(left))
             kept = _pop(left, images)
             lots.extendleft(reversed(left))
-            self._give_back({lot.key for lot in ours} - {lot.key for lot in kept})
             with self._lock:
                 self._uncommitted |= {lot.key: {job.hash for job in lot.jobs} for lot in kept}
+            self._claims.release(*self._taken.difference(lot.key for lot in kept))
+            self._taken.clear()
             width = 2 * count_images(tried)
         return [job for lot in kept for job in lot.jobs]
 
     def _take(self, lot: Lot) -> bool:
-        """A claim is on record at once, so that no error can leave it behind."""
         if taken := self._claims.take(lot.key):
-            with self._lock:
-                self._uncommitted[lot.key] = {job.hash for job in lot.jobs}
+            self._taken.add(lot.key)
         return taken
-
-    def _give_back(self, keys: Collection[str]) -> None:
-        with self._lock:
-            for key in keys:
-                self._uncommitted.pop(key, None)
-        self._claims.release(*keys)
 
     def _left_of(self, lots: Sequence[Lot]) -> list[Lot]:
         """Those that are unfinished, less what others have stored since the jobs were planned."""

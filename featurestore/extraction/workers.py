@@ -24,7 +24,8 @@ from featurestore.specs import SURVEYS, Spec
 from featurestore.storage.store import Store
 
 _POLL_SECONDS = 0.5
-_MOST_LOTS_PER_TASK = 8
+_LOTS_PER_TASK, _MOST_TASKS = 8, 100
+"""Unless the threads need more tasks. Each leaves segments that all later ones open, so large jobs get larger tasks."""
 _STARTING = Lock()
 
 
@@ -110,7 +111,7 @@ def compute_on_cluster(
     harvest = Harvest()
     with connected(address) as client:
         threads = sum(client.nthreads().values())
-        step = min(math.ceil(len(lots) / max(threads, 1) / 4), _MOST_LOTS_PER_TASK)
+        step = math.ceil(len(lots) / max(4 * threads, min(len(lots) / _LOTS_PER_TASK, _MOST_TASKS)))
         parts = [lots[start : start + step] for start in range(0, len(lots), step)]
         tasks = (_Task(store, part, tuple(workload.items()), device) for part in parts)
         sizes = {client.submit(task.run, pure=False): count_images(task.lots) for task in tasks}
