@@ -6,6 +6,7 @@ from PIL import Image
 from benchmarks.harness import fstore, measure
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
+from featurestore.upkeep.compact import compact
 
 SIZES = 20_000, 200_000
 FEATURES = "pixels@8"
@@ -28,7 +29,8 @@ def tiny_images(bench, count):
 
 
 def scatter(store):
-    """Give `compact` a set in segments of 1,000 rows, as a slow network leaves it."""
+    """Leave `compact` one set to merge at either size, in segments of 1,000 rows, as a slow network writes them."""
+    compact(store)
     hashes, random = store.datasets.load()["hash"], np.random.default_rng(0)
     features = store.features[Spec(name="scattered", extractor="made", size=1, layers=("pool",))]
     for part in np.array_split(hashes, -(-len(hashes) // 1000)):
