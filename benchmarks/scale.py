@@ -15,8 +15,18 @@ MILLION, WIDTH, LANDMARKS = 1_000_000, 1280, 4096
 
 
 def evaluate(store, features, clf, *options):
-    """Copies are not looked for, since no peer does that."""
-    return fstore("evaluate", "--features", features, "--clf", clf, "--no-copies", *options, "--store", store.location)
+    """The crops are copies by design, and their groups say so. The made-up stores have had their search."""
+    return fstore(
+        "evaluate",
+        "--features",
+        features,
+        "--clf",
+        clf,
+        *["--no-copies"] * (features == NETWORK),
+        *options,
+        "--store",
+        store.location,
+    )
 
 
 def plain_matrix(store):
@@ -30,6 +40,9 @@ def plain_matrix(store):
 
 
 def cases(bench):
+    def made(rows):
+        return stores.searched(stores.made(bench, rows, WIDTH, 10))
+
     def versus(clf, rows):
         store, dataset = store_of_crops(bench), f"crops-{rows}"
         if not (file := bench.scratch / f"{dataset}.npz").exists():
@@ -62,11 +75,11 @@ def cases(bench):
                 bench.fact(f"{each['clf']} on 20,000 rows: {each['accuracy']:.2%}, {each['seconds']:.0f} s")
 
     def large_kelm():
-        store = stores.made(bench, 200_000, WIDTH, 10)
+        store = made(200_000)
         bench.compare(f"kelm, 200,000 x {WIDTH:,}", {"evaluate": evaluate(store, "made", "kelm")}, {})
 
     def million():
-        store = stores.made(bench, MILLION, WIDTH, 10)
+        store = made(MILLION)
         floor = {"one read and one XᵀX": peer("one_product.py", plain_matrix(store))}
         bench.compare(f"lda, {MILLION:,} x {WIDTH:,}", {"evaluate": evaluate(store, "made", "lda")}, floor, repeats=2)
         for clf in "logreg", "lda,nb,ridge":
@@ -75,7 +88,7 @@ def cases(bench):
     def two_workers():
         from distributed import LocalCluster
 
-        store, options = stores.made(bench, MILLION, WIDTH, 10), {"host": "127.0.0.1", "dashboard_address": None}
+        store, options = made(MILLION), {"host": "127.0.0.1", "dashboard_address": None}
         with LocalCluster(n_workers=2, threads_per_worker=1, local_directory=bench.scratch, **options) as cluster:
             runs, work = [], f"lda,nb,ridge, {MILLION:,} x {WIDTH:,}"
             for name, more in {"evaluate": (), "on two workers": ("--scheduler", cluster.scheduler_address)}.items():

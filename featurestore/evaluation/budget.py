@@ -30,17 +30,16 @@ class Load:
     rows: int
     train: int
     test: int
-    tested: int
-    """In all folds together."""
+    score_bytes: int
     outputs: int
     subsets: int
     """How many findings are unknown for some rows, and so are learnt from copies of the others."""
 
     @classmethod
-    def of(cls, cuts: Sequence[Cut], widths: Mapping[int, int], rows: int) -> "Load":
+    def of(cls, cuts: Sequence[Cut], widths: Mapping[int, int], rows: int, score_bytes: int) -> "Load":
         trains, tests, truth = [len(cut.train) for cut in cuts], [len(cut.test) for cut in cuts], cuts[0].truth
         subsets = int(np.isnan(truth).any(axis=0).sum()) if truth.ndim == 2 else 0
-        return cls(widths, rows, max(trains), max(tests), sum(tests), len(cuts[0].task.names), subsets)
+        return cls(widths, rows, max(trains), max(tests), score_bytes, len(cuts[0].task.names), subsets)
 
     def for_only(self, configurations: Iterable[Configuration]) -> "Load":
         groups = sorted({group for each in configurations for group in each.groups})
@@ -59,11 +58,11 @@ class Load:
 
     def whole_peak(self, configurations: Sequence[Configuration], folds: int) -> int:
         """The bytes that so many folds at once take, on whole matrices."""
-        return self._fixed(configurations, False) + folds * self._fold(configurations, False)
+        return self._fixed(False) + folds * self._fold(configurations, False)
 
     def wave_peak(self, configurations: Sequence[Configuration], folds: int, legs: int) -> int:
         """The bytes that a wave of so many folds takes in this process, with `legs` threads or workers."""
-        return self._fixed(configurations, True) + folds * self._fold(configurations, True) + legs * self._leg(folds)
+        return self._fixed(True) + folds * self._fold(configurations, True) + legs * self._leg(folds)
 
     def wave(self, configurations: Sequence[Configuration], memory: int, cores: int) -> tuple[int, int, bool]:
         """The most folds in a wave, the threads of a pass, and whether the matrices stay in memory between passes."""
@@ -88,18 +87,20 @@ class Load:
         return sum(self.widths.values())
 
     def _room(self, configurations: Sequence[Configuration], streamed: bool, memory: int, host: str) -> int:
-        free = int(_MEMORY_SHARE * memory)
+        if self.score_bytes > (free := int(_MEMORY_SHARE * memory)):
+            cure = "fewer configurations or repeats"
+            raise _refusal("The scores", self.score_bytes, self.train, host, memory, cure)
         for some in [*([each] for each in configurations), configurations]:
             own = self.for_only(some)
-            if (need := own._fixed(some, streamed) + own._fold(some, streamed)) > free:
+            if (need := own._fixed(streamed) + own._fold(some, streamed)) > free:
                 learners = "lda, nb, ridge or logreg, and anova or pca to select"
                 cure = "fewer configurations" if some[1:] else "fewer feature groups" if some[0].streams else learners
                 raise _refusal("The sweep" if some[1:] else str(some[0]), need, self.train, host, memory, cure)
-        return (free - self._fixed(configurations, streamed)) // self._fold(configurations, streamed)
+        return (free - self._fixed(streamed)) // self._fold(configurations, streamed)
 
-    def _fixed(self, configurations: Sequence[Configuration], streamed: bool) -> int:
+    def _fixed(self, streamed: bool) -> int:
         """The matrices and the scores."""
-        return 4 * self.rows * self._p * (not streamed) + 8 * (self.outputs + 1) * self.tested * len(configurations)
+        return 4 * self.rows * self._p * (not streamed) + self.score_bytes
 
     def _leg(self, folds: int) -> int:
         """A stretch with its copies, and the sums of each patch and cell."""

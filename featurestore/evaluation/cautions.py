@@ -30,7 +30,7 @@ def notes_on(trial: Trial) -> list[str]:
     if trial.is_abridged:
         notes.append(
             f"With {len(trial.cohort.classes):,} classes, the run keeps only {trial.kept_scores} probabilities of each "
-            "prediction, and no confusion matrix. Every metric is measured before the others are dropped."
+            "prediction. Every metric is measured before the others are dropped."
         )
     untrained = [trial.names[group] for group, source in trial.sources.items() if source.spec.weights == "random"]
     notes += _class_notes(trial) if trial.cohort.classes else _finding_notes(trial)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from threading import Lock, Semaphore
 from typing import Any
@@ -67,7 +67,8 @@ class FoldGraph:
 
         graph, starts = self._reads(token := uuid4().hex)
         with connected(scheduler) as client, progress("Evaluating", len(starts), "folds") as bar:
-            room = self.load.folds_at_once(self.configurations, min(workers_of(client))[0], "a worker")
+            load = replace(self.load, score_bytes=0)  # those stay here
+            room = load.folds_at_once(self.configurations, min(workers_of(client))[0], "a worker")
             folds: _Tasks = {
                 (f"fold-{token}", number): (partial(_whole, (token, room), start, self.configurations), *inputs)
                 for number, (start, *inputs) in enumerate(starts)

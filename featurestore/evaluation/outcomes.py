@@ -5,8 +5,9 @@ predictions, which serve to calibrate. Their models saw this fold's test rows, s
 call is learnt from a rehearsal instead, on folds of the training rows. So is all of it for a single split.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +32,7 @@ from featurestore.tasks.predictor import Finish, one_fold
 
 Outcomes: TypeAlias = list[list[Outcome] | str]
 """For each configuration, its outcome in every fold, or the reason why it failed in one."""
+_Sweeping: TypeAlias = Callable[[Trial], Outcomes]
 
 _ROWS_TO_CALIBRATE, _ROWS_TO_DECIDE = 1000, 20_000
 """A rehearsal needs no more folds once it has predicted so many rows."""
@@ -55,21 +57,20 @@ class _Lesson(NamedTuple):
 def outcomes_of(store: Store, trial: Trial, scheduler: str | None = None, answers: Answers | None = None) -> Outcomes:
     """Without their predictions, which go to `answers` fold by fold."""
     finished: Outcomes = [[] for _ in trial.configurations]
+    sweep = partial(_sweep, store, scheduler, trial.score_bytes)
     for batch in trial.batches:
-        for place, number, outcome in _finishing(store, trial.of_folds(batch), scheduler, finished):
+        for place, number, outcome in _finishing(sweep, trial.of_folds(batch), finished):
             if answers:
                 threshold = outcome.finish.threshold if outcome.finish else None
                 answers.add(number, batch[place], outcome.prediction, threshold)
     return finished
 
 
-def _finishing(
-    store: Store, trial: Trial, scheduler: str | None, finished: Outcomes
-) -> Iterator[tuple[int, int, Outcome]]:
+def _finishing(sweep: _Sweeping, trial: Trial, finished: Outcomes) -> Iterator[tuple[int, int, Outcome]]:
     """The places of a fold and of a configuration with its outcome, of which `finished` gets all but the prediction."""
     plain = {str(each.of_images): each.of_images for each in trial.configurations if each.groups}
     places = {name: place for place, name in enumerate(plain)}
-    steps = _steps(store, replace(trial, configurations=list(plain.values())), scheduler)
+    steps = _steps(sweep, replace(trial, configurations=list(plain.values())))
     for at, (fold, (raw, lesson)) in enumerate(zip(trial.folds, steps, strict=True)):
         for number, (configuration, own) in enumerate(zip(trial.configurations, finished, strict=True)):
             if isinstance(own, str):
@@ -87,17 +88,17 @@ def _finishing(
                 yield at, number, outcome
 
 
-def _steps(store: Store, trial: Trial, scheduler: str | None) -> Iterator[tuple[Outcomes, _Lesson]]:
+def _steps(sweep: _Sweeping, trial: Trial) -> Iterator[tuple[Outcomes, _Lesson]]:
     """For each fold, its own raw outcomes and its lesson."""
     enough = _ROWS_TO_DECIDE if trial.decides else _ROWS_TO_CALIBRATE
     if trial.network_knows_training_rows:
         # So settings and voters are chosen with the folds' networks.
         rehearsal = trial.rehearsal(0, enough)
-        rehearsed = _sweep(store, rehearsal, scheduler)
-        raw = list(map(_as_rehearsed, _sweep(store, _settled(trial, rehearsed), scheduler), rehearsed))
+        rehearsed = sweep(rehearsal)
+        raw = list(map(_as_rehearsed, sweep(_settled(trial, rehearsed)), rehearsed))
         yield raw, _Lesson(rehearsal.cohort, [fold.test for fold in rehearsal.folds], rehearsed)
         return
-    every = _sweep(store, trial, scheduler)
+    every = sweep(trial)
     for place in range(len(trial.folds)):
         raw = [own if isinstance(own, str) else own[place : place + 1] for own in every]
         if len(trial.folds) > 1 and not trial.decides:
@@ -105,10 +106,10 @@ def _steps(store: Store, trial: Trial, scheduler: str | None) -> Iterator[tuple[
         else:
             rehearsal = _settled(trial.rehearsal(place, enough), raw)
             tests = [fold.test for fold in rehearsal.folds]
-            yield raw, _Lesson(rehearsal.cohort, tests, _sweep(store, rehearsal, scheduler))
+            yield raw, _Lesson(rehearsal.cohort, tests, sweep(rehearsal))
 
 
-def _sweep(store: Store, trial: Trial, scheduler: str | None) -> Outcomes:
+def _sweep(store: Store, scheduler: str | None, score_bytes: int, trial: Trial) -> Outcomes:
     if not (trial.folds and trial.configurations):
         return [[] for _ in trial.configurations]
     specs = store.features.specs() if trial.plans else []
@@ -117,7 +118,7 @@ def _sweep(store: Store, trial: Trial, scheduler: str | None) -> Outcomes:
     ]
     cuts = [Cut.of(trial.cohort, fold, trial.request) for fold in trial.folds]
     views = stored_views(trial.request.views)
-    return Sweep(store, trial.cohort.parts, views, cuts, sources, trial.configurations).run(scheduler)
+    return Sweep(store, trial.cohort.parts, views, cuts, sources, trial.configurations, score_bytes).run(scheduler)
 
 
 def _of_other_folds(trial: Trial, every: Outcomes, place: int) -> _Lesson:

@@ -26,11 +26,14 @@ class Sweep:
     sources: Sequence[Mapping[int, Source]]
     """For each fold. They differ between folds only for trained networks."""
     configurations: Sequence[Configuration]
+    score_bytes: int
+    """Of the run that it is a part of."""
 
     def run(self, scheduler: str | None = None) -> list[list[Outcome] | str]:
         """Outcomes by configuration and fold; for a configuration that failed in a fold, the reason."""
         widths = {group: source.width(self.store, self.parts[0]) for group, source in self.sources[0].items()}
-        load = Load.of(self.cuts, widths, sum(map(len, self.parts)) + len(self.views) * len(self.parts[0]))
+        rows = sum(map(len, self.parts)) + len(self.views) * len(self.parts[0])
+        load = Load.of(self.cuts, widths, rows, self.score_bytes)
         streams = [self._streams(each, load) for each in self.configurations]
         found: dict[int, list[Outcome] | str] = {}
         # Whole matrices come first, as they are the likelier to be refused.

@@ -62,6 +62,13 @@ class Trial:
         return abridging.kept_scores(predictions, len(cohort.classes), largest_unit)
 
     @property
+    def score_bytes(self) -> int:
+        """The most memory that the run's scores take at once."""
+        repeats, outputs = len({fold.repeat for fold in self.folds}), len(self.cohort.task.names)
+        rows = sum(len(fold.test) for fold in self.folds) // max(repeats, 1)
+        return abridging.score_bytes(rows, outputs, repeats, len(self.configurations), self.kept_scores)
+
+    @property
     def is_abridged(self) -> bool:
         return self.kept_scores < len(self.cohort.task.names)
 

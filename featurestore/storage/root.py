@@ -12,10 +12,12 @@ import msgspec
 
 from featurestore.drafts import DRAFT_PREFIX
 from featurestore.errors import AccessError, DamageError, StoreError, UsageError
+from featurestore.feedback import note
 from featurestore.storage.documents import MARKER, attributes, digest_of, group
 from featurestore.storage.folder import Folder
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that this fstore knows. A store keeps format 1 until it needs more."""
 
 _BYSTANDERS = {"README.md", "lost+found", ".DS_Store"}
 _PART = re.compile(r"(?!\.\.?\Z)[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
@@ -46,6 +48,9 @@ class Files(Protocol):
 
     def delete(self, key: str) -> None:
         """Remove a file, or a folder with all below it, if there is one."""
+
+    def discard(self, keys: Sequence[str]) -> None:
+        """Remove those of some files that are there, in as few requests as can be."""
 
 
 class _Stamp(msgspec.Struct):
@@ -127,12 +132,23 @@ class Root:
             self.write(key, data)
         return absent
 
+    def raise_format(self) -> None:
+        """Have older versions of fstore refuse the store, before it gains what they would take for damage."""
+        if self.ensure(MARKER, group(_Stamp(FORMAT))):
+            note(f"The store {self.location} now has format {FORMAT}. Teammates who have fstore 0.1 must upgrade.")
+
     def delete(self, key: str) -> None:
         """Remove a file, or a folder with its marker first, so that nobody trusts what is half gone."""
         with self._access("write to", f"{key}/{MARKER}") as files:
             if files.read(f"{key}/{MARKER}") is not None:
                 files.delete(f"{key}/{MARKER}")
             files.delete(key)
+
+    def discard(self, keys: Sequence[str]) -> None:
+        """Remove some files at once."""
+        if keys:
+            with self._access("write to", *keys) as files:
+                files.discard(keys)
 
     def map(self, function: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
         """Call a function that reads or writes on every item, several at a time."""
@@ -147,7 +163,7 @@ class Root:
     def _writing(self, key: str) -> Iterator[Files]:
         with self._access("write to", key) as files:
             if not self._exists and not self._is_store(files):
-                files.create(MARKER, group(_Stamp(FORMAT)))
+                files.create(MARKER, group(_Stamp(1)))
             self._exists = True
             area, is_nested, _ = key.partition("/")
             if is_nested and area not in self._areas:
@@ -157,9 +173,10 @@ class Root:
             yield files
 
     @contextmanager
-    def _access(self, action: str, key: str) -> Iterator[Files]:
-        if key and not all(map(_PART.fullmatch, key.split("/"))):
-            raise StoreError(f"{key!r} is not a place inside the store {self.location}.")
+    def _access(self, action: str, *keys: str) -> Iterator[Files]:
+        for key in filter(None, keys):
+            if not all(map(_PART.fullmatch, key.split("/"))):
+                raise StoreError(f"{key!r} is not a place inside the store {self.location}.")
         if action != "read" and not self._may_write:
             raise AccessError(f"The store {self.location} was opened only to be read.")
         try:

@@ -126,9 +126,7 @@ class Classification(Task):
                 self.names[c]: {k: float(v[c]) for k, v in scores.items()} | {"auc": areas.get(c)} for c in tested
             },
             "class_means": {k: float(v[tested].mean()) for k, v in scores.items()} | {"auc": measure.score("auc")},
-            "confusion": metrics.confusion(tally.truth, measure.predicted, count).tolist()
-            if tally.columns is None
-            else [],
+            "confusion": metrics.confusion(tally.truth, measure.predicted, count).tolist(),
             "folds": Spread.of(metrics.accuracy(measure.counts(tally.folds)).tolist()),
             "repeats": Spread.of(metrics.accuracy(measure.by_repeat).tolist()),
         }

@@ -69,9 +69,7 @@ def runs(store):
 )
 def test_an_abridged_run_has_every_metric_and_interval_of_the_whole_one(store, options, tmp_path):
     whole, short = both(store, **options)
-    assert [replace(each, seconds=0, confusion=[]) for each in whole.results] == [
-        replace(each, seconds=0) for each in short.results
-    ]
+    assert [replace(each, seconds=0) for each in whole.results] == [replace(each, seconds=0) for each in short.results]
     assert (whole.winner, whole.findings.gain) == (short.winner, short.findings.gain)
     assert short.scoring.measures[0].score("auc") == whole.results[0].auc
     rows, few = whole.predictions().to_pandas(), short.predictions().to_pandas()

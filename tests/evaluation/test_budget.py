@@ -108,7 +108,7 @@ def test_the_plan_for_passes_covers_the_peak(stores, planned_and_used, monkeypat
 
 def test_a_wave_shrinks_to_fit_a_small_machine_and_a_million_rows_fit_a_laptop():
     chosen = configurations(EvaluateRequest(features="x", clf="lda,nb,ridge,logreg"))[1]
-    load = budget.Load({0: 1280}, 10**6, 800_000, 200_000, 10**6, 10, 0)
+    load = budget.Load({0: 1280}, 10**6, 800_000, 200_000, 2**28, 10, 0)
     assert load.wave(chosen, 8 * 2**30, cores=4)[0] >= 5
     assert load.wave(chosen, 2 * 2**30, cores=4)[0] < 5
     with pytest.raises(fs.TooLargeError, match="would need"):
