@@ -181,6 +181,7 @@ class Shape(NamedTuple):
     n: int
     p: int
     groups: int
+    classes: int = 2
 
 
 @dataclass(unsafe_hash=True, kw_only=True)

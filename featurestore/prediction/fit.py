@@ -148,10 +148,8 @@ def _parts(tree: Any) -> Iterator[Any]:
 def _spare(tree: Any) -> Any:
     """A sweep's machines share all training rows. In a file, each keeps only its support vectors."""
     if isinstance(tree, KernelMargins):
-        rows, kernel = tree.support.rows, tree.kernel
-        exemplars = tuple(replace(each, rows=each.rows[rows]) for each in kernel.exemplars)
-        kernel = replace(kernel, exemplars=exemplars, norms=kernel.norms[rows])
-        return replace(tree, kernel=kernel, support=replace(tree.support, rows=np.arange(len(rows))))
+        rows = tree.support.rows
+        return replace(tree, kernel=tree.kernel.take(rows), support=replace(tree.support, rows=np.arange(len(rows))))
     if is_dataclass(tree) and not isinstance(tree, type):
         return replace(tree, **{each.name: _spare(getattr(tree, each.name)) for each in fields(tree) if each.init})
     return tuple(map(_spare, tree)) if type(tree) is tuple else tree

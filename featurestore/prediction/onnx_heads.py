@@ -5,15 +5,13 @@ from functools import singledispatch
 
 import numpy as np
 
-from featurestore.arrays import Indices
 from featurestore.learning.calibration import Calibration, Platt, Risks
 from featurestore.learning.classifiers.argmax import Logits
 from featurestore.learning.classifiers.elm import Hidden
-from featurestore.learning.classifiers.kelm import Dual
 from featurestore.learning.classifiers.nb import Quadratic
-from featurestore.learning.classifiers.svm import Duels, KernelMargins
+from featurestore.learning.classifiers.svm import Duels, KernelMargins, pairs_of
 from featurestore.learning.classifiers.tuned import Choice
-from featurestore.learning.kernels import Kernel
+from featurestore.learning.kernels import Dual, Kernel
 from featurestore.learning.learner import EachFinding, Kept, Linear, Projected
 from featurestore.learning.statistics import Scaler
 from featurestore.prediction.onnx_nodes import Nodes, Value, cannot_join
@@ -62,14 +60,19 @@ def _quadratic(solution: Quadratic, rows: Sequence[Value], node: Nodes) -> Value
 
 @scores_of.register
 def _dual(solution: Dual, rows: Sequence[Value], node: Nodes) -> Value:
-    return _affine(_kernel(solution.kernel, slice(None), rows, node), solution.weights, solution.bias, node)
+    return _affine(_kernel(solution.kernel, rows, node), solution.weights, solution.bias, node)
 
 
 @scores_of.register
 def _margins(solution: KernelMargins, rows: Sequence[Value], node: Nodes) -> Value:
     support = solution.support
-    weights = support.sums(np.eye(len(support.rows)))
-    return _affine(_kernel(solution.kernel, support.rows, rows, node), weights, solution.bias, node)
+    classes, kernel = len(support.counts), _kernel(solution.kernel.take(support.rows), rows, node)
+    places = np.split(np.arange(len(support.rows)), np.cumsum(support.counts[:-1]))
+    parts = [node("MatMul", node.columns(kernel, own), node.double(support.coefficients[:, own].T)) for own in places]
+    both = pairs_of(classes).argsort(axis=None).reshape(-1, 2)  # where each machine's two classes have their parts
+    return node(
+        "Add", node("ReduceSum", node.columns(node.beside(parts), both), [2], keepdims=0), node.double(solution.bias)
+    )
 
 
 @scores_of.register
@@ -77,11 +80,9 @@ def _duels(solution: Duels, rows: Sequence[Value], node: Nodes) -> Value:
     margins, classes = scores_of(solution.margins, rows, node), solution.classes
     if classes == 2:
         return node("MatMul", margins, node.double([[0, -1]]))
-    pairs = np.zeros((classes, classes), int)
-    pairs[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
     rivals = ~np.eye(classes, dtype=bool)
     signs = np.sign(np.arange(classes) - np.arange(classes)[:, None])[rivals].reshape(classes, -1)
-    against = node("Mul", node.columns(margins, (pairs + pairs.T)[rivals].reshape(classes, -1)), node.double(signs))
+    against = node("Mul", node.columns(margins, pairs_of(classes)), node.double(signs))
     wins = node("ReduceSum", node.cast(node("Greater", against, node.double(0)), np.float32), [2], keepdims=0)
     scores = node("ReduceMin", against, [2], keepdims=0)
     is_winner = node("Equal", node("ArgMax", wins, axis=1), np.arange(classes))
@@ -142,10 +143,11 @@ def _scaled(rows: Sequence[Value], scalers: Sequence[Scaler], node: Nodes) -> Va
     return node("Mul", node("Sub", node.beside(list(rows)), shift), gain)
 
 
-def _kernel(kernel: Kernel, chosen: Indices | slice, rows: Sequence[Value], node: Nodes) -> Value:
-    """float64 (1, s), to the `chosen` training rows."""
+def _kernel(kernel: Kernel, rows: Sequence[Value], node: Nodes) -> Value:
+    """float64 (1, n). Products are as precise as the training rows, which are float64 where a fit needed that."""
     row = _scaled(rows, [each.scaler for each in kernel.exemplars], node)
-    exemplars = node.constant(np.hstack([each.rows[chosen] for each in kernel.exemplars]).T)
+    dtype = kernel.norms.dtype.type
+    row, exemplars = node.cast(row, dtype), node.constant(np.hstack([each.rows for each in kernel.exemplars]).T, dtype)
 
     def differences() -> Value:
         return node("Sub", node("Transpose", row), exemplars)
@@ -161,9 +163,9 @@ def _kernel(kernel: Kernel, chosen: Indices | slice, rows: Sequence[Value], node
     if kernel.name in ("poly", "sigmoid"):
         inner = node("Add", node("Div", products, node.double(kernel.width)), node.double(kernel.offset))
         return node("Pow", inner, node.double(kernel.degree)) if kernel.name == "poly" else node("Tanh", inner)
-    norms = node("Add", node.cast(node("ReduceSumSquare", row), np.float64), node.double(kernel.norms[chosen]))
+    norms = node("Add", node.cast(node("ReduceSumSquare", row), np.float64), node.double(kernel.norms))
     near = decay(node("Sub", norms, node("Add", products, products)))
     if kernel.name == "rbf":
         return near
-    waves = node("Cos", node("Mul", differences(), 1.75 / (kernel.width / 2) ** 0.5))
+    waves = node("Cos", node("Mul", node.cast(differences(), np.float32), 1.75 / (kernel.width / 2) ** 0.5))
     return node("Mul", near, node.cast(node("ReduceProd", waves, [0]), np.float64))

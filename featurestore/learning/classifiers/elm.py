@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Matrix
-from featurestore.learning.classifiers.kelm import solve_ridge
 from featurestore.learning.learner import Classifier, Count, Linear, Positive, Rows, Seed, Shape, Solution, Training
+from featurestore.learning.least_squares import BAND, ridge_memory, solve_ridge
+from featurestore.learning.linalg import bands
+from featurestore.learning.statistics import scaled, side_by_side
 from featurestore.learning.targets import Classes, Prediction, Ticks, highest
 
 
@@ -22,16 +24,19 @@ class Elm(Classifier):
     targets = Classes, Ticks
 
     def memory(self, shape: Shape) -> int:
-        return 16 * self.units * (shape.n + shape.p + min(shape.n, self.units))
+        return 4 * shape.p * (3 * self.units + min(shape.n, max(BAND, self.units))) + ridge_memory(shape, self.units)
 
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())
         random = np.random.RandomState(self.seed)
+        inputs = random.uniform(-1, 1, (design.p, self.units))
         # Scaled so that each unit's input has variance 1, short of where the sigmoid saturates.
-        inputs = random.uniform(-1, 1, (design.p, self.units)) * (3 / (float(design.norms().mean()) or 1)) ** 0.5
-        bias = random.uniform(0, 1, self.units)
-        outputs = solve_ridge(_units(design.times(inputs) + bias), design, self.c, self.balanced)
-        return Hidden(Linear(design.scalers, inputs, bias), outputs)
+        inputs *= (3 / (float(design.norms().mean()) or 1)) ** 0.5
+        units = Linear(design.scalers, inputs.astype(design.dtype), random.uniform(0, 1, self.units))
+        outputs = solve_ridge(
+            lambda band: _activity(units, design.rows(band)), self.units, training.target, self.c, self.balanced
+        )
+        return Hidden(units, outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +45,16 @@ class Hidden:
     outputs: Matrix
 
     def __call__(self, test: Rows) -> Prediction:
-        return highest(_units(self.units(test).scores) @ self.outputs)
+        pieces = scaled(test, self.units.scalers)
+        rows = (side_by_side([each[band] for each in pieces]) for band in bands(len(pieces[0]), BAND))
+        return highest(np.concatenate([_activity(self.units, each) @ self.outputs for each in rows]))
 
 
-def _units(values: Matrix) -> Matrix:
-    return 0.5 + 0.5 * np.tanh(values / 2)
+def _activity(units: Linear, rows: Matrix) -> Matrix:
+    """The units' float64 sigmoids (m, units), from scaled rows (m, p)."""
+    values: Matrix = rows @ units.weights + units.bias
+    values /= 2
+    np.tanh(values, out=values)
+    values += 1
+    values /= 2
+    return values

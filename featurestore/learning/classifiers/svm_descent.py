@@ -1,0 +1,81 @@
+"""A linear support vector machine by descent on one dual weight at a time, which needs no matrix between rows."""
+
+import numpy as np
+
+from featurestore.arrays import Indices, Mask, Matrix, Vector
+from featurestore.compiling import compiled
+
+_MOST_PASSES = 20_000
+"""Over all the rows. It takes a very large C to need as many, and the machine is then near the best but not on it."""
+
+
+def descend(rows: Matrix, chosen: Indices, positive: Mask, costs: Vector, tolerance: float) -> Vector:
+    """Weights and bias (p + 1,) for the `chosen` (s,) of the rows (n, p), which have the given sides and costs (s,).
+
+    The bias is one more weight, whose penalty is centred on its last value after each pass. At rest it has none.
+    """
+    signs, duals = np.where(positive, 1.0, -1.0), np.zeros(len(chosen))
+    centre, lengths = _spread(rows, chosen)
+    stiffness = float(lengths.mean()) / 100 or 1
+    plane, curvatures = np.zeros(rows.shape[1] + 1, rows.dtype), lengths + stiffness
+    random, budget = np.random.RandomState(0), _MOST_PASSES * len(chosen)
+    active, worst, goal = np.arange(len(chosen)), np.inf, np.inf
+    while budget > 0:
+        random.shuffle(active)
+        is_whole, budget = len(active) == len(chosen), budget - max(len(active), 100)
+        kept, worst = _pass(rows, chosen, signs, costs, centre, curvatures, stiffness, active, worst, duals, plane)
+        plane[-1] += (drift := stiffness * float(duals @ signs))
+        active, worst = active[:kept], max(worst, abs(drift))
+        if is_whole and worst < tolerance:
+            break
+        if is_whole:
+            goal = max(worst / 10, tolerance / 2)
+        elif worst < goal:  # Rows that were set aside may have come inside the margin.
+            active = np.arange(len(chosen))
+    return np.append(plane[:-1], plane[-1] - plane[:-1] @ centre)
+
+
+@compiled(fastmath=True)
+def _spread(rows: Matrix, chosen: Indices) -> tuple[Vector, Vector]:
+    """Their mean (p,) and squared distances (s,) from it. Descent crawls on rows that are not centred."""
+    total, lengths = np.zeros(rows.shape[1]), np.zeros(len(chosen))
+    for i in chosen:
+        for r in range(len(total)):
+            total[r] += rows[i, r] / len(chosen)
+    for k, i in enumerate(chosen):
+        for r in range(len(total)):
+            lengths[k] += (rows[i, r] - total[r]) ** 2
+    return total.astype(rows.dtype), lengths
+
+
+@compiled(fastmath=True)
+def _pass(
+    rows: Matrix,
+    chosen: Indices,
+    signs: Vector,
+    costs: Vector,
+    centre: Vector,
+    curvatures: Vector,
+    stiffness: float,
+    active: Indices,
+    clearly: float,
+    duals: Vector,
+    plane: Vector,
+) -> tuple[int, float]:
+    """Step on each active row. Those not `clearly` at a bound move to the front: their count, and the worst slope."""
+    kept, worst = 0, 0.0
+    for k in active:
+        row, product = rows[chosen[k]], rows.dtype.type(0)
+        for r in range(len(row)):
+            product += (row[r] - centre[r]) * plane[r]
+        slope = signs[k] * (product + plane[-1]) - 1
+        is_held = (duals[k] == 0 and slope >= 0) or (duals[k] == costs[k] and slope <= 0)
+        if not is_held:
+            worst, dual = max(worst, abs(slope)), min(max(duals[k] - slope / curvatures[k], 0), costs[k])
+            step, duals[k] = rows.dtype.type((dual - duals[k]) * signs[k]), dual
+            for r in range(len(row)):
+                plane[r] += step * (row[r] - centre[r])
+            plane[-1] += step * stiffness
+        if not is_held or abs(slope) <= clearly:
+            active[kept], kept = k, kept + 1
+    return kept, worst
