@@ -144,6 +144,11 @@ class SVM(_Margins, svm.Svm):
         The power of the polynomial kernel, and what is added to x·y / width in it.
     balanced
         Whether to weight the classes equally, whatever their sizes.
+    landmarks
+        How many training rows to approximate the kernel from. By default the fit is exact up to 20,000 rows, and
+        takes 6,144 of more. As many as there are rows makes it exact. The linear kernel needs none.
+    seed
+        Fixes which rows those are.
     scale
         `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
 
@@ -226,7 +231,7 @@ class Tree(_Shares, tree.Tree):
 
 
 class KELM(_Margins, kelm.Kelm):
-    """The kernel extreme learning machine: kernel ridge regression on targets of ±1. It holds an (n, n) matrix.
+    """The kernel extreme learning machine: kernel ridge regression on targets of ±1.
 
     Parameters
     ----------
@@ -240,6 +245,11 @@ class KELM(_Margins, kelm.Kelm):
         The power of the polynomial kernel, and what is added to x·y / width in it and in the sigmoid.
     balanced
         Whether to weight the classes equally, whatever their sizes.
+    landmarks
+        How many training rows to approximate the kernel from. By default the fit is exact up to 20,000 rows, and
+        takes 6,144 of more. As many as there are rows makes it exact. The linear kernel needs none.
+    seed
+        Fixes which rows those are.
     scale
         `"standard"` standardises each column on the training rows; `"none"` takes them as they are.
 

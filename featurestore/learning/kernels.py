@@ -19,7 +19,7 @@ from featurestore.wording import counted
 KernelName: TypeAlias = Literal["linear", "rbf", "poly", "sigmoid", "laplacian", "wavelet"]
 
 MOST_EXACT_ROWS = 20_000
-LANDMARKS = 4096
+LANDMARKS = 6144
 """How many stand for more training rows than that."""
 _MOST_SHARED_ROWS = 8192
 """Past this, products are not kept for other learners: they would take more room than the fit, and save little."""

@@ -24,6 +24,8 @@ class Landmarks:
     design: Design
     kernel: Kernel
     root: Matrix
+    noise: float
+    """The sum of squares that rounding may put in one feature. A ridge below it would let a fit use that."""
 
     @classmethod
     def of(cls, classifier: KernelClassifier, design: Design, kernel: Kernel) -> "Landmarks":
@@ -33,7 +35,10 @@ class Landmarks:
         if not classifier.is_definite:
             among = _made_definite(among)
         among[np.diag_indices(count)] += _JITTER * np.maximum(among.diagonal(), np.median(among.diagonal()) or 1)
-        return cls(design, kernel, inverse_root(among).astype(np.float64 if kernel.name == "poly" else design.dtype))
+        noise = design.n * float(np.finfo(design.dtype).eps) ** 2 * among.diagonal().mean() / _JITTER
+        return cls(
+            design, kernel, inverse_root(among).astype(np.float64 if kernel.name == "poly" else design.dtype), noise
+        )
 
     def features(self, band: slice) -> Matrix:
         """Φ, for some of the training rows."""

@@ -1,7 +1,7 @@
-"""Making and factoring symmetric matrices while other threads run. Each is read from its upper triangle, and overwritten.
+"""Making and factoring symmetric matrices while other threads run.
 
-On several threads, OpenBLAS's symmetric product overruns a buffer from about 15,000 rows, and so does its Cholesky
-factoring. So both are done here a panel at a time.
+Each is read from its upper triangle, and overwritten. On several threads, OpenBLAS's symmetric product and its Cholesky
+factoring crash from about 15,000 rows, so both are done here a panel at a time.
 """
 
 import ctypes

@@ -46,6 +46,15 @@ def test_every_classifier_predicts_from_a_file_as_from_the_run_and_owns_up_to_it
         assert ("training vectors, because" in str(kept)) == (kept.training_vectors > 0)
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_an_approximate_kernel_travels_with_only_its_landmarks(clinic, evaluate, file, task):
+    names = ["kelm(landmarks=9)", "svm(kernel=rbf,landmarks=9)"]
+    run = evaluate("lbp+pixels", names[:1] if task == "regression" else names, **TASKS[task])
+    assert not run.findings.failures
+    for config in range(1, len(run.results) + 1):
+        assert assert_as_run(clinic, run, file, config)[0].training_vectors == 9
+
+
 def test_every_selector_travels(clinic, evaluate, file):
     run = evaluate("lbp+pixels", select=[*(f"{name}(top=5)" for name in SELECTORS), "anova(on=lbp,top=9)>pca(top=4)"])
     for config in range(1, len(SELECTORS) + 2):

@@ -18,6 +18,7 @@ SCRIPT = re.search(r"```python\n(import json.*?)```", (Path(__file__).parents[2]
 ]
 ALONE = "import sys; sys.modules.update(dict.fromkeys(['featurestore', 'onnx', 'torch', 'scipy', 'sklearn']))\n"
 KERNELS = [f"kelm(kernel={name})" for name in ("rbf", "poly", "sigmoid", "laplacian", "wavelet")]
+KERNELS += ["kelm(landmarks=9)", "svm(kernel=rbf,landmarks=9)", "kelm(kernel=wavelet,c=1e8,width=1e5)"]
 
 
 def assert_as_predict(store, run, images, folder, config=1):

@@ -14,7 +14,7 @@ from featurestore.learning.linalg import PANEL, bands, solve_symmetric, solver, 
 from featurestore.learning.statistics import Design
 from featurestore.learning.targets import Classes, Numbers, Ticks
 
-_MOST_ROUNDING = 3e-4
+_MOST_ROUNDING = 5e-4
 """How far float32 may move the outputs, as a share of the targets' size."""
 
 
@@ -47,7 +47,8 @@ class Kelm(KernelClassifier):
         kernel = self.kernel_of(design, 2 * design.p)
         if count := self.landmarks_for(design.n):
             landmarks = Landmarks.of(self, design, kernel)
-            return landmarks.dual(solve_ridge(landmarks.features, count, target, self.c, self.balanced), target.offset)
+            c = min(self.c, 1 / landmarks.noise)
+            return landmarks.dual(solve_ridge(landmarks.features, count, target, c, self.balanced), target.offset)
         if design.dtype == np.float32 and (quick := self._in_float32(kernel, design)) is not None:
             return Dual(kernel, quick, target.offset)
         kernel = kernel.in_float64()
