@@ -54,6 +54,13 @@ class Kernel:
         exemplars = tuple(replace(each, rows=each.rows.astype(np.float64, copy=False)) for each in self.exemplars)
         return replace(self, exemplars=exemplars, norms=squared_lengths([e.rows for e in exemplars]), shares=False)
 
+    def diagonal(self) -> Vector:
+        """Each training row's (n,) similarity to itself."""
+        norms = self.norms.astype(np.float64)
+        if self.name in ("poly", "sigmoid"):
+            return self._bend(norms)
+        return norms if self.name == "linear" else np.ones_like(norms)
+
     def rounding(self) -> Vector:
         """About how far off (n,) each training row's similarities can be."""
         size = 1 + 2 * self.norms.astype(np.float64) / self.width
@@ -90,10 +97,7 @@ class Kernel:
         if self.name == "linear":
             return kernel
         if self.name in ("poly", "sigmoid"):
-            kernel = kernel.astype(np.float64, copy=False)
-            kernel /= self.width
-            kernel += self.offset
-            return np.power(kernel, self.degree, out=kernel) if self.name == "poly" else np.tanh(kernel, out=kernel)
+            return self._bend(kernel.astype(np.float64, copy=False))
         kernel *= -2
         kernel += squared_lengths(rows)[:, None]
         kernel += self.norms
@@ -105,6 +109,11 @@ class Kernel:
             for a, b in zip(rows, own, strict=True):
                 kernel *= cosine_products(a * frequency, b * frequency)
         return kernel
+
+    def _bend(self, inner: Matrix) -> Matrix:
+        inner /= self.width
+        inner += self.offset
+        return np.power(inner, self.degree, out=inner) if self.name == "poly" else np.tanh(inner, out=inner)
 
     def _decay(self, distances: Matrix) -> Matrix:
         with np.errstate(over="ignore"):

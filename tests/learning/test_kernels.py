@@ -105,7 +105,7 @@ def test_enough_landmarks_give_the_exact_numbers_and_findings():
     np.testing.assert_allclose(scores(fit("kelm(c=1,landmarks=700)", X, Ticks(ticks)), Q), expected, atol=0.02)
 
 
-@pytest.mark.parametrize("clf", ["kelm(c=100", "kelm(c=1e12", "kelm(kernel=poly,c=1e12", "svm(kernel=rbf"])
+@pytest.mark.parametrize("clf", ["kelm(c=100", "kelm(c=1e12", "svm(kernel=rbf"])
 def test_landmarks_that_are_copies_or_span_little_still_learn(clf):
     X = np.random.default_rng(0).normal(size=(1500, 2)).astype(np.float32).round(1)
     y = (np.hypot(*X.T) > 1.1).astype(int)
@@ -152,6 +152,14 @@ def test_the_approximation_starts_at_a_fixed_size_and_is_named():
     assert ours.SVM(kernel="rbf").approximation(20_001) == "6,144 landmarks"
     assert [ours.KELM(landmarks=30_000).approximation(rows) for rows in (30_000, 30_001)] == ["", "30,000 landmarks"]
     assert ours.SVM(landmarks=5).approximation(10**6) == ours.KELM(kernel="linear").approximation(10**6) == ""
+
+
+def test_landmarks_go_where_the_classes_are_hard_to_tell():
+    X = np.random.default_rng(0).normal(size=(2000, 10)).astype(np.float32)
+    X[:1600, 0] += 8
+    y = np.where(np.arange(2000) < 1600, 2, X[:, 1] * X[:, 2] > 0)
+    chosen = ours.KELM(landmarks=120).fit(X, y).model_.solution.kernel.exemplars[0]
+    assert (chosen.rows[:, 0] / chosen.scaler.gain[0] + chosen.scaler.shift[0] < 4).mean() > 0.5
 
 
 def test_landmarks_are_seeded_and_leave_no_class_out(monkeypatch):

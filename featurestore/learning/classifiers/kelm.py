@@ -45,10 +45,9 @@ class Kelm(KernelClassifier):
             )
             return Linear(design.scalers, weights, np.full(weights.shape[1], target.offset))
         kernel = self.kernel_of(design, 2 * design.p)
-        if count := self.landmarks_for(design.n):
+        if self.landmarks_for(design.n):
             landmarks = Landmarks.of(self, design, kernel)
-            c = min(self.c, 1 / landmarks.noise)
-            return landmarks.dual(solve_ridge(landmarks.features, count, target, c, self.balanced), target.offset)
+            return landmarks.dual(landmarks.least_squares(self.c, self.balanced), target.offset)
         if design.dtype == np.float32 and (quick := self._in_float32(kernel, design)) is not None:
             return Dual(kernel, quick, target.offset)
         kernel = kernel.in_float64()
