@@ -167,5 +167,6 @@ def _kernel(kernel: Kernel, rows: Sequence[Value], node: Nodes) -> Value:
     near = decay(node("Sub", norms, node("Add", products, products)))
     if kernel.name == "rbf":
         return near
-    waves = node("Cos", node("Mul", node.cast(differences(), np.float32), 1.75 / (kernel.width / 2) ** 0.5))
+    angles = node("Mul", differences(), node.constant(1.75 / (kernel.width / 2) ** 0.5, dtype))
+    waves = node("Sin", node("Add", angles, node.constant(np.pi / 2, dtype)))  # ONNX Runtime's Cos lacks float64.
     return node("Mul", near, node.cast(node("ReduceProd", waves, [0]), np.float64))
