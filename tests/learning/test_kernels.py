@@ -13,6 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from featurestore import estimators as ours
 from featurestore.learning import kernels, registry
 from featurestore.learning.classifiers import svm
+from featurestore.learning.classifiers.svm_descent import descend
 from featurestore.learning.learner import Guard, Rows, Shape, Training
 from featurestore.learning.statistics import Block, scaled
 from featurestore.learning.targets import Classes, Numbers, Ticks
@@ -127,15 +128,25 @@ def test_the_svm_on_enough_landmarks_has_the_exact_margins(name, balanced, class
     assert (found.predict(Q) == reference.predict(Q)).mean() >= 0.98
 
 
-@pytest.mark.parametrize("balanced", [False, True])
-def test_a_linear_svm_that_outgrows_its_working_set_has_the_same_margins(balanced, monkeypatch):
+@pytest.mark.parametrize(("c", "balanced"), [(0.5, False), (0.5, True), (1e-7, False)])
+def test_a_linear_svm_that_outgrows_its_working_set_has_the_same_margins(c, balanced, monkeypatch):
     monkeypatch.setattr(svm, "_LARGEST_GRAM", 0)
     monkeypatch.setattr(svm, "_LARGEST_WORKING_SET", 600)
     X, y, Q, _ = problem(2500, 20, 2)
-    reference = SVC(kernel="linear", C=0.5, class_weight="balanced" if balanced else None).fit(X, y)
+    reference = SVC(kernel="linear", C=c, class_weight="balanced" if balanced else None).fit(X, y)
     assert len(reference.support_) > 600
-    found = ours.SVM(balanced=balanced).fit(X, y).decision_function(Q)
+    found = ours.SVM(c=c, balanced=balanced).fit(X, y).decision_function(Q)
     np.testing.assert_allclose(found, reference.decision_function(Q), atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("n", [5, 30])
+def test_descent_finds_the_widest_margin_between_a_few_rows_that_lie_far_apart(n, seed):
+    y = np.arange(n) <= seed
+    X = (np.random.default_rng(seed).normal(size=(n, 50)) + 5 * y[:, None]).astype(np.float32)
+    plane = descend(X, np.arange(n), y, np.full(n, 0.2), 1e-3)
+    expected = SVC(kernel="linear", C=0.2).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(X @ plane[:-1] + plane[-1], expected, atol=0.01)
 
 
 @pytest.mark.parametrize("name", ["linear", "rbf"])

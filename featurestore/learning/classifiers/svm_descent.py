@@ -16,22 +16,25 @@ def descend(rows: Matrix, chosen: Indices, positive: Mask, costs: Vector, tolera
     """
     signs, duals = np.where(positive, 1.0, -1.0), np.zeros(len(chosen))
     centre, lengths = _spread(rows, chosen)
-    stiffness = float(lengths.mean()) / 100 or 1
+    # However small C is, one row too many on a side must move the bias by more than the tolerance.
+    stiffness = max(float(lengths.mean()) / 100, 0.1 / float(costs.mean()))
     plane, curvatures = np.zeros(rows.shape[1] + 1, rows.dtype), lengths + stiffness
     random, budget = np.random.RandomState(0), _MOST_PASSES * len(chosen)
-    active, worst, goal = np.arange(len(chosen)), np.inf, np.inf
+    active, worst, goal, due, caution = np.arange(len(chosen)), np.inf, np.inf, 0, 1
     while budget > 0:
         random.shuffle(active)
         is_whole, budget = len(active) == len(chosen), budget - max(len(active), 100)
-        kept, worst = _pass(rows, chosen, signs, costs, centre, curvatures, stiffness, active, worst, duals, plane)
+        clearly = worst * caution
+        kept, worst = _pass(rows, chosen, signs, costs, centre, curvatures, stiffness, active, clearly, duals, plane)
         plane[-1] += (drift := stiffness * float(duals @ signs))
         active, worst = active[:kept], max(worst, abs(drift))
         if is_whole and worst < tolerance:
             break
         if is_whole:
-            goal = max(worst / 10, tolerance / 2)
-        elif worst < goal:  # Rows that were set aside may have come inside the margin.
-            active = np.arange(len(chosen))
+            goal, due = max(worst / 10, tolerance / 2), budget - 10 * len(chosen)
+        elif worst < goal or budget < due or not kept:
+            # Rows that were set aside may have come inside the margin. Fewer are each time, so that this cannot cycle.
+            active, worst, caution = np.arange(len(chosen)), 10 * goal, caution + 1
     return np.append(plane[:-1], plane[-1] - plane[:-1] @ centre)
 
 
