@@ -10,8 +10,9 @@ import featurestore as fs
 from benchmarks import stores
 from benchmarks.crops import NETWORK, store_of_crops
 from benchmarks.harness import api, fstore, measure, peer
+from featurestore.learning.kernels import LANDMARKS
 
-MILLION, WIDTH, LANDMARKS = 1_000_000, 1280, 4096
+MILLION, WIDTH = 1_000_000, 1280
 
 
 def evaluate(store, features, clf, *options):
@@ -68,11 +69,10 @@ def cases(bench):
         versus("kelm", 15_000)
 
     def landmarks():
-        for clf in "kelm", "svm(kernel=rbf)":
-            forced = clf.replace(")", f",landmarks={LANDMARKS})") if "(" in clf else f"{clf}(landmarks={LANDMARKS})"
-            command = evaluate(store_of_crops(bench), NETWORK, f"{clf},{forced}", "--dataset", "crops-20000", "--json")
-            for each in json.loads(measure(command).output)["results"]:
-                bench.fact(f"{each['clf']} on 20,000 rows: {each['accuracy']:.2%}, {each['seconds']:.0f} s")
+        clf = f"kelm,kelm(landmarks={LANDMARKS})"
+        command = evaluate(store_of_crops(bench), NETWORK, clf, "--dataset", "crops-20000", "--json")
+        for each in json.loads(measure(command).output)["results"]:
+            bench.fact(f"{each['clf']} on 20,000 rows: {each['accuracy']:.2%}, {each['seconds']:.0f} s")
 
     def large_kelm():
         store = made(200_000)

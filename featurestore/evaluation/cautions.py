@@ -1,5 +1,7 @@
 """What a trial's rows and folds alone say against its scores, before anything is fitted."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from featurestore.arrays import Mask
@@ -10,6 +12,15 @@ from featurestore.tasks.classification import MANY_CLASSES
 from featurestore.tasks.covariates import far_off
 from featurestore.tasks.diagnosis import Demand
 from featurestore.wording import counted, examples
+
+
+def approximation_notes(approximations: Mapping[str, str]) -> list[str]:
+    """From what approximated each configuration, by its name."""
+    return [
+        f"The kernel of {examples([name for name, own in approximations.items() if own == kind])} is approximated "
+        f"from {kind}. Give landmarks= to change that."
+        for kind in dict.fromkeys(filter(None, approximations.values()))
+    ]
 
 
 def notes_on(trial: Trial) -> list[str]:

@@ -18,7 +18,7 @@ from featurestore.cohorts.copies.known import lack_images
 from featurestore.cohorts.units import GROUP, IMAGE, patients_or_copies
 from featurestore.errors import DataError
 from featurestore.evaluation.answers import Answers
-from featurestore.evaluation.cautions import doubts_of, notes_on
+from featurestore.evaluation.cautions import approximation_notes, doubts_of, notes_on
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Outcome
 from featurestore.evaluation.outcomes import outcomes_of
@@ -43,6 +43,8 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     run = _evaluated(store, request)  # the trial's memory is free by the time that the run is packed
     if run.winner:
         run.save(store)
+    for text in run.findings.notes[len(notes) :]:
+        note(text)
     for failure in run.findings.failures:
         note(f"{failure.configuration} failed: {failure.reason}")
     return run
@@ -99,7 +101,7 @@ def _swept(store: Store, trial: Trial, scheduler: str | None, notes: list[str], 
         images=len(cohort),
         left_out=trial.left_out,
         grouping=cohort.grouping,
-        notes=notes,
+        notes=notes + approximation_notes({each.name: each.approximation for each in results}),
         request=request,
         groups={trial.names[group]: source.name for group, source in trial.sources.items()},
         versions=_versions(),
@@ -177,6 +179,7 @@ def _facts(configuration: Configuration, outcomes: list[Outcome]) -> dict[str, A
         "chosen": tuple(tuple(choices[place] for place in each.chosen) for each in outcomes) if choices else (),
         "columns": float(np.mean([each.columns for each in outcomes])),
         "seconds": sum(each.seconds for each in outcomes),
+        "approximation": max(each.approximation for each in outcomes),
     }
 
 

@@ -42,18 +42,24 @@ class FoldGraph:
     def _on_threads(self) -> list[list[Outcome | str]]:
         token, batches = uuid4().hex, self._by_classifier()
         graph, starts = self._reads(token)
+        # Dask finishes the folds that it has begun before it begins others, so workers bound the folds alive.
+        room = self.load.folds_at_once(self.configurations, machine.memory())
+        workers = min(machine.cores(), len(starts) * len(batches), room)
         keys: list[list[_Key]] = []
         for number, start in enumerate(starts):
-            graph[fold := (f"fold-{token}", number)] = start
+            fold: _Key = (f"fold-{token}", number)
+            graph[fold] = start
             keys.append([(f"classify-{token}", number, place) for place in range(len(batches))])
             members = [key for key, batch in zip(keys[-1], batches, strict=True) if not self._is_vote(batch)]
             for key, batch in zip(keys[-1], batches, strict=True):
                 work = partial(_classify, {place: self.configurations[place] for place in batch})
                 # A vote comes after its members, and then costs nothing.
                 graph[key] = (work, fold, *(members if self._is_vote(batch) else ()))
-        # Dask finishes the folds that it has begun before it begins others, so workers bound the folds alive.
-        room = self.load.folds_at_once(self.configurations, machine.memory())
-        workers = min(machine.cores(), len(starts) * len(batches), room)
+        if len(batches) == 1 and (last := len(keys) % workers):
+            # The last folds are too few for the workers, so their products take the idle cores.
+            widen: _Key = (f"widen-{token}", 0)
+            graph[widen] = (partial(_set_threads, machine.cores() // last), *(own[0] for own in keys[:-last]))
+            graph |= {own[0]: (*graph[own[0]], widen) for own in keys[-last:]}
         with threadpool_limits(machine.cores() // workers), progress("Evaluating", len(graph), "tasks") as bar:
             counter = Callback(posttask=lambda *_: bar.update())
             folds = dask.threaded.get(graph, keys, num_workers=workers, callbacks=[counter._callback])  # type: ignore[arg-type,unused-ignore]
@@ -120,6 +126,10 @@ def _classify(
     configurations: Mapping[int, Configuration], work: FoldWork, *_: object
 ) -> list[tuple[int, Outcome | str]]:
     return [(place, work.outcome(each)) for place, each in configurations.items()]
+
+
+def _set_threads(count: int, *_: object) -> None:
+    threadpool_limits(count)
 
 
 def _whole(

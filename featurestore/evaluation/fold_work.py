@@ -87,6 +87,7 @@ class Outcome(NamedTuple):
     """Kept only by a fold that tests nothing, which is there to be fitted."""
     finish: Finish | None = None
     """What made its scores answers, once that is done."""
+    approximation: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +152,7 @@ class FoldWork(Sharing):
             getattr(model.solution, "chosen", ()),
             model.settled,
             None if len(cut.test) else Head(tuple(each.making for each in columns), model, learnt),
+            approximation=model.settled.approximation(len(cut.truth)),
         )
 
     def _columns(self, configuration: Configuration) -> list[Columns]:

@@ -9,6 +9,7 @@ from featurestore.cohorts.cohort import Cohort, gather
 from featurestore.cohorts.folds import Fold, Role
 from featurestore.cohorts.models import ALL
 from featurestore.errors import DataError, UsageError
+from featurestore.evaluation.cautions import approximation_notes
 from featurestore.evaluation.configurations import configurations, with_covariates
 from featurestore.evaluation.outcomes import outcomes_of
 from featurestore.evaluation.run import Run
@@ -54,7 +55,8 @@ def refit(store: Store, run: Run, config: int = 1, clf: Any = None) -> Refit:
     aim = request.pool, request.score_by, request.positive
     sources = {group: source.of_network(ALL, specs) for group, source in found.items()}
     predictor = Predictor(cohort.task, outcomes[0].head, finish, covariates, *aim)
-    return Refit(str(chosen), predictor, sources, cohort, trial.outdated(store))
+    notes = trial.outdated(store) + approximation_notes({str(chosen): outcomes[0].approximation})
+    return Refit(str(chosen), predictor, sources, cohort, notes)
 
 
 def _recalled(run: Run, name: str) -> Any:

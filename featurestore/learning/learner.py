@@ -226,6 +226,10 @@ class Classifier(Learner, ABC):
         """Balancing weights the rows by their classes, which differ from finding to finding."""
         return kind in self.targets and (kind is Classes or not getattr(self, "balanced", False))
 
+    def approximation(self, rows: int) -> str:
+        """What a fit to so many training rows is approximated by. It is empty for an exact one."""
+        return ""
+
     @abstractmethod
     def learn(self, training: Training) -> Solution:
         """The function that scores new rows."""

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from featurestore.arrays import Array, Indices, Mask, Matrix, Vector
+from featurestore.learning.linalg import columns_products, gram
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.targets import Target, class_weights
 
@@ -83,12 +84,12 @@ class Part(Sharing):
 
     @shared
     def gram(self) -> Matrix:
-        return self.rows @ self.rows.T
+        return gram(self.rows)
 
     @shared
     def squares(self, other: "Part") -> Matrix:
         """Xᵀ X' (p, p')."""
-        return self.rows.T @ other.rows
+        return columns_products(self.rows, other.rows)
 
     @shared
     def norms(self) -> Vector:
@@ -121,7 +122,7 @@ class Part(Sharing):
         def band(start: int) -> Matrix:
             chosen = slice(start, start + _BAND)
             own = self.residuals(target, balanced, chosen)
-            return own.T @ (own if other is self else other.residuals(target, balanced, chosen))
+            return columns_products(own, own if other is self else other.residuals(target, balanced, chosen))
 
         starts = range(0, len(self.rows), _BAND)
         return band(0) if len(starts) == 1 else reduce(iadd, (band(start).astype(np.float64) for start in starts))
@@ -260,7 +261,7 @@ def squared_lengths(pieces: Sequence[Matrix]) -> Vector:
 
 def times(pieces: Sequence[Matrix], weights: Matrix, dtype: Any = np.float64) -> Matrix:
     """Pieces that lie side by side (n, p), times W (p, k)."""
-    bands = np.split(weights.astype(pieces[0].dtype), np.cumsum([piece.shape[1] for piece in pieces[:-1]]))
+    bands = np.split(weights.astype(pieces[0].dtype, copy=False), np.cumsum([piece.shape[1] for piece in pieces[:-1]]))
     return _total([piece @ band for piece, band in zip(pieces, bands, strict=True)], dtype)
 
 

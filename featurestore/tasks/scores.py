@@ -105,7 +105,6 @@ class Result(Scores):
     """Of each finding's scores."""
     class_means: dict[str, float | None] = field(default_factory=dict)
     confusion: list[list[int]] = field(default_factory=list)
-    """Of classes, unless the run is abridged."""
     folds: Spread
     repeats: Spread
     by: dict[str, Slice]
@@ -113,6 +112,8 @@ class Result(Scores):
     """By fold, the members that a vote or a tuning chose."""
     columns: float
     seconds: float
+    approximation: str = ""
+    """What stood in for the exact fit in some fold, such as "6,144 landmarks"."""
 
     @property
     def name(self) -> str:

@@ -361,3 +361,17 @@ def test_numpy_integers_serve_as_options(noisy):
     fs.evaluate(noisy, "x", cv=cv, seed=seed, repeats=repeats, per_class=per_class)
     request = fs.load_run(noisy).findings.request
     assert (request.cv, request.seed, request.repeats, request.per_class) == ("3", 1, 2, 9)
+
+
+def test_an_approximated_kernel_is_named_in_the_result_and_by_a_refit_that_alone_needs_it(noisy, monkeypatch):
+    from featurestore.evaluation.refit import refit
+    from featurestore.learning import kernels
+
+    monkeypatch.setattr(kernels, "MOST_EXACT_ROWS", 80)
+    monkeypatch.setattr(kernels, "LANDMARKS", 40)
+    run = fs.evaluate(noisy, "x", "kelm,kelm(landmarks=30),vote(lda,nb,svm(kernel=rbf,landmarks=20))")
+    found = {each.clf.partition("(")[0] + "(" * ("(" in each.clf): each.approximation for each in run.results}
+    assert found == {"kelm": "", "kelm(": "30 landmarks", "vote(": "20 landmarks"}
+    assert any("x kelm(landmarks=30) is approximated from 30 landmarks" in text for text in run.findings.notes)
+    exact = 1 + [each.clf for each in run.results].index("kelm")
+    assert "approximated from 40 landmarks" in refit(noisy, run, exact).notes[-1]

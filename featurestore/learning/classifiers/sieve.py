@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
+from featurestore.learning.linalg import gram
 from featurestore.learning.statistics import Design, is_tall, squared_lengths, times
 
 _AXES_SHARE, _LEAST_COLUMNS = 0.3, 128
@@ -32,7 +33,7 @@ class Sieve:
         if design.p < _LEAST_COLUMNS or not is_tall(design.n, design.p) or k > _MOST_PASSING * design.n / 10:
             return None
         sample, rows = design.rows(slice(0, None, design.n // _SAMPLE + 1)), [part.rows for part in design.parts]
-        axes = np.linalg.eigh(sample.T @ sample)[1][:, -int(_AXES_SHARE * design.p) :].copy()
+        axes = np.linalg.eigh(gram(sample.T))[1][:, -int(_AXES_SHARE * design.p) :].copy()
         outlines, lengths = _outlines(rows, axes)
         outlines[:, -1] = (_SLACK - 1) / 2 * lengths
         sieve, probes = cls(axes, outlines), [piece[1 :: design.n // _PROBES + 1].copy() for piece in rows]

@@ -24,6 +24,9 @@ class Vote(Classifier):
     def streams(self) -> bool:
         return all(member.streams for member in self.members)
 
+    def approximation(self, rows: int) -> str:
+        return max(member.approximation(rows) for member in self.members)
+
     def memory(self, shape: Shape) -> int:
         return shape.held * bool(self.best) + sum(member.memory(shape) for member in self.members)
 

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from featurestore.arrays import Indices, Matrix, Vector
+from featurestore.learning.linalg import columns_products
 from featurestore.learning.sharing import Sharing, shared
 from featurestore.learning.statistics import Block
 from featurestore.learning.streaming.stream import Question, Stream
@@ -131,6 +132,6 @@ def _products(sides: Sequence[_Residuals], blocks: Sequence[Block], cells: Indic
     from featurestore.learning.streaming.loops import moved
 
     rows = [moved(b.values, b.index, cells, side.means, side.gains) for b, side in zip(blocks, sides, strict=True)]
-    products: Matrix = (rows[0].T @ rows[-1]) * sides[0].units[:, None]
+    products: Matrix = columns_products(rows[0], rows[-1]) * sides[0].units[:, None]
     products *= sides[-1].units
     return products
