@@ -43,7 +43,7 @@ def evaluate(store: Store, request: EvaluateRequest) -> Run:
     run = _evaluated(store, request)  # the trial's memory is free by the time that the run is packed
     if run.winner:
         run.save(store)
-    for text in run.findings.notes[len(notes) :]:
+    for text in approximation_notes({each.name: each.approximation for each in run.results}):
         note(text)
     for failure in run.findings.failures:
         note(f"{failure.configuration} failed: {failure.reason}")

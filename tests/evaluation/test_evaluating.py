@@ -298,7 +298,7 @@ def test_an_unreadable_file_is_left_out_with_a_note(make_images, tmp_path):
 
 
 def test_a_method_that_cannot_fit_is_refused_and_another_named(noisy, monkeypatch):
-    monkeypatch.setattr(machine, "memory", lambda: 60_000)
+    monkeypatch.setattr(machine, "memory", lambda: 160_000)
     with pytest.raises(TooLargeError, match=r"x kelm would need .* Use lda"):
         fs.evaluate(noisy, "x", "lda,kelm")
     assert fs.evaluate(noisy, "x", "lda").results
