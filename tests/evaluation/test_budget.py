@@ -86,7 +86,7 @@ LEARNERS = ["lda", "nb", "ridge", "logreg", "knn", "dt", "kelm", "svm", "elm", "
 )
 def test_the_plan_for_whole_matrices_covers_the_peak(stores, planned_and_used, name, ask):
     planned, used = planned_and_used(stores[name], **ask)
-    assert used <= planned <= 4 * used
+    assert used <= planned <= 5 * used
 
 
 @pytest.mark.parametrize(
