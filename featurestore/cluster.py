@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from distributed import Client, KilledWorker, Worker
 
@@ -11,10 +12,15 @@ from featurestore.errors import FstoreError, UsageError
 from featurestore.feedback import note
 
 
-def workers_of(client: Client) -> list[tuple[int, int]]:
-    """Each one's bytes of memory and its threads, once one has joined."""
+class Capacity(NamedTuple):
+    memory: int
+    threads: int
+
+
+def workers_of(client: Client) -> dict[str, Capacity]:
+    """By their addresses, once one has joined."""
     client.wait_for_workers(1)
-    return list(client.run(_capacity).values())
+    return {address: Capacity(*own) for address, own in client.run(_capacity).items()}
 
 
 def _capacity(dask_worker: Worker) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import numpy as np
 from featurestore.errors import TooLargeError
 from featurestore.evaluation.configurations import Configuration
 from featurestore.evaluation.fold_work import Cut
-from featurestore.learning.learner import BATCH_CELLS, Classifier, Learner, Shape
+from featurestore.learning.learner import BATCH_CELLS, Classifier, Shape
 from featurestore.learning.statistics import is_tall
 
 STRETCH_BYTES = 64 * 2**20
@@ -64,23 +64,32 @@ class Load:
         """The bytes that a wave of so many folds takes in this process, with `legs` threads or workers."""
         return self._fixed(True) + folds * self._fold(configurations, True) + legs * self._leg(folds)
 
-    def wave(self, configurations: Sequence[Configuration], memory: int, cores: int) -> tuple[int, int, bool]:
-        """The most folds in a wave, the threads of a pass, and whether the matrices stay in memory between passes."""
-        folds, free = self.wave_on_cluster(configurations, memory, memory, 1), int(_MEMORY_SHARE * memory)
-        threads = int(np.clip((free - self.wave_peak(configurations, folds, 0)) // self._leg(folds), 1, cores))
-        spare = free - self.wave_peak(configurations, folds, threads)
-        return folds, threads, 4 * self.rows * self._p <= min(_HELD_BYTES, spare)
+    def folds_in_a_wave(self, configurations: Sequence[Configuration], memory: int, worker: int | None = None) -> int:
+        """As many as leave room for one leg of a pass: here, or on a `worker` with so many bytes."""
+        host, least = ("a worker", worker) if worker else ("this machine", memory)
+        if not self.legs_on_a_worker(1, least):
+            raise _refusal("A pass", self._leg(1), self.train, host, least, "fewer feature groups")
+        folds = min(self._room(configurations, True, memory, "this machine"), _MOST_IN_A_WAVE)
+        while folds > 1 and (
+            self.wave_peak(configurations, folds, 1) > _MEMORY_SHARE * memory or not self.legs_on_a_worker(folds, least)
+        ):
+            folds -= 1
+        return folds
 
-    def wave_on_cluster(self, configurations: Sequence[Configuration], memory: int, share: int, legs: int) -> int:
-        """The most folds in a wave, where each of the cluster's `legs` threads has `share` bytes."""
-        if self._leg(1) > _MEMORY_SHARE * share:
-            raise _refusal("A pass", self._leg(1), self.train, "a thread", share, "fewer feature groups")
-        return next(
-            folds
-            for folds in range(min(self._room(configurations, True, memory, "this machine"), _MOST_IN_A_WAVE), 0, -1)
-            if folds == 1
-            or max(self.wave_peak(configurations, folds, legs) / memory, self._leg(folds) / share) <= _MEMORY_SHARE
-        )
+    def legs_at_once(
+        self, configurations: Sequence[Configuration], folds: int, memory: int, are_remote: bool = False
+    ) -> int:
+        """Of one that runs elsewhere, only the sums come here."""
+        free = int(_MEMORY_SHARE * memory) - self.wave_peak(configurations, folds, 0)
+        return max(free // (self._sums(folds) if are_remote else self._leg(folds)), 1)
+
+    def legs_on_a_worker(self, folds: int, memory: int) -> int:
+        return int(_MEMORY_SHARE * memory) // self._leg(folds)
+
+    def can_hold(self, configurations: Sequence[Configuration], folds: int, legs: int, memory: int) -> bool:
+        """Whether the matrices stay in memory between passes."""
+        spare = _MEMORY_SHARE * memory - self.wave_peak(configurations, folds, legs)
+        return 4 * self.rows * self._p <= min(_HELD_BYTES, spare)
 
     @property
     def _p(self) -> int:
@@ -103,9 +112,12 @@ class Load:
         return 4 * self.rows * self._p * (not streamed) + self.score_bytes
 
     def _leg(self, folds: int) -> int:
-        """A stretch with its copies, and the sums of each patch and cell."""
-        stretch = min(STRETCH_BYTES, self.rows * self._p)
-        return 4 * stretch + (folds + 1) * (8 * self._p**2 + 100 * self.outputs * self._p)
+        """A stretch with its copies, and the sums."""
+        return 4 * min(STRETCH_BYTES, self.rows * self._p) + self._sums(folds)
+
+    def _sums(self, folds: int) -> int:
+        """Of each patch and cell."""
+        return (folds + 1) * (8 * self._p**2 + 100 * self.outputs * self._p)
 
     def _fold(self, configurations: Sequence[Configuration], streamed: bool) -> int:
         """What a fold keeps until its end, and the most that one of its steps needs for a while."""
@@ -137,17 +149,18 @@ class Load:
             alone = member.memory(self._shape(p, 0, streamed))
             shared = member.memory(self._shape(p, len(inputs), streamed)) - alone
             kept |= {(key, type(member)): shared // len(inputs) for key, _ in inputs.values()}
-            copies = 0 if streamed else 4 * p * (self.test if member.streams else both)
+            shape = self._shape(p, 0, streamed)
+            copies = 0 if streamed else member.model_memory(shape) + 4 * p * shape.unbatched
             kept[member, *inputs.values()] = self.subsets * copies + 8 * self.outputs * self.test
         answering = 0 if streamed else 12 * min(self.test * p, BATCH_CELLS)
         fitting = classifier.memory(self._shape(p, 0, streamed)) + 4 * self.train * p * (self.subsets and not streamed)
         return kept, max(passing, fitting, answering)
 
     def _shape(self, p: int, groups: int, streamed: bool) -> Shape:
-        return Shape(self.train, p, groups, self.outputs, streamed)
+        return Shape(self.train, p, groups, self.outputs, streamed, self.test)
 
 
-def _members(classifier: Classifier) -> list[Learner]:
+def _members(classifier: Classifier) -> list[Classifier]:
     return [each for member in getattr(classifier, "members", ()) for each in _members(member)] or [classifier]
 
 

@@ -74,7 +74,7 @@ class FoldGraph:
         graph, starts = self._reads(token := uuid4().hex)
         with connected(scheduler) as client, progress("Evaluating", len(starts), "folds") as bar:
             load = replace(self.load, score_bytes=0)  # those stay here
-            room = load.folds_at_once(self.configurations, min(workers_of(client))[0], "a worker")
+            room = load.folds_at_once(self.configurations, min(workers_of(client).values()).memory, "a worker")
             folds: _Tasks = {
                 (f"fold-{token}", number): (partial(_whole, (token, room), start, self.configurations), *inputs)
                 for number, (start, *inputs) in enumerate(starts)

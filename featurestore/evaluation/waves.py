@@ -65,6 +65,7 @@ def _fold(
     work = FoldWork(cut, {group: (block(cut.train, cells), block(cut.test)) for group, block in blocks.items()})
     outcomes = []
     for configuration in configurations:
+        cells.stream.check()
         outcomes.append(work.outcome(configuration))
         advance()
     return outcomes
@@ -79,14 +80,15 @@ def _here(
     shelf: Shelf, load: Load, configurations: Sequence[Configuration], blas: ThreadpoolController
 ) -> Iterator[tuple[Crew, int, int]]:
     """A crew, its size, and the folds that a wave has room for."""
-    folds, size, holds = load.wave(configurations, machine.memory(), machine.cores())
+    folds = load.folds_in_a_wave(configurations, memory := machine.memory())
+    size = min(load.legs_at_once(configurations, folds, memory), machine.cores())
     with scratch_folder() as scratch, ThreadPoolExecutor(size) as threads:
 
         def crew(legs: Sequence[Leg]) -> list[Any]:
             with blas.limit(limits=machine.cores() // len(legs)):
                 return list(threads.map(Leg.__call__, legs))
 
-        shelf.keep_at_hand(Path(scratch), holds)
+        shelf.keep_at_hand(Path(scratch), load.can_hold(configurations, folds, size, memory))
         yield crew, size, folds
 
 
@@ -98,6 +100,17 @@ def _on_cluster(load: Load, configurations: Sequence[Configuration], scheduler: 
     quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
     with connected(scheduler) as client, quiet:
         workers = workers_of(client)
-        share = min(memory // threads for memory, threads in workers)
-        folds = load.wave_on_cluster(configurations, machine.memory(), share, size := sum(t for _, t in workers))
-        yield (lambda legs: client.gather([client.submit(leg.__call__, pure=False) for leg in legs])), size, folds
+        folds = load.folds_in_a_wave(configurations, memory := machine.memory(), min(workers.values()).memory)
+        seats = sorted(
+            (seat, address)
+            for address, worker in workers.items()
+            for seat in range(min(worker.threads, load.legs_on_a_worker(folds, worker.memory)))
+        )
+
+        def crew(legs: Sequence[Leg]) -> list[Any]:
+            send = partial(client.submit, pure=False, allow_other_workers=True)
+            return list(
+                client.gather([send(leg.__call__, workers=to) for leg, (_, to) in zip(legs, seats, strict=False)])
+            )
+
+        yield crew, min(len(seats), load.legs_at_once(configurations, folds, memory, are_remote=True)), folds

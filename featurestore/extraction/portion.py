@@ -13,8 +13,8 @@ from featurestore.images.revisions import REVISION
 from featurestore.specs import Spec
 from featurestore.storage.store import Store
 
-_ROUND_SECONDS = 1.0
-"""Long beside the few round trips that a round of claims takes, and short for a teammate to wait at the end."""
+_ROUND_SECONDS, _MOST_ROUND_SECONDS = 1.0, 10.0
+"""Of work. That is long beside the few round trips of its claims, and short for a teammate to wait at the end."""
 _LEAST_ROUND_IMAGES = 32
 _MOST_ROUND_LOTS = 256
 
@@ -37,16 +37,18 @@ class Portion:
     def jobs(self) -> Iterator[Job]:
         """The jobs of each lot that is free when its turn comes. The others stay in `waiting`."""
         lots, self.waiting = deque(self.waiting), []
-        start, given = time.monotonic(), 0
-        jobs = self._claim_round(lots, _LEAST_ROUND_IMAGES)
+        jobs, claiming = self._timed_round(lots, _LEAST_ROUND_IMAGES)
+        given, working = 0, 0.0
         while jobs:
-            half = len(jobs) // 2
+            start, half = time.monotonic(), len(jobs) // 2
             yield from jobs[:half]
-            given += len(jobs)
-            pace = given / max((time.monotonic() - start) / _ROUND_SECONDS, 1)
-            coming = self._claimer.submit(self._claim_round, lots, max(int(pace), _LEAST_ROUND_IMAGES))
+            # Waiting for a round is left out of the pace, or a slow store would make the rounds ever shorter.
+            seconds = min(max(_ROUND_SECONDS, 3 * claiming), _MOST_ROUND_SECONDS)
+            images = (given + len(jobs)) / max((working + time.monotonic() - start) / seconds, 1)
+            coming = self._claimer.submit(self._timed_round, lots, max(int(images), _LEAST_ROUND_IMAGES))
             yield from jobs[half:]
-            jobs = coming.result()
+            given, working = given + len(jobs), working + time.monotonic() - start
+            jobs, claiming = coming.result()
 
     def settle(self, hashes: Collection[str]) -> None:
         """Release the lots that these images finish, and renew the other claims."""
@@ -59,6 +61,10 @@ class Portion:
     def release(self) -> None:
         self._claimer.shutdown()
         self._claims.release(*self._taken.union(self._uncommitted))
+
+    def _timed_round(self, lots: deque[Lot], images: int) -> tuple[list[Job], float]:
+        start = time.monotonic()
+        return self._claim_round(lots, images), time.monotonic() - start
 
     def _claim_round(self, lots: deque[Lot], images: int) -> list[Job]:
         """Jobs for about so many images, from the first lots that have any. None only once `lots` is empty.
@@ -103,12 +109,12 @@ class Portion:
 
     def _held(self, spec: Spec, jobs: Sequence[Job]) -> set[str]:
         """Digests are checked only where rows are listed: someone has added them, or they are damaged."""
-        features, hashes = self._sets[spec], [job.hash for job in jobs if spec in job.specs]
+        features, outdated = self._sets[spec], [job.hash for job in jobs if spec in job.outdated]
+        still_old = set(compress(outdated, (each.revision < REVISION for each in features.decodings(outdated))))
+        hashes = [job.hash for job in jobs if spec in job.specs and job.hash not in still_old]
         if hashes := list(compress(hashes, features.holds(hashes, check=False))):
             hashes = list(compress(hashes, features.holds(hashes)))
-        outdated = [job.hash for job in jobs if spec in job.outdated]
-        still_old = (each.revision < REVISION for each in features.decodings(outdated))
-        return set(hashes).difference(compress(outdated, still_old))
+        return set(hashes)
 
 
 def _pop(lots: deque[Lot], images: int) -> list[Lot]:

@@ -76,7 +76,7 @@ def _in_fewest_channels(image: Image.Image) -> Image.Image:
     """Most radiographs are grey pictures saved as RGB. Every later step treats equal channels alike."""
     if image.mode != "RGB":
         return image
-    grey, rows = Image.new("L", image.size, None), max(_CACHED_PIXELS // image.width, 1)
+    grey, rows = Image.new("L", image.size, None), max(_CACHED_PIXELS // max(image.width, 1), 1)
     for top in range(0, image.height, rows):
         band = image.crop((0, top, image.width, min(top + rows, image.height)))
         if not (red := band.tobytes("raw", "R")) == band.tobytes("raw", "G") == band.tobytes("raw", "B"):

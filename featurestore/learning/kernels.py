@@ -155,6 +155,9 @@ class KernelClassifier(Classifier):
     def approximation(self, rows: int) -> str:
         return counted(count, "landmark") if (count := self.landmarks_for(rows)) else ""
 
+    def model_memory(self, shape: Shape) -> int:
+        return 0 if self.kernel == "linear" else 4 * shape.p * (self.landmarks_for(shape.n) or shape.n)
+
     def shared_memory(self, rows: int) -> int:
         """The bytes of one group's shared products among so many training rows; 0 where it takes none."""
         return 4 * rows**2 if rows <= _MOST_SHARED_ROWS and self.kernel != "laplacian" else 0

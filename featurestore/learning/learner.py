@@ -145,8 +145,8 @@ class Training(Sharing):
         return self._model(classifier, EachFinding(models, findings, len(target.learnt)))
 
     def _model(self, classifier: "Classifier", solution: Solution) -> Model:
-        width = max(len(self.target.labels), sum(block.values.shape[1] for block in self.blocks))
-        return Model(solution, max(BATCH_CELLS // width, 256), getattr(solution, "settled", classifier))
+        batch = _batch(len(self.target.labels), sum(block.values.shape[1] for block in self.blocks))
+        return Model(solution, batch, getattr(solution, "settled", classifier))
 
     def _of_subtarget(self, subtarget: Subtarget, classifier: "Classifier") -> Model:
         _, rows, target = subtarget
@@ -178,6 +178,10 @@ class Training(Sharing):
                 yield np.flatnonzero(~held), np.flatnonzero(held & guard.real)
 
 
+def _batch(n: int, p: int) -> int:
+    return max(BATCH_CELLS // max(n, p), 256)
+
+
 class Shape(NamedTuple):
     """The size of a fit, before any row is read."""
 
@@ -186,6 +190,12 @@ class Shape(NamedTuple):
     groups: int
     classes: int = 2
     streamed: bool = False
+    test: int = 0
+
+    @property
+    def unbatched(self) -> int:
+        """The test rows whose copies and products the fold keeps, as it does unless they go in batches."""
+        return self.test if self.test <= _batch(self.n, self.p) else 0
 
     @property
     def held(self) -> int:
@@ -225,6 +235,10 @@ class Classifier(Learner, ABC):
     def learns(self, kind: type[Target]) -> bool:
         """Balancing weights the rows by their classes, which differ from finding to finding."""
         return kind in self.targets and (kind is Classes or not getattr(self, "balanced", False))
+
+    def model_memory(self, shape: Shape) -> int:
+        """The bytes of the training rows that its model keeps."""
+        return 0
 
     def approximation(self, rows: int) -> str:
         """What a fit to so many training rows is approximated by. It is empty for an exact one."""

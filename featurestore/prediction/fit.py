@@ -23,7 +23,7 @@ from featurestore.learning.kernels import Kernel
 from featurestore.prediction.fitted import FeatureGroup, FittedModel, file_kinds
 from featurestore.prediction.model_file import write_tree
 from featurestore.prediction.new_features import is_computable, layers_of
-from featurestore.prediction.novelty import FEWEST_GROUPS, envelopes_of
+from featurestore.prediction.novelty import FEWEST_GROUPS, envelopes_of, sample_of
 from featurestore.reporting.outputs import suffix_of, writing
 from featurestore.storage.store import Store, StoreLike
 from featurestore.tables import Summarised, Table
@@ -114,8 +114,9 @@ def refitted(store: Store, run: str | Run, config: int = 1, clf: Any = None) -> 
     for text in found.notes:
         note(text)
     groups = tuple(FeatureGroup(number, layers_of(source)) for number, source in found.sources.items())
-    matrices = [source.read(store, found.cohort.parts) for source in found.sources.values()]
-    envelopes = envelopes_of(matrices, found.cohort.groups) if groups else ()
+    cohort, sources = found.cohort, found.sources.values()
+    sample = cohort.take(sample_of(len(cohort), [source.width(store, cohort.rows) for source in sources]))
+    envelopes = envelopes_of([source.read(store, sample.parts) for source in sources], sample.groups) if groups else ()
     if groups and not envelopes:
         note(f"It takes {FEWEST_GROUPS} patients or unrelated images to tell unfamiliar ones, so none will be flagged.")
     return FittedModel(found.name, found.predictor, groups, envelopes)

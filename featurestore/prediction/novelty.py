@@ -52,13 +52,18 @@ class Envelope:
         return np.column_stack([np.linalg.norm(along / self.deviations, axis=1), np.linalg.norm(scaled, axis=1)])
 
 
+def sample_of(n: int, widths: Sequence[int]) -> Indices:
+    """Those of n rows that envelopes are made from."""
+    most = np.clip(_MOST_CELLS // max(widths, default=1), _LEAST_ROWS, _MOST_ROWS)
+    return np.sort(np.random.default_rng(0).permutation(n)[:most])
+
+
 def envelopes_of(matrices: Sequence[Matrix], groups: Indices) -> tuple[Envelope, ...]:
     """One for each feature group (n, p), or none if the rows' `groups` (n,) are too few.
 
     The cuts come from rows that an envelope of the other groups has not seen.
     """
-    most = np.clip(_MOST_CELLS // max(each.shape[1] for each in matrices), _LEAST_ROWS, _MOST_ROWS)
-    rows = np.sort(np.random.default_rng(0).permutation(len(groups))[:most])
+    rows = sample_of(len(groups), [each.shape[1] for each in matrices])
     names, places = np.unique(groups[rows], return_inverse=True)
     if len(names) < FEWEST_GROUPS:
         return ()

@@ -45,15 +45,19 @@ class Claims:
     def __init__(self, root: Root) -> None:
         self._root = root
         self._written: dict[str, float] = {}
+        self._refused: set[str] = set()
+        """Those who wait for a claim only read it, as a write costs more."""
 
     def take(self, key: str) -> bool:
         """False while another live process has the claim."""
         ours = _Claim.ours()
-        if self._root.create(_file(key), as_json(ours)):
+        is_free = key not in self._refused or self._root.read(_file(key)) is None
+        if is_free and self._root.create(_file(key), as_json(ours)):
             self._written[key] = ours.time
             return True
         claim = self._read(key)
         if claim and claim.is_live() and not claim.is_ours():
+            self._refused.add(key)
             return False
         self.refresh(key)
         return True

@@ -87,8 +87,10 @@ class Datasets:
         parents = tuple(sorted(set(dataset.parents)))
         dataset = replace(dataset, parents=parents, version=_version(dataset, parents))
         base: list[VersionFile] = []
-        if parents and len(dataset) >= _LEAST_PATCHED_ROWS:
-            with suppress(DamageError):
+        with suppress(DamageError):
+            if self.is_sound(dataset.name, dataset.version):  # only its hints are new
+                base = self._chain(dataset.name, dataset.version)[:-1]
+            elif parents and len(dataset) >= _LEAST_PATCHED_ROWS:
                 base = self._chain(dataset.name, parents[0])
         self._write(dataset, base if len(base) <= _MOST_PATCHES else base[:1])
         return dataset
@@ -118,9 +120,16 @@ class Datasets:
         self._detach(name, chain)  # a patch that came meanwhile, whose writer still saw its base
 
     def lost_with(self, name: str, version: str) -> list[str]:
-        """The versions that cannot be read because this one cannot."""
-        lost = [] if self.is_sound(name, version) else [version]
-        files = self._files(name) if lost else []
+        """The versions that cannot be read because of this one's file, or because it has lost its base.
+
+        A sound patch on a damaged base is refused while others need it, since mending that base would mend them all.
+        """
+        files, own = self._files(name), self._open(name, version)
+        if own and (not own.origin.base or own.origin.base in self.versions(name)):
+            if any(file.origin.base == version for file in files):
+                self._chain(name, version)
+            return []
+        lost = [version]
         for base in lost:
             lost += [file.version for file in files if file.origin.base == base]
         return lost[1:]

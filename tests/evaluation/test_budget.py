@@ -77,6 +77,8 @@ LEARNERS = ["lda", "nb", "ridge", "logreg", "knn", "dt", "kelm", "svm", "elm", "
         *(("wide", {"features": "x+y", "clf": clf}) for clf in LEARNERS),
         *(("tall", {"features": "x+y", "clf": clf}) for clf in ("lda", "nb", "ridge", "logreg", "knn")),
         *(("classes", {"features": "x", "clf": clf}) for clf in ("lda", "nb", "logreg", "ridge", "knn", "svm")),
+        ("classes", {"features": "x", "clf": "lda(shrinkage=0.01|0.03|0.1|0.3|0.9)"}),
+        ("tall", {"features": "x+y", "clf": "knn", "select": "anova(top=5),anova(top=8)", "combine": True}),
         ("classes", {"features": "x", "clf": "lda,nb", "repeats": 4}),
         ("wide", {"features": "x+y+z", "clf": "lda,knn,kelm", "combine": True}),
         ("wide", {"features": "x+y+z", "clf": "lda,knn", "combine": True, "select": "anova(top=800),relieff,pca"}),
@@ -109,7 +111,23 @@ def test_the_plan_for_passes_covers_the_peak(stores, planned_and_used, monkeypat
 def test_a_wave_shrinks_to_fit_a_small_machine_and_a_million_rows_fit_a_laptop():
     chosen = configurations(EvaluateRequest(features="x", clf="lda,nb,ridge,logreg"))[1]
     load = budget.Load({0: 1280}, 10**6, 800_000, 200_000, 2**28, 10, 0)
-    assert load.wave(chosen, 8 * 2**30, cores=4)[0] >= 5
-    assert load.wave(chosen, 2 * 2**30, cores=4)[0] < 5
+    assert load.folds_in_a_wave(chosen, 8 * 2**30) >= 5
+    assert load.folds_in_a_wave(chosen, 2 * 2**30) < 5
+    assert load.legs_at_once(chosen, 5, 16 * 2**30, are_remote=True) >= 64
+    assert 1 <= load.legs_on_a_worker(5, 2**30) < 4
     with pytest.raises(fs.TooLargeError, match="would need"):
-        load.wave(chosen, 2**29, cores=4)
+        load.folds_in_a_wave(chosen, 2**29)
+
+
+@pytest.mark.parametrize(
+    ("ask", "rows", "groups", "findings", "gigabytes"),
+    [
+        ({"clf": "knn", "select": "anova", "combine": True}, 30_000, 6, 0, 16),
+        *(({"clf": clf}, 100_000, 1, 14, 8) for clf in ("svm", "dt", "elm")),
+    ],
+    ids=str,
+)
+def test_what_a_fold_does_not_keep_is_not_held_against_it(ask, rows, groups, findings, gigabytes):
+    chosen = configurations(EvaluateRequest(features="+".join("abcdef"[:groups]), **ask))[1]
+    load = budget.Load(dict.fromkeys(range(groups), 1280), rows, rows * 4 // 5, rows // 5, 0, findings or 4, findings)
+    assert load.folds_at_once(chosen, gigabytes * 2**30) >= 1

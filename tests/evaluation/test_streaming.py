@@ -1,6 +1,8 @@
 """Passes over the store, held to the sweep on whole matrices and to scikit-learn."""
 
+import signal
 import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import featurestore as fs
 from featurestore.evaluation import budget, shelf
+from featurestore.evaluation.fold_work import FoldWork
 from featurestore.evaluation.sources import Source
 from featurestore.evaluation.sweep import Sweep
 from featurestore.learning import statistics
@@ -190,3 +193,20 @@ def test_a_clusters_workers_read_their_own_rows_and_predict_the_same(tall, tmp_p
         monkeypatch.setattr(budget, "_MEMORY_SHARE", 0.002)
         with pytest.raises(fs.TooLargeError, match=r"x kelm would need .* a worker can spare"):
             fs.evaluate(tall, "x", "kelm", scheduler=cluster.scheduler_address)
+
+
+@pytest.mark.parametrize("select", [None, "pca(top=3)"])
+def test_ctrl_c_ends_every_fold_without_its_further_fits(tall, monkeypatch, select):
+    fits, outcome = [], FoldWork.outcome
+
+    def interrupting(*arguments):
+        fits.append(found := outcome(*arguments))
+        if len(fits) == 7:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        return found
+
+    monkeypatch.setattr(FoldWork, "outcome", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        fs.evaluate(tall, "x", ",".join(f"lda(shrinkage=0.{digit})" for digit in range(1, 10)), select=select)
+    assert len(fits) < 20

@@ -64,3 +64,10 @@ def test_ridge_that_is_tuned_on_some_rows_is_fitted_on_all(monkeypatch):
     scaled = StandardScaler().fit_transform(X.astype(float))
     ladder = [Ridge(60 * 4.0**rung).fit(scaled, 2 * y - 1).predict(scaled) for rung in ridge.RUNGS[:8]]
     assert min(np.abs(ours - each).max() for each in ladder) < 1e-3
+
+
+def test_logreg_with_hardly_any_penalty_still_learns_from_repeated_columns():
+    X, y = layered(3000, 20, 8, 3)
+    X = np.hstack([X, X, X])
+    usual, free = (fs.estimators.LogisticRegression(c=c).fit(X, y).score(X, y) for c in (1e4, 1e30))
+    assert free == pytest.approx(usual, abs=0.005)

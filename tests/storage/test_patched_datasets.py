@@ -180,3 +180,20 @@ def test_a_spoilt_base_is_named_and_healed_or_removed_with_what_needs_it(folder,
     fs.rm(folder, raised.value.cure.split("'")[1], yes=True)
     assert fs.verify(folder).sound
     assert facts(folder.datasets.load()) == facts(line[0])
+
+
+def test_rm_of_a_sound_patch_on_a_damaged_base_takes_nothing_that_a_sync_would_heal(folder, line):
+    name = line[0].name
+    Path(folder.location, folder.datasets.key(name, line[0].version)).write_bytes(b"spoilt")
+    with pytest.raises(DamageError, match=line[0].version):
+        fs.rm(folder, f"{name}@{line[1].version}")
+    assert len(folder.datasets.versions(name)) == 4
+
+
+def test_a_whole_version_that_only_moves_stays_whole(folder, sample, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(versions, "_LEAST_PATCHED_ROWS", 10**6)
+        head = save_line(folder, [sample.dataset(range(1000 + more)) for more in (0, 3)])[-1]
+    folder.datasets.save(replace(head, root="/elsewhere"))
+    assert folder.datasets.load().root == "/elsewhere"
+    assert json.loads(Path(folder.location, "zarr.json").read_text())["attributes"]["fstore_format"] == 1

@@ -23,7 +23,11 @@ class Knn(Classifier):
 
     def memory(self, shape: Shape) -> int:
         sieve = shape.held * (shape.groups + 2) // 3 * is_tall(shape.n, shape.p)
-        return sieve + (4 * shape.groups + 4) * min(max(BATCH_CELLS, 256 * shape.n), shape.n**2)
+        batch = min(max(BATCH_CELLS, 256 * shape.n), shape.n * (shape.test or shape.n))
+        return sieve + 4 * shape.groups * shape.unbatched * shape.n + (8 if shape.unbatched else 16) * batch
+
+    def model_memory(self, shape: Shape) -> int:
+        return shape.held * 4 // 3
 
     def learn(self, training: Training) -> Solution:
         design = training.design(self.scaling())

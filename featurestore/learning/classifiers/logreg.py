@@ -80,7 +80,7 @@ class _Search:
                 jac=True,
                 method="L-BFGS-B",
                 callback=stop_if_flat,
-                options={"gtol": 0, "maxiter": steps, "maxcor": _HISTORY},
+                options={"gtol": 0, "maxiter": steps, "maxcor": _HISTORY // 2 if axes is None else _HISTORY},
             )
             self.table = table_at(found.x)
 
@@ -104,7 +104,7 @@ def _terms(table: Matrix, pieces: Sequence[Matrix], labels: Indices, shares: Vec
 
 def _principal_axes(design: Design) -> tuple[Vector, Matrix]:
     spread, axes = np.linalg.eigh(design.squares().astype(np.float64) / design.n, "U")
-    return np.maximum(spread, 0), axes
+    return np.maximum(spread, np.finfo(design.dtype).eps * spread.max()), axes
 
 
 def _turned(axes: Matrix | None, table: Matrix) -> Matrix:

@@ -24,7 +24,8 @@ class Tuned(Classifier):
         return all(member.streams for member in self.members)
 
     def memory(self, shape: Shape) -> int:
-        return shape.held + max(member.memory(shape) for member in self.members)
+        predictions = 8 * shape.n * (shape.classes + 1) * (len(self.members) + 1)
+        return shape.held + predictions + max(member.memory(shape) for member in self.members)
 
     def learn(self, training: Training) -> "Choice":
         validation = training.validate(self.members, INNER_FOLDS)

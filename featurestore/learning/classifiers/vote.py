@@ -28,7 +28,8 @@ class Vote(Classifier):
         return max(member.approximation(rows) for member in self.members)
 
     def memory(self, shape: Shape) -> int:
-        return shape.held * bool(self.best) + sum(member.memory(shape) for member in self.members)
+        choosing = shape.held + 4 * shape.n * (shape.classes + 1) * len(self.members) if self.best else 0
+        return choosing + sum(member.memory(shape) for member in self.members)
 
     def learn(self, training: Training) -> "Ballot":
         chosen = tuple(range(len(self.members)))

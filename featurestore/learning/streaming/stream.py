@@ -1,10 +1,9 @@
 """Rows that go by in a fixed order, and the questions that one pass over them answers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from queue import SimpleQueue
-from threading import Semaphore
+from threading import Condition, Semaphore
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -53,11 +52,10 @@ def added(total: Any, terms: Iterable[Any]) -> Any:
 
 
 OnePass: TypeAlias = Callable[[Sequence[Question]], Sequence[Any]]
-_Waiting: TypeAlias = tuple[Sequence[Question], Future[None]]
 
 
 class _Abandoned(BaseException):
-    """Ends a task whose pass failed, past whatever would report it as one configuration's failure."""
+    """Ends a task after a failed pass or Ctrl-C, past whatever would report it as one configuration's failure."""
 
 
 class Stream:
@@ -69,55 +67,53 @@ class Stream:
     def __init__(self, positions: Indices, one_pass: OnePass, cores: int) -> None:
         self.positions = positions
         """Where each row of the matrices comes in a pass."""
-        self._one_pass, self._turns = one_pass, Semaphore(cores)
-        self._arrivals: SimpleQueue[_Waiting | None] = SimpleQueue()
+        self._one_pass, self._turns, self._news = one_pass, Semaphore(cores), Condition()
+        self._live, self._is_abandoned = 0, False
+        self._waiting: list[Sequence[Question]] = []
         self._answers: WeakKeyDictionary[Question, Any] = WeakKeyDictionary()
 
     def answers(self, *questions: Question) -> list[Any]:
         """A question that several tasks share is answered once, so none of them may change its answer."""
         if new := [each for each in questions if each not in self._answers]:
-            self._arrivals.put((new, passed := Future[None]()))
             self._turns.release()
-            try:
-                passed.result()
-            finally:
-                self._turns.acquire()
+            with self._news:
+                self._waiting.append(new)
+                self._news.notify_all()
+                self._news.wait_for(lambda: self._is_abandoned or new[0] in self._answers)
+            self._turns.acquire()
+        self.check()
         return [self._answers[each] for each in questions]
+
+    def check(self) -> None:
+        """End the calling task if nobody wants its result any more."""
+        if self._is_abandoned:
+            raise _Abandoned
 
     def serve(self, tasks: Sequence[Callable[[], _T]]) -> list[_T]:
         """The tasks' results. The passes are made by this thread, where Ctrl-C can stop them."""
-        waiting: list[_Waiting] = []
-        with ThreadPoolExecutor(len(tasks)) as threads:
-            futures = [threads.submit(self._in_turn, task) for task in tasks]
-            for future in futures:
-                future.add_done_callback(lambda _: self._arrivals.put(None))
+        self._live = len(tasks)
+        with ThreadPoolExecutor(len(tasks)) as threads, self._news:
             try:
-                live = len(tasks)
-                while live:
-                    if arrival := self._arrivals.get():
-                        waiting.append(arrival)
-                    else:
-                        live -= 1
-                    if len(waiting) == live > 0:
-                        self._answer(waiting)
+                futures = [threads.submit(self._in_turn, task) for task in tasks]
+                while self._news.wait_for(lambda: len(self._waiting) == self._live) and self._live:
+                    self._answer()
+                    self._news.notify_all()
             finally:
-                self._abandon(waiting, futures)
+                self._is_abandoned = True
+                self._news.notify_all()
         return [future.result() for future in futures]
+
+    def _answer(self) -> None:
+        questions = list(dict.fromkeys(question for own in self._waiting for question in own))
+        self._answers.update(zip(questions, self._one_pass(questions), strict=True))
+        self._waiting.clear()
 
     def _in_turn(self, task: Callable[[], _T]) -> _T:
         """More tasks at work than cores would only take more memory."""
-        with self._turns:
-            return task()
-
-    def _answer(self, waiting: list[_Waiting]) -> None:
-        questions = list(dict.fromkeys(question for own, _ in waiting for question in own))
-        self._answers.update(zip(questions, self._one_pass(questions), strict=True))
-        while waiting:
-            waiting.pop()[1].set_result(None)
-
-    def _abandon(self, waiting: list[_Waiting], futures: Sequence[Future[Any]]) -> None:
-        for _, passed in waiting:
-            passed.set_exception(_Abandoned())
-        while not all(future.done() for future in futures):
-            if arrival := self._arrivals.get():
-                arrival[1].set_exception(_Abandoned())
+        try:
+            with self._turns:
+                return task()
+        finally:
+            with self._news:
+                self._live -= 1
+                self._news.notify_all()
