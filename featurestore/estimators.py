@@ -52,7 +52,7 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from X (n, p) and labels y. `groups` (n,) keeps related rows together in any inner folds."""
         learner, self.classes_, training = self._prepare(X, y, groups)
-        self.model_ = training.model(learner)
+        self.model_, self.approximation_ = training.model(learner), learner.approximation(len(training.target.labels))
         return self
 
     def predict(self, X: Any) -> Array:

@@ -102,7 +102,7 @@ class Load:
         for some in [*([each] for each in configurations), configurations]:
             own = self.for_only(some)
             if (need := own._fixed(streamed) + own._fold(some, streamed)) > free:
-                learners = "lda, nb, ridge or logreg, and anova or pca to select"
+                learners = "lda, nb, ridge or logreg, anova or pca to select, fewer landmarks or units"
                 cure = "fewer configurations" if some[1:] else "fewer feature groups" if some[0].streams else learners
                 raise _refusal("The sweep" if some[1:] else str(some[0]), need, self.train, host, memory, cure)
         return (free - self._fixed(streamed)) // self._fold(configurations, streamed)

@@ -59,7 +59,8 @@ class FoldGraph:
             # The last folds are too few for the workers, so their products take the idle cores.
             widen: _Key = (f"widen-{token}", 0)
             graph[widen] = (partial(_set_threads, machine.cores() // last), *(own[0] for own in keys[:-last]))
-            graph |= {own[0]: (*graph[own[0]], widen) for own in keys[-last:]}
+            for fold in [(f"fold-{token}", number) for number in range(len(keys) - last, len(keys))]:
+                graph[fold] = (_after, widen, *graph[fold])
         with threadpool_limits(machine.cores() // workers), progress("Evaluating", len(graph), "tasks") as bar:
             counter = Callback(posttask=lambda *_: bar.update())
             folds = dask.threaded.get(graph, keys, num_workers=workers, callbacks=[counter._callback])  # type: ignore[arg-type,unused-ignore]
@@ -130,6 +131,10 @@ def _classify(
 
 def _set_threads(count: int, *_: object) -> None:
     threadpool_limits(count)
+
+
+def _after(_: object, start: Callable[..., FoldWork], *matrices: Matrix) -> FoldWork:
+    return start(*matrices)
 
 
 def _whole(

@@ -33,7 +33,7 @@ class Kernel:
     poly       (x·y / w + offset)^degree   laplacian  exp(-|x - y|₁ / w)
     sigmoid    tanh(x·y / w + offset)      wavelet    rbf × Π cos(1.75 (x_r - y_r) / √(w / 2))
 
-    They have the precision of the rows, except that `poly`, which could overflow, and `sigmoid` are float64.
+    They are float64, from products in the precision of the rows.
     """
 
     name: KernelName
@@ -45,6 +45,8 @@ class Kernel:
     """The squared lengths (n,) of the training rows."""
     shares: bool = False
     """Whether it takes the products that a fold keeps for all its learners and combinations."""
+    quick: bool = False
+    """Whether the decaying kernels keep the precision of the rows too, for a fit that can bear it."""
 
     def take(self, chosen: Indices | slice) -> "Kernel":
         exemplars = tuple(replace(each, rows=each.rows[chosen]) for each in self.exemplars)
@@ -92,12 +94,13 @@ class Kernel:
         if self.name == "laplacian":
             from featurestore.learning.pairwise import manhattan
 
-            return self._decay(reduce(iadd, map(manhattan, rows, own)))
+            return self._decay(self._fine(reduce(iadd, map(manhattan, rows, own))))
         kernel = reduce(iadd, (a @ b.T for a, b in zip(rows, own, strict=True))) if known is None else known
         if self.name == "linear":
             return kernel
         if self.name in ("poly", "sigmoid"):
             return self._bend(kernel.astype(np.float64, copy=False))
+        kernel = self._fine(kernel)
         kernel *= -2
         kernel += squared_lengths(rows)[:, None]
         kernel += self.norms
@@ -109,6 +112,9 @@ class Kernel:
             for a, b in zip(rows, own, strict=True):
                 kernel *= cosine_products(a * frequency, b * frequency)
         return kernel
+
+    def _fine(self, values: Matrix) -> Matrix:
+        return values if self.quick else values.astype(np.float64, copy=False)
 
     def _bend(self, inner: Matrix) -> Matrix:
         inner /= self.width

@@ -1,6 +1,6 @@
 """Nyström's approximation: a kernel as products of features, which come from a few of the training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Landmarks:
     @classmethod
     def of(cls, classifier: KernelClassifier, design: Design, kernel: Kernel) -> "Landmarks":
         """Some are drawn evenly, for a pilot fit. The others are drawn by how much that fit needs each row."""
+        kernel = replace(kernel, quick=True)
         count, random = classifier.landmarks_for(design.n), np.random.RandomState(classifier.seed)
         first = _evenly(design.labels, min(max(int(count * _PILOT_SHARE), design.classes), count), random)
         needs = cls._at(classifier, design, kernel.take(first))._needs(kernel, classifier.balanced)

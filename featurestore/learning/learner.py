@@ -249,6 +249,20 @@ class Classifier(Learner, ABC):
         """The function that scores new rows."""
 
 
+@dataclass(unsafe_hash=True, kw_only=True)
+class Committee(Classifier, ABC):
+    """A classifier that is made of others."""
+
+    members: tuple[Classifier, ...] = ()
+
+    @property
+    def streams(self) -> bool:
+        return all(member.streams for member in self.members)
+
+    def approximation(self, rows: int) -> str:
+        return max(member.approximation(rows) for member in self.members)
+
+
 @dataclass(frozen=True, eq=False)
 class Kept:
     """Some of the columns, the weightiest first."""

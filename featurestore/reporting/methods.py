@@ -78,6 +78,9 @@ def _models(subject: Subject) -> Iterator[str]:
         yield f"Features were reduced by {prose.series(ways, 'or')}{', or left whole' * ('' in selections)}."
     learners = list(dict.fromkeys(map(prose.learner_words, request.clf)))
     yield f"The {'models were' if learners[1:] else 'model was'} {prose.series(learners)}."
+    if kinds := sorted({each.approximation for each in tried} - {""}):
+        some = "Kernels" if all(each.approximation for each in tried) else "Some kernels"
+        yield f"{some} were approximated by Nyström's method, from {prose.series(kinds, 'or')}."
     if any(each.chosen for each in tried):
         yield f"Alternative settings or voters were chosen between on {_held_out(subject)}."
 

@@ -1,6 +1,7 @@
 """The memory budget, held to measured peaks. tracemalloc sees every NumPy array."""
 
 import tracemalloc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from featurestore import machine
 from featurestore.evaluation import budget, sweep, waves
 from featurestore.evaluation.configurations import configurations
 from featurestore.evaluation.fold_graph import FoldGraph
+from featurestore.evaluation.fold_work import FoldWork
 from featurestore.learning import statistics
 from featurestore.requests import EvaluateRequest
 
@@ -131,3 +133,12 @@ def test_what_a_fold_does_not_keep_is_not_held_against_it(ask, rows, groups, fin
     chosen = configurations(EvaluateRequest(features="+".join("abcdef"[:groups]), **ask))[1]
     load = budget.Load(dict.fromkeys(range(groups), 1280), rows, rows * 4 // 5, rows // 5, 0, findings or 4, findings)
     assert load.folds_at_once(chosen, gigabytes * 2**30) >= 1
+
+
+def test_no_more_folds_are_alive_than_were_planned(stores, monkeypatch):
+    alive, counts, prepare = weakref.WeakSet(), [], FoldWork.prepare
+    monkeypatch.setattr(machine, "cores", lambda: 4)
+    monkeypatch.setattr(FoldWork, "prepare", lambda *own: (alive.add(own[0]), counts.append(len(alive)), prepare(*own)))
+    fs.evaluate(stores["wide"], "x", "kelm", cv=7)
+    assert len(counts) == 7
+    assert max(counts) <= 4 + 1  # dask may still hold one that has just ended

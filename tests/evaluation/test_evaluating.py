@@ -363,7 +363,7 @@ def test_numpy_integers_serve_as_options(noisy):
     assert (request.cv, request.seed, request.repeats, request.per_class) == ("3", 1, 2, 9)
 
 
-def test_an_approximated_kernel_is_named_in_the_result_and_by_a_refit_that_alone_needs_it(noisy, monkeypatch):
+def test_an_approximated_kernel_is_named_in_the_result_and_by_a_refit_that_alone_needs_it(noisy, monkeypatch, tmp_path):
     from featurestore.evaluation.refit import refit
     from featurestore.learning import kernels
 
@@ -373,5 +373,7 @@ def test_an_approximated_kernel_is_named_in_the_result_and_by_a_refit_that_alone
     found = {each.clf.partition("(")[0] + "(" * ("(" in each.clf): each.approximation for each in run.results}
     assert found == {"kelm": "", "kelm(": "30 landmarks", "vote(": "20 landmarks"}
     assert any("x kelm(landmarks=30) is approximated from 30 landmarks" in text for text in run.findings.notes)
+    fs.report(noisy, run, out=tmp_path / "report.md")
+    assert "Nyström's method, from 20 landmarks or 30 landmarks" in (tmp_path / "report.md").read_text()
     exact = 1 + [each.clf for each in run.results].index("kelm")
     assert "approximated from 40 landmarks" in refit(noisy, run, exact).notes[-1]

@@ -166,3 +166,16 @@ def test_a_worker_killed_in_mid_run_costs_time_only(store, images, launch, tmp_p
 def test_a_wrong_scheduler_address_is_explained(store):
     with pytest.raises(FstoreError, match="--scheduler takes an address"):
         extract(store, ExtractRequest("pixels", scheduler="nonsense://127.0.0.1:1"))
+
+
+def test_waiting_for_a_teammates_claim_writes_nothing(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "elsewhere")
+        assert fs.Store(tmp_path / "store").claims.take("lot")
+    ours = fs.Store(tmp_path / "store")
+    assert not ours.claims.take("lot")
+    with monkeypatch.context() as patch:
+        patch.setattr(ours.root, "create", lambda *_: pytest.fail("a waiter wrote"))
+        assert not ours.claims.take("lot")
+    next(tmp_path.glob("store/claims/[0-9a-f]*")).unlink()
+    assert ours.claims.take("lot")

@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from featurestore import estimators as ours
+from featurestore.errors import DataError
 from featurestore.learning import kernels, registry
 from featurestore.learning.classifiers import svm
 from featurestore.learning.classifiers.svm_descent import descend
@@ -225,3 +226,24 @@ def test_a_learner_takes_no_more_memory_than_it_says_and_not_far_less(clf, shape
     peak()  # so that whatever it imports or compiles is loaded
     blocks = [each.take(np.arange(shape.n)) for each in blocks]
     assert classifier.memory(shape) / 3 < peak() <= classifier.memory(shape)
+
+
+def test_the_exact_svm_is_libsvms_where_the_kernel_is_nearly_flat():
+    X, y, Q, _ = problem(400, 20)
+    theirs = SVC(C=1e7, gamma=1e-8).fit(X.astype(float), y).predict(Q.astype(float))
+    assert (ours.SVM(kernel="rbf", c=1e7, width=1e8).fit(X, y).predict(Q) == theirs).mean() >= 0.99
+
+
+def test_descent_that_does_not_converge_says_so(monkeypatch):
+    monkeypatch.setattr("featurestore.learning.classifiers.svm_descent._MOST_PASSES", 20)
+    X, y, *_ = problem(600, 10, classes=2)
+    with pytest.raises(DataError, match="did not converge"):
+        descend(X * np.geomspace(0.1, 300, 10, dtype=X.dtype), np.arange(600), y == 1, np.ones(600), 1e-3)
+
+
+def test_a_tuned_voter_and_an_estimator_name_their_landmarks():
+    X, y, *_ = problem(100, 10)
+    assert (
+        registry.classifiers("vote(kelm(c=1|10,landmarks=20),lda)")[0].classifier.approximation(100) == "20 landmarks"
+    )
+    assert ours.KELM(landmarks=20).fit(X, y).approximation_ == "20 landmarks"

@@ -1,7 +1,7 @@
 """The kernel extreme learning machine."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,8 +48,9 @@ class Kelm(KernelClassifier):
         if self.landmarks_for(design.n):
             landmarks = Landmarks.of(self, design, kernel)
             return landmarks.dual(landmarks.least_squares(self.c, self.balanced), target.offset)
-        if design.dtype == np.float32 and (quick := self._in_float32(kernel, design)) is not None:
-            return Dual(kernel, quick, target.offset)
+        quick = replace(kernel, quick=True)
+        if design.dtype == np.float32 and (quick_weights := self._in_float32(quick, design)) is not None:
+            return Dual(quick, quick_weights, target.offset)
         kernel = kernel.in_float64()
         return Dual(kernel, self._solve(kernel, design, target.matrix()), target.offset)
 

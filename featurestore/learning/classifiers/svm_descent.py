@@ -4,9 +4,10 @@ import numpy as np
 
 from featurestore.arrays import Indices, Mask, Matrix, Vector
 from featurestore.compiling import compiled
+from featurestore.errors import DataError
 
 _MOST_PASSES = 20_000
-"""Over all the rows. It takes a very large C to need as many, and the machine is then near the best but not on it."""
+"""Over all the rows. It takes a very large C, or columns of very uneven scale, to need as many."""
 
 
 def descend(rows: Matrix, chosen: Indices, positive: Mask, costs: Vector, tolerance: float) -> Vector:
@@ -29,13 +30,13 @@ def descend(rows: Matrix, chosen: Indices, positive: Mask, costs: Vector, tolera
         plane[-1] += (drift := stiffness * float(duals @ signs))
         active, worst = active[:kept], max(worst, abs(drift))
         if is_whole and worst < tolerance:
-            break
+            return np.append(plane[:-1], plane[-1] - plane[:-1] @ centre)
         if is_whole:
             goal, due = max(worst / 10, tolerance / 2), budget - 10 * len(chosen)
         elif worst < goal or budget < due or not kept:
             # Rows that were set aside may have come inside the margin. Fewer are each time, so that this cannot cycle.
             active, worst, caution = np.arange(len(chosen)), 10 * goal, caution + 1
-    return np.append(plane[:-1], plane[-1] - plane[:-1] @ centre)
+    raise DataError("The SVM did not converge. Standardise the features, or lower c.")
 
 
 @compiled(fastmath=True)

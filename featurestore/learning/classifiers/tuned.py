@@ -3,25 +3,19 @@
 from dataclasses import dataclass
 from operator import itemgetter
 
-from featurestore.learning.learner import Classifier, Model, Rows, Shape, Training
+from featurestore.learning.learner import Classifier, Committee, Model, Rows, Shape, Training
 from featurestore.learning.partition import INNER_FOLDS
 from featurestore.learning.targets import Prediction, Target
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
-class Tuned(Classifier):
+class Tuned(Committee):
     """The member that scores best on grouped inner folds, refitted; the first among equals."""
-
-    members: tuple[Classifier, ...] = ()
 
     chooses = True
 
     def learns(self, kind: type[Target]) -> bool:
         return all(member.learns(kind) for member in self.members)
-
-    @property
-    def streams(self) -> bool:
-        return all(member.streams for member in self.members)
 
     def memory(self, shape: Shape) -> int:
         predictions = 8 * shape.n * (shape.classes + 1) * (len(self.members) + 1)

@@ -6,26 +6,18 @@ from itertools import combinations
 import numpy as np
 
 from featurestore.arrays import Indices
-from featurestore.learning.learner import Classifier, Count, Model, Rows, Shape, Training
+from featurestore.learning.learner import Committee, Count, Model, Rows, Shape, Training
 from featurestore.learning.targets import Prediction
 
 
 @dataclass(unsafe_hash=True, kw_only=True)
-class Vote(Classifier):
+class Vote(Committee):
     """A class's score is the share of members that chose it, and a tie goes to the first member.
 
     With `best`, only that many members vote: the set that does best on rows kept out of their training.
     """
 
-    members: tuple[Classifier, ...] = ()
     best: Count | None = None
-
-    @property
-    def streams(self) -> bool:
-        return all(member.streams for member in self.members)
-
-    def approximation(self, rows: int) -> str:
-        return max(member.approximation(rows) for member in self.members)
 
     def memory(self, shape: Shape) -> int:
         choosing = shape.held + 4 * shape.n * (shape.classes + 1) * len(self.members) if self.best else 0
