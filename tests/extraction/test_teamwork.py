@@ -171,8 +171,8 @@ def test_a_wrong_scheduler_address_is_explained(store):
 def test_waiting_for_a_teammates_claim_writes_nothing(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("socket.gethostname", lambda: "elsewhere")
-        assert fs.Store(tmp_path / "store").claims.take("lot")
-    ours = fs.Store(tmp_path / "store")
+        assert Store(tmp_path / "store").claims.take("lot")
+    ours = Store(tmp_path / "store")
     assert not ours.claims.take("lot")
     with monkeypatch.context() as patch:
         patch.setattr(ours.root, "create", lambda *_: pytest.fail("a waiter wrote"))
