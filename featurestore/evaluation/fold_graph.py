@@ -55,14 +55,20 @@ class FoldGraph:
                 work = partial(_classify, {place: self.configurations[place] for place in batch})
                 # A vote comes after its members, and then costs nothing.
                 graph[key] = (work, fold, *(members if self._is_vote(batch) else ()))
-        if len(batches) == 1 and (last := len(keys) % workers):
-            # The last folds are too few for the workers, so their products take the idle cores.
-            widen: _Key = (f"widen-{token}", 0)
-            graph[widen] = (partial(_set_threads, machine.cores() // last), *(own[0] for own in keys[:-last]))
+        last_folds: _Key = (f"last-{token}", 0)
+        if last := len(keys) % workers * (len(batches) == 1):
+            # They are too few for the workers, so they wait for the others, and their products take the idle cores.
+            graph[last_folds] = (len, [own[0] for own in keys[:-last]])
             for fold in [(f"fold-{token}", number) for number in range(len(keys) - last, len(keys))]:
-                graph[fold] = (_after, widen, *graph[fold])
+                graph[fold] = (_after, last_folds, *graph[fold])
+
+        def on_done(key: _Key, *_: object) -> None:
+            bar.update()
+            if key == last_folds:  # dask calls this in our thread, and only the one that set a limit can change it
+                threadpool_limits(machine.cores() // last)
+
         with threadpool_limits(machine.cores() // workers), progress("Evaluating", len(graph), "tasks") as bar:
-            counter = Callback(posttask=lambda *_: bar.update())
+            counter = Callback(posttask=on_done)
             folds = dask.threaded.get(graph, keys, num_workers=workers, callbacks=[counter._callback])  # type: ignore[arg-type,unused-ignore]
         return [[outcome for _, outcome in sorted(pair for batch in own for pair in batch)] for own in folds]
 
@@ -127,10 +133,6 @@ def _classify(
     configurations: Mapping[int, Configuration], work: FoldWork, *_: object
 ) -> list[tuple[int, Outcome | str]]:
     return [(place, work.outcome(each)) for place, each in configurations.items()]
-
-
-def _set_threads(count: int, *_: object) -> None:
-    threadpool_limits(count)
 
 
 def _after(_: object, start: Callable[..., FoldWork], *matrices: Matrix) -> FoldWork:

@@ -6,6 +6,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info
 
 import featurestore as fs
 from featurestore import machine
@@ -142,3 +143,14 @@ def test_no_more_folds_are_alive_than_were_planned(stores, monkeypatch):
     fs.evaluate(stores["wide"], "x", "kelm", cv=7)
     assert len(counts) == 7
     assert max(counts) <= 4 + 1  # dask may still hold one that has just ended
+
+
+def test_the_last_fold_takes_the_idle_cores_and_the_limit_is_given_back(stores, monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, before, prepare = [], threads(), FoldWork.prepare
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    monkeypatch.setattr(FoldWork, "prepare", lambda *own: (seen.append(threads()), prepare(*own)))
+    fs.evaluate(stores["wide"], "x", "lda")
+    assert (seen, threads()) == ([{1}] * 4 + [{2}], before)
