@@ -69,7 +69,7 @@ class _Search:
             loss, gradient = self._loss(table_at(flat))
             return loss, (_turned(None if axes is None else axes.T, gradient) * units).ravel()
 
-        def stop_if_flat(_: Vector) -> None:
+        def stop_if_flat(intermediate_result: object) -> None:
             if self._is_flat:
                 raise StopIteration
 
@@ -80,7 +80,7 @@ class _Search:
                 jac=True,
                 method="L-BFGS-B",
                 callback=stop_if_flat,
-                options={"gtol": 0, "maxiter": steps, "maxcor": _HISTORY // 2 if axes is None else _HISTORY},
+                options={"gtol": 0.0, "maxiter": steps, "maxcor": _HISTORY // 2 if axes is None else _HISTORY},
             )
             self.table = table_at(found.x)
 
