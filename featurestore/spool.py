@@ -24,7 +24,7 @@ def require_room(size: int, what: object) -> None:
         raise DataError(f"{what} needs {size >> 20:,} MB in {folder}. Set FSTORE_CACHE to a larger disk.")
 
 
-def bands(rows: int, width: int, size: int) -> Iterator[slice]:
+def bands_within(rows: int, width: int, size: int) -> Iterator[slice]:
     """Runs of rows that each take about `size` bytes as float32."""
     step = max(1, size // (4 * max(width, 1)))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -17,7 +17,7 @@ from featurestore.drafts import replacing
 from featurestore.evaluation.sources import Source
 from featurestore.learning.statistics import side_by_side
 from featurestore.machine import cache_folder
-from featurestore.spool import Spool, bands
+from featurestore.spool import Spool, bands_within
 from featurestore.storage.hashes import Wanted, packed
 from featurestore.storage.store import Store
 
@@ -36,7 +36,7 @@ class LazyMatrix:
         self.store, self.shape = store, (len(rows), sum(widths))
         self._sources, self._widths = sources, widths
         self._rows = Dataset(rows.name, {name: rows[name] for name in ("hash", "path")})
-        self._bands = list(bands(*self.shape, BAND_BYTES))
+        self._bands = list(bands_within(*self.shape, BAND_BYTES))
         self._folder = self._new_folder() if len(self._bands) > 1 else None
 
     @cached_property

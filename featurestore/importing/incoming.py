@@ -30,7 +30,7 @@ from featurestore.importing.readers.pieces import (
 )
 from featurestore.importing.titles import roles_of
 from featurestore.sources.kinds import file_at
-from featurestore.spool import Spool, bands
+from featurestore.spool import Spool, bands_within
 from featurestore.wording import examples
 
 BAND_BYTES = 32 * 2**20
@@ -63,7 +63,7 @@ class Incoming:
 
     def banded(self, rows: Indices) -> Iterator[Indices]:
         """The rows, in parts whose vectors may be held at once."""
-        return (rows[band] for band in bands(len(rows), self.vectors.width, BAND_BYTES))
+        return (rows[band] for band in bands_within(len(rows), self.vectors.width, BAND_BYTES))
 
     def digests(self) -> Texts:
         """The SHA-256 of each vector, in which the two zeros are one."""

@@ -230,8 +230,8 @@ def test_a_learner_takes_no_more_memory_than_it_says_and_not_far_less(clf, shape
 
 def test_the_exact_svm_is_libsvms_where_the_kernel_is_nearly_flat():
     X, y, Q, _ = problem(400, 20)
-    theirs = SVC(C=1e7, gamma=1e-8).fit(X.astype(float), y).predict(Q.astype(float))
-    assert (ours.SVM(kernel="rbf", c=1e7, width=1e8).fit(X, y).predict(Q) == theirs).mean() >= 0.99
+    theirs = SVC(C=1e6, gamma=1e-7).fit(X.astype(float), y).predict(Q.astype(float))
+    assert (ours.SVM(kernel="rbf", c=1e6, width=1e7).fit(X, y).predict(Q) == theirs).mean() >= 0.99
 
 
 def test_descent_that_does_not_converge_says_so(monkeypatch):

@@ -13,7 +13,7 @@ from featurestore.arrays import Array
 from featurestore.datasets.sheets import text_of_cell
 from featurestore.errors import DataError, UsageError
 from featurestore.importing.titles import roles_of, vector_columns
-from featurestore.spool import bands, require_room
+from featurestore.spool import bands_within, require_room
 from featurestore.wording import examples
 
 PIECE_BYTES = 16 * 2**20
@@ -82,7 +82,7 @@ def array_pieces(arrays: Mapping[str, Stored], named: Sequence[str]) -> Iterator
         for name, array in others.items()
         if prod(array.shape) == count == max(array.shape)
     }
-    for band in bands(count, width, PIECE_BYTES):
+    for band in bands_within(count, width, PIECE_BYTES):
         yield Piece(matrix.rows(band).reshape(-1, width), {} if band.start else cells)
 
 
