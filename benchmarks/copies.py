@@ -129,7 +129,7 @@ def cases(bench):
 
     def look_alikes():
         made = bench.fresh("cases")
-        subprocess.run([sys.executable, bench.data.parent / "cases/make.py", made], check=True, capture_output=True)
+        subprocess.run([sys.executable, bench.folder("../cases") / "make.py", made], check=True, capture_output=True)
         for folder in *sorted((made / "look-alikes").iterdir()), made / "slides":
             store, pattern = fs.Store(bench.fresh("alike-store")), r"(?P<group>S\d+)" * (folder.name == "slides")
             fs.extract(store, "pixels@16", images=folder, pattern=pattern or None)
