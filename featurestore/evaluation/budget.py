@@ -48,9 +48,10 @@ class Load:
     def is_tall(self, configuration: Configuration, memory: int) -> bool:
         """Whether passes serve it better than whole matrices would, or those would not fit."""
         own = self.for_only([configuration])
-        is_possible = is_tall(self.train, own._p, times=2)
-        whole = 4 * self.rows * own._p + own._fold([configuration], streamed=False)
-        return is_tall(self.train, own._p) or (is_possible and whole > _MEMORY_SHARE * memory)
+        if not is_tall(self.train, own._p, times=2):
+            return False
+        whole = own._matrices + own._fold([configuration], streamed=False)
+        return is_tall(self.train, own._p) or whole > _MEMORY_SHARE * memory
 
     def folds_at_once(self, configurations: Sequence[Configuration], memory: int, host: str = "this machine") -> int:
         """On whole matrices."""
@@ -89,11 +90,16 @@ class Load:
     def can_hold(self, configurations: Sequence[Configuration], folds: int, legs: int, memory: int) -> bool:
         """Whether the matrices stay in memory between passes."""
         spare = _MEMORY_SHARE * memory - self.wave_peak(configurations, folds, legs)
-        return 4 * self.rows * self._p <= min(_HELD_BYTES, spare)
+        return self._matrices <= min(_HELD_BYTES, spare)
 
     @property
     def _p(self) -> int:
         return sum(self.widths.values())
+
+    @property
+    def _matrices(self) -> int:
+        """Their bytes."""
+        return 4 * self.rows * self._p
 
     def _room(self, configurations: Sequence[Configuration], streamed: bool, memory: int, host: str) -> int:
         if self.score_bytes > (free := int(_MEMORY_SHARE * memory)):
@@ -109,7 +115,7 @@ class Load:
 
     def _fixed(self, streamed: bool) -> int:
         """The matrices and the scores."""
-        return 4 * self.rows * self._p * (not streamed) + self.score_bytes
+        return self._matrices * (not streamed) + self.score_bytes
 
     def _leg(self, folds: int) -> int:
         """A stretch with its copies, and the sums."""
@@ -143,17 +149,16 @@ class Load:
                 inputs[frozenset().union(*taken)] = key, (p := min(p, selector.top or p))
                 kept[key], streamed = (8 if streamed else 4) * both * p, False
         classifier, p = configuration.classifier.classifier, sum(width for _, width in inputs.values())
+        shape = self._shape(p, 0, streamed)
         for member in _members(classifier):
             for name, width in inputs.values():
                 kept[name, member.scaling()] = 0 if streamed else 4 * both * width
-            alone = member.memory(self._shape(p, 0, streamed))
-            shared = member.memory(self._shape(p, len(inputs), streamed)) - alone
+            shared = member.memory(shape._replace(groups=len(inputs))) - member.memory(shape)
             kept |= {(key, type(member)): shared // len(inputs) for key, _ in inputs.values()}
-            shape = self._shape(p, 0, streamed)
             copies = 0 if streamed else member.model_memory(shape) + 4 * p * shape.unbatched
             kept[member, *inputs.values()] = self.subsets * copies + 8 * self.outputs * self.test
         answering = 0 if streamed else 12 * min(self.test * p, BATCH_CELLS)
-        fitting = classifier.memory(self._shape(p, 0, streamed)) + 4 * self.train * p * (self.subsets and not streamed)
+        fitting = classifier.memory(shape) + 4 * self.train * p * (self.subsets and not streamed)
         return kept, max(passing, fitting, answering)
 
     def _shape(self, p: int, groups: int, streamed: bool) -> Shape:
